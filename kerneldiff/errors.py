@@ -1,0 +1,17 @@
+"""The errors that kerneldiff raises on purpose. Each message names its cause."""
+
+
+class KerneldiffError(Exception):
+    """Base class. `exit_code` is what the command line exits with."""
+
+    exit_code = 3
+
+
+class InputError(KerneldiffError):
+    """Bad arguments or input."""
+
+    exit_code = 2
+
+
+class CouldNotCheck(KerneldiffError):
+    """The input is fine, but something outside it stopped the check."""

@@ -1,0 +1,49 @@
+"""The settings that all commands share."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+
+Device = Literal["cpu", "gpu", "tpu"]
+Numerics = Literal["native", "gpu", "tpu"]
+Progress = Callable[[str], None]
+
+
+def default_cache() -> Path:
+    # platformdirs honours XDG_CACHE_HOME on Linux alone.
+    if base := os.environ.get("XDG_CACHE_HOME"):
+        return Path(base, "kerneldiff").absolute()
+    return platformdirs.user_cache_path("kerneldiff")
+
+
+def silent(message: str) -> None:
+    """The default for `progress`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    static: bool = False
+    only: str | None = None
+    path: str | None = None
+    rules: tuple[Path, ...] = ()
+    probes: tuple[Path, ...] = ()
+    device: Device = "cpu"
+    numerics: Numerics = "native"
+    python: Path | None = None
+    index_url: str | None = None
+    find_links: tuple[str, ...] = ()
+    offline: bool = False
+    pre: bool = False
+    budget: float | None = None
+    timeout: float = 300.0  # Seconds for one call of a kernel.
+    jobs: int = field(default_factory=lambda: min(os.cpu_count() or 1, 8))
+    sandbox: bool = True
+    scheduler: str | None = None
+    repro: Path | None = None
+    skeletons: Path | None = None
+    cache: Path = field(default_factory=default_cache)
+    progress: Progress = field(default=silent, compare=False)

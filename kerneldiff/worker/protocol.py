@@ -1,0 +1,159 @@
+"""What the main process asks of a worker, and what it gets back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# None, bool, int, float, str, one of the classes up to `RandomKey`, or a tuple, list or dict
+# of these.
+Value = Any
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """An array. Types that NumPy lacks (bfloat16, float8) are held, exactly, in float32."""
+
+    data: Array
+    dtype: str
+
+
+@dataclass(frozen=True)
+class DType:
+    """The framework's dtype object of this name."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An object that the release or its framework defines, such as an enum's member."""
+
+    module: str
+    qualname: str
+
+
+@dataclass(frozen=True)
+class Build:
+    """The result of calling `of` with keyword arguments, such as a config object."""
+
+    of: Reference
+    arguments: dict[str, Value] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Namespace:
+    """A stand-in for a config object: plain attributes."""
+
+    attributes: dict[str, Value]
+
+
+@dataclass(frozen=True)
+class RandomKey:
+    """The framework's source of randomness, seeded."""
+
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Target:
+    """What to call: a function, an `autograd.Function`, a layer, a factory or a probe."""
+
+    module: str
+    qualname: str
+    framework: str  # jax or torch.
+    path: str = ""  # The defining file, relative to the release's root.
+    probe: str | None = None  # A probe's source; `qualname` is then cases, run or expected.
+
+
+@dataclass(frozen=True)
+class Sharding:
+    """Run under `shard_map` on a one-axis mesh. The outputs are replicated."""
+
+    axis_name: str
+    devices: int
+    split: dict[str, int]  # Argument name to the axis that is split; others are replicated.
+
+
+@dataclass(frozen=True)
+class Call:
+    """One evaluation.
+
+    `arguments` are by parameter name, in the signature's order; the worker passes by position
+    whatever must be (`Function.apply`, positional-only parameters), filling gaps with defaults.
+    With `construct`, the target is first called with those arguments, and its result (a layer
+    with weights seeded by their names, or a factory's function) is called with `arguments`.
+    """
+
+    target: Target
+    arguments: dict[str, Value]
+    construct: dict[str, Value] | None = None
+    dtype: str = "float32"  # Of a layer's weights.
+    differentiate: tuple[str, ...] = ()  # Arguments whose gradients are wanted.
+    seeded_outputs: tuple[str, ...] | None = None  # These get a cotangent; None: all floats.
+    sharding: Sharding | None = None
+    float64: bool = False  # Re-evaluate in float64, with narrowing casts lifted.
+    hazards: bool = False  # Report overflows, of the forward pass.
+    trace: bool = False  # Report the release's functions that ran.
+    lower_only: bool = False  # Report `program` and run nothing.
+
+
+@dataclass(frozen=True)
+class Overflow:
+    """An operation with finite inputs and a non-finite result."""
+
+    path: str
+    line: int
+    operation: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The result of a call.
+
+    `status` is one of:
+      ok
+      refused      the release's code raised on purpose (`raise`, `assert`, a type check)
+      crashed      any other exception, or the process died
+      timeout
+      unavailable  it does not import, or this machine or worker cannot run it; no fault of
+                   the kernel's, and never a verdict
+
+    Outputs are named by their place in the result: "0" for a lone array, "0", "1" for a tuple
+    (None keeps its place and is left out), the key or field for a dict or dataclass, joined
+    with dots when nested. A call that returns no array gives the arguments that it wrote into,
+    by their names. Gradients are named by argument, and a layer's by "self.<weight>".
+    """
+
+    status: str
+    message: str = ""  # "ValueError: ...", without this machine's paths.
+    outputs: dict[str, Tensor] = field(default_factory=dict)
+    gradients: dict[str, Tensor] = field(default_factory=dict)
+    gradient_status: str = "ok"  # The forward pass can work where the backward does not.
+    gradient_message: str = ""
+    backend: str = ""  # What really ran: xla, pallas-tpu, pallas-gpu, triton or torch.
+    execution: str = "hardware"  # Or interpreter, or emulation.
+    device: str = "cpu"  # Such as "gpu (NVIDIA H100, driver 580.1)".
+    matmul_bits: int = 23  # Mantissa bits of a default-precision float32 matmul's operands.
+    program: str = ""  # Digest of the lowered program, free of names and lines; or empty.
+    executed: tuple[tuple[str, str], ...] = ()  # Path and bare name, with `trace`.
+    overflows: tuple[Overflow, ...] = ()
+    missing_module: str = ""  # With `unavailable`: the import that failed.
+    deterministic: bool = True  # On an accelerator: whether a repeat gave the same bytes.
+    notes: tuple[str, ...] = ()  # For the user, such as "loaded without vllm".
+    value: Value = None  # What a probe's `cases()` returned.
+
+
+def cotangent(position: int, shape: tuple[int, ...]) -> Array:
+    """The signed cotangent of the output at this place in `Outcome.outputs`.
+
+    The same bytes in every NumPy version, exact in every float type, and never zero.
+    """
+    stream = np.random.RandomState(1000 + position)
+    size = stream.randint(16, 97, size=shape) / 64
+    return np.asarray(size * (2 * stream.randint(0, 2, size=shape) - 1), dtype=np.float32)
