@@ -1,0 +1,104 @@
+"""Finds an object in a release, with only what it needs where the rest does not import."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import importlib
+import importlib.util
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import ModuleType
+
+from .failures import Unavailable
+from .lenient import Finder
+from .settings import Settings
+from .stand_ins import require
+
+_MOST_NAMED = 4
+
+
+def load(
+    module: str, qualname: str, settings: Settings, path: str = ""
+) -> tuple[object, tuple[str, ...]]:
+    """The object, and notes for the user. Call it under `stand_ins.refusing_stand_ins`."""
+    finder = _finder(settings.root)
+    try:
+        loaded = _import(module, Path(settings.root, path) if path else None, finder)
+        found: object = loaded
+        for name in filter(None, qualname.split(".")):
+            found = require(getattr(found, name))
+    except (Exception, SystemExit) as error:
+        raise finder.explain(error) from error
+    return found, _notes(loaded.__name__, finder)
+
+
+@functools.cache
+def _finder(root: str) -> Finder:
+    finder = Finder(root)
+    place = next(n for n, other in enumerate(sys.meta_path) if other is PathFinder)  # type: ignore[comparison-overlap]
+    sys.meta_path.insert(place, finder)
+    return finder
+
+
+def _import(name: str, file: Path | None, finder: Finder) -> ModuleType:
+    if file is None:
+        module = importlib.import_module(name)
+        places = [vars(module).get("__file__") or "", *vars(module).get("__path__", ())]
+        if not any(finder.owns(place) for place in places):
+            raise Unavailable(f"{name} is not a module of this release")
+        return module
+    if not (file.parent / "__init__.py").exists() and str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))  # A script imports its neighbours by their bare names.
+    return importlib.import_module(name if _leads_to(name, file) else _private_name(file))
+
+
+def _leads_to(name: str, file: Path) -> bool:
+    if name in sys.modules:
+        return vars(sys.modules[name]).get("__file__") == str(file)
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ImportError, ValueError, SyntaxError):
+        return False
+    return spec is not None and spec.origin == str(file)
+
+
+def _private_name(file: Path) -> str:
+    """A name for a file that its own name does not reach, in a package made of its folder."""
+    package = "_release_" + hashlib.sha256(bytes(file.parent)).hexdigest()[:12]
+    if package not in sys.modules:
+        spec = ModuleSpec(package, None, is_package=True)
+        spec.submodule_search_locations = [str(file.parent)]
+        sys.modules[package] = importlib.util.module_from_spec(spec)
+    name = f"{package}.{file.stem.replace('.', '_')}"
+    if "." in file.stem and name not in sys.modules:
+        _execute(name, file)
+    return name
+
+
+def _execute(name: str, file: Path) -> None:
+    spec = importlib.util.spec_from_file_location(name, file)
+    if spec is None or spec.loader is None:
+        raise Unavailable(f"{file.name} is not a Python module")
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+
+
+def _notes(module: str, finder: Finder) -> tuple[str, ...]:
+    parts = module.split(".")
+    chain = [".".join(parts[: n + 1]) for n in range(len(parts))]
+    gaps = [gap for name in chain for gap in finder.gaps.get(name, ())]
+    missing = sorted({gap.missing_module.partition(".")[0] for gap in gaps} - {""})
+    failures = [str(gap) for gap in gaps if not gap.missing_module]
+    notes = []
+    if missing:
+        more = " and others" if len(missing) > _MOST_NAMED else ""
+        notes.append(f"loaded without {', '.join(missing[:_MOST_NAMED])}{more}")
+    if failures:
+        notes.append(f"loaded without statements that fail on import ({failures[0]})")
+    return tuple(notes)
