@@ -320,4 +320,5 @@ class Report:
     skipped: tuple[Skipped, ...] = ()
     timeline: tuple[Cell, ...] = ()
     watched: tuple[Watched, ...] = ()
+    fail_on: tuple[str, ...] = ()  # From `watch`: what the configuration says fails the job.
     notes: tuple[str, ...] = ()

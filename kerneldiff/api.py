@@ -1,0 +1,164 @@
+"""The public functions: one for each command. Each imports only what it needs."""
+
+import math
+import os
+from collections.abc import Iterable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypedDict, Unpack, get_args
+
+from kerneldiff.errors import CouldNotCheck as CouldNotCheck
+from kerneldiff.errors import InputError as InputError
+from kerneldiff.errors import KerneldiffError as KerneldiffError
+from kerneldiff.judging.failing import exit_code as exit_code
+from kerneldiff.model import Report as Report
+from kerneldiff.options import Device, Numerics, Options, Progress
+from kerneldiff.report.formats import render as render
+
+Location = str | os.PathLike[str]
+
+
+class Settings(TypedDict, total=False):
+    """The keyword options of every command. None stands for the default."""
+
+    static: bool
+    only: str | None
+    path: str | None
+    rules: Location | Iterable[Location]
+    probes: Location | Iterable[Location]
+    device: Device
+    numerics: Numerics
+    python: Location | None
+    index_url: str | None
+    find_links: Location | Iterable[Location]
+    offline: bool
+    pre: bool
+    budget: float | None
+    timeout: float | None
+    jobs: int | None
+    sandbox: bool
+    scheduler: str | None
+    repro: Location | None
+    skeletons: Location | None
+    cache: Location | None
+    progress: Progress | None
+
+
+def diff(*sources: Location, patch: Location | None = None, **settings: Unpack[Settings]) -> Report:
+    """What changed between two releases, and what it does to the results."""
+    options = _options(settings)
+    from kerneldiff.comparing.pair import compare
+    from kerneldiff.sources.resolve import resolve_pair
+
+    return compare(*resolve_pair(_texts(sources), options, _path(patch)), options)
+
+
+def blame(
+    *sources: Location, patch: Location | None = None, **settings: Unpack[Settings]
+) -> Report:
+    """`diff`, plus the smallest set of edits proven by experiment to cause each divergence."""
+    options = _options(settings)
+    if options.static:
+        raise InputError("blame proves causes by running kernels; for --static, use diff")
+    from kerneldiff.provenance.blame import blame
+    from kerneldiff.sources.resolve import resolve_pair
+
+    return blame(*resolve_pair(_texts(sources), options, _path(patch)), options)
+
+
+def check(*source: Location, patch: Location | None = None, **settings: Unpack[Settings]) -> Report:
+    """One release, folder or file: its guards, and its kernels against the oracle."""
+    options = _options(settings)
+    from kerneldiff.comparing.single import check
+    from kerneldiff.sources.resolve import resolve_one
+
+    return check(resolve_one(_texts(source), options, _path(patch)), options)
+
+
+def history(
+    package: Location,
+    *,
+    start: str | None = None,
+    end: str | None = None,
+    tags: bool = False,
+    **settings: Unpack[Settings],
+) -> Report:
+    """Which release introduced, worsened, masked or fixed each divergence."""
+    options = _options(settings)
+    from kerneldiff.provenance.history import history
+
+    return history(os.fspath(package), options, start, end, tags)
+
+
+def locate(
+    package: Location,
+    patch: Location,
+    *,
+    start: str | None = None,
+    end: str | None = None,
+    tags: bool = False,
+    **settings: Unpack[Settings],
+) -> Report:
+    """Which release first shipped each hunk of a patch, and which one dropped it."""
+    options = _options(settings)
+    from kerneldiff.provenance.locate import locate
+
+    return locate(os.fspath(package), Path(patch), options, start, end, tags)
+
+
+def load(path: Location) -> Report:
+    """A report that was saved as JSON, by this release of kerneldiff or an earlier one."""
+    from kerneldiff.report.saved import load_report
+
+    return load_report(Path(path))
+
+
+def _texts(values: Location | Iterable[Location]) -> list[str]:
+    several = [values] if isinstance(values, str | os.PathLike) else values
+    return [os.fspath(value) for value in several]
+
+
+def _path(value: Location | None) -> Path | None:
+    return None if value is None else Path(value)
+
+
+def _options(settings: Settings) -> Options:
+    if unknown := settings.keys() - {field.name for field in fields(Options)}:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    values: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
+    for name in values.keys() & {"python", "repro", "skeletons"}:
+        values[name] = Path(values[name])
+    for name in values.keys() & {"rules", "probes"}:
+        values[name] = tuple(map(Path, _texts(values[name])))
+    if "cache" in values:
+        values["cache"] = Path(values["cache"]).absolute()
+    values["find_links"] = tuple(_texts(values.get("find_links", ())))
+    options = Options(**values)
+    _validate(options)
+    return options
+
+
+def _validate(options: Options) -> None:
+    """Refuses what would otherwise fail only after the downloads."""
+    for name in ("budget", "timeout", "jobs"):
+        value = getattr(options, name)
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"--{name} must be a number above 0, not {value:g}")
+    for name, kind in (("device", Device), ("numerics", Numerics)):
+        if (value := getattr(options, name)) not in get_args(kind):
+            raise InputError(f"--{name} must be one of {', '.join(get_args(kind))}, not {value!r}")
+    for probe in options.probes:
+        if not probe.is_file():
+            raise InputError(f"--probe: there is no file {probe}")
+    for name in ("repro", "skeletons"):
+        if (folder := getattr(options, name)) is not None:
+            require_writable_folder(folder, f"--{name}")
+
+
+def require_writable_folder(folder: Path, flag: str) -> None:
+    """The folder can be written to, or made. Makes nothing."""
+    nearest = next(p for p in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(p))
+    if not nearest.is_dir():
+        raise InputError(f"{flag}: {nearest} is not a folder")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"{flag}: no permission to write in {nearest}")

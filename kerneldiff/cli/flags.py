@@ -1,0 +1,112 @@
+"""The flags that commands share. The docstrings are their help."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Group, Parameter
+
+from kerneldiff.options import Device, Numerics
+from kerneldiff.report.formats import Format
+
+File = Annotated[Path | None, Parameter(metavar="FILE")]
+Folder = Annotated[Path | None, Parameter(metavar="FOLDER")]
+Seconds = Annotated[float | None, Parameter(metavar="SECONDS")]
+Version = Annotated[str | None, Parameter(metavar="VERSION")]
+
+
+@Parameter(name="*", group=Group("Releases", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class Span:
+    start: Annotated[Version, Parameter(name="--from")] = None
+    """The first release or commit."""
+    end: Annotated[Version, Parameter(name="--to")] = None
+    """The last release or commit."""
+    tags: bool = False
+    """Walk a git repository's tags, not its commits."""
+
+
+@Parameter(name="*", group=Group("What to look at", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    static: bool = False
+    """Read the code and run nothing."""
+    only: Annotated[str | None, Parameter(metavar="TEXT")] = None
+    """Only entry points (with --static, functions) whose dotted name holds TEXT."""
+    path: Annotated[str | None, Parameter(metavar="PATH")] = None
+    """Only this file or folder of the release."""
+    rules: Annotated[tuple[Path, ...], Parameter(metavar="FOLDER")] = ()
+    """A folder of your own rules. Repeatable."""
+    probes: Annotated[tuple[Path, ...], Parameter(name="--probe", metavar="FILE")] = ()
+    """A Python file that calls a kernel. Repeatable."""
+
+
+@Parameter(name="*", group=Group("Running", sort_key=3))
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    device: Device = "cpu"
+    """Where kernels run."""
+    numerics: Numerics = "native"
+    """Emulate a device's matmul precision on the CPU."""
+    python: Annotated[Path | None, Parameter(metavar="PATH")] = None
+    """Use this existing environment."""
+    budget: Seconds = None
+    """Stop starting experiments after this long."""
+    timeout: Seconds = None
+    """The limit for one call of a kernel."""
+    jobs: Annotated[int | None, Parameter(alias="-j", metavar="N")] = None
+    """How many kernels run at once."""
+    scheduler: Annotated[str | None, Parameter(metavar="ADDRESS")] = None
+    """Run on this Dask cluster."""
+    no_sandbox: bool = False
+    """Let releases run with your rights and your network."""
+    repro: Folder = None
+    """Write a stand-alone script for each divergence."""
+    skeletons: Folder = None
+    """Write a probe's skeleton for each kernel that did not run."""
+
+
+@Parameter(name="*", group=Group("Index", sort_key=4))
+@dataclass(frozen=True, kw_only=True)
+class Fetching:
+    index_url: Annotated[str | None, Parameter(metavar="URL")] = None
+    """The package index, in place of pip's."""
+    find_links: Annotated[tuple[str, ...], Parameter(metavar="PLACE")] = ()
+    """A folder or page of archives. Repeatable."""
+    offline: bool = False
+    """Use only what is in the cache."""
+    pre: bool = False
+    """Include pre-releases."""
+
+
+@Parameter(name="*", group=Group("Report", sort_key=5))
+@dataclass(frozen=True, kw_only=True)
+class Drawing:
+    format: Format = "terminal"
+    """The report's format."""
+    output: Annotated[File, Parameter(alias="-o")] = None
+    """Write the report here, not to standard output."""
+    verbose: Annotated[bool, Parameter(alias="-v")] = False
+    """Show every item in the terminal: fold and cut nothing."""
+
+
+@Parameter(name="*", group=Group("Report", sort_key=5))
+@dataclass(frozen=True, kw_only=True)
+class Reporting(Drawing):
+    fail_on: Annotated[tuple[str, ...], Parameter(metavar="A,B")] = ()
+    """What gives exit code 1: verdicts, families, hazard, contradicted, skipped, never."""
+    quiet: Annotated[bool, Parameter(alias="-q")] = False
+    """Show no progress."""
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Shared:
+    scope: Scope = Scope()
+    running: Running = Running()
+    fetching: Fetching = Fetching()
+    reporting: Reporting = Reporting()
+
+
+WHOLE_SPAN = Span()
+DEFAULTS = Shared()
