@@ -1,0 +1,1 @@
+"""Index, archive, git, folder or patch, to a release."""

@@ -6,6 +6,7 @@ import tokenize
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
+from pathlib import Path
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -21,6 +22,7 @@ class Release:
     yanked: bool = False
     message: str = ""  # For git, the commit message.
     installable: str | None = None  # A requirement that installs it, for reproducers.
+    packaged_version: str | None = None  # What its metadata says, whatever `version` is.
 
     def read(self, path: str) -> bytes:
         return self.load(self.files[path])
@@ -56,3 +58,12 @@ class Release:
 def content_digest(data: bytes) -> str:
     """Git's blob id, so that a git tree's files are known without reading them."""
     return hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    """`content_digest` of a file, without holding it in memory."""
+    hasher = hashlib.sha1(b"blob %d\0" % path.stat().st_size)
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(1 << 18):
+            hasher.update(chunk)
+    return hasher.hexdigest()

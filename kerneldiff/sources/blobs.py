@@ -1,0 +1,61 @@
+"""Files kept by content, so that releases share the ones they have in common."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+
+from kerneldiff.sources.limits import MIB
+from kerneldiff.sources.release import content_digest, file_digest
+from kerneldiff.sources.storage import temporary_file, write_atomically
+
+AREA = "files-v1"
+
+_verified: dict[Path, tuple[int, int]] = {}  # Size and modification time when last hashed.
+
+
+class Blobs:
+    def __init__(self, cache: Path) -> None:
+        self.folder = cache / AREA
+
+    def path(self, digest: str) -> Path:
+        return self.folder.joinpath(digest[:2], digest[2:])
+
+    def get(self, digest: str) -> bytes | None:
+        """None if it is missing or damaged."""
+        try:
+            data = self.path(digest).read_bytes()
+        except OSError:
+            return None
+        return data if content_digest(data) == digest else None
+
+    def is_sound(self, digest: str) -> bool:
+        path = self.path(digest)
+        try:
+            status = path.stat()
+            state = status.st_size, status.st_mtime_ns
+            if _verified.get(path) != state and file_digest(path) == digest:
+                _verified[path] = state
+        except OSError:
+            return False
+        return _verified.get(path) == state
+
+    def put(self, data: bytes, *, verify: bool = False) -> str:
+        """Without `verify`, a file that is there is trusted until it is read."""
+        digest = content_digest(data)
+        path = self.path(digest)
+        if not (self.is_sound(digest) if verify else path.exists()):
+            write_atomically(path, data)
+        return digest
+
+    def put_stream(self, read: Callable[[int], bytes], size: int) -> str:
+        """For a file too large to hold in memory."""
+        hasher = hashlib.sha1(b"blob %d\0" % size)
+        with temporary_file(self.folder) as (temporary, file):
+            while chunk := read(MIB):
+                hasher.update(chunk)
+                file.write(chunk)
+            file.flush()
+            path = self.path(hasher.hexdigest())
+            path.parent.mkdir(exist_ok=True)
+            temporary.replace(path)
+        return hasher.hexdigest()

@@ -1,0 +1,78 @@
+"""Writes that a crash, a full disk or another run cannot leave half done."""
+
+import contextlib
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from kerneldiff.errors import CouldNotCheck
+
+TEMPORARY = ".tmp-"  # The prefix of whatever is still being written.
+
+
+def temporary_name(folder: Path) -> Path:
+    return folder / f"{TEMPORARY}{os.urandom(8).hex()}"
+
+
+@contextlib.contextmanager
+def writing_to(place: Path) -> Iterator[None]:
+    """Turn a full disk, or a folder that is read-only, into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise CouldNotCheck(f"Cannot write to {place}: {error.strerror or error}") from error
+
+
+@contextlib.contextmanager
+def temporary_file(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
+    """A new file, which is removed afterwards unless it has been renamed."""
+    path = temporary_name(folder)
+    with writing_to(folder):
+        try:
+            file = path.open("xb")
+        except FileNotFoundError:
+            folder.mkdir(parents=True, exist_ok=True)
+            file = path.open("xb")
+        try:
+            with file:
+                yield path, file
+        finally:
+            path.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
+    """`durable` also outlasts a power cut; a cache entry can simply be made again."""
+    with temporary_file(path.parent) as (temporary, file):
+        file.write(data)
+        file.flush()
+        if durable:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+
+
+def write_record(path: Path, value: Any) -> None:
+    """Store JSON under a checksum, so that damage shows even when it still parses."""
+    body = json.dumps(value, sort_keys=True).encode()
+    write_atomically(path, hashlib.sha256(body).hexdigest().encode() + b"\n" + body)
+
+
+def read_record(path: Path) -> Any:
+    """What `write_record` stored, or None if it is missing or damaged."""
+    try:
+        checksum, _, body = path.read_bytes().partition(b"\n")
+    except OSError:
+        return None
+    return json.loads(body) if hashlib.sha256(body).hexdigest().encode() == checksum else None
+
+
+def mark_used(path: Path) -> None:
+    """Pruning goes by modification time."""
+    with contextlib.suppress(OSError):
+        os.utime(path)
+
+
+def cache_key(*parts: str) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
