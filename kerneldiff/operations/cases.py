@@ -1,0 +1,75 @@
+"""A stress case: a named way of bending ordinary inputs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+from kerneldiff.operations.kinds import Kind
+from kerneldiff.worker.protocol import Array
+
+
+class Domain(StrEnum):
+    VALID = "valid"
+    UNDEFINED = "undefined"  # Valid, but any finite result will do: a wholly masked row.
+    OUTSIDE = "outside"
+
+
+@dataclass
+class Field:
+    """One input, still open to change."""
+
+    role: str
+    kind: Kind
+    axes: tuple[str, ...]
+    values: Array
+
+    def along(self, axes: str) -> Array | None:
+        """A view that has the first of these axes which the input has in front."""
+        found = next((axis for axis in axes if axis in self.axes), None)
+        return None if found is None else np.moveaxis(self.values, self.axes.index(found), 0)
+
+
+@dataclass
+class Draft:
+    fields: list[Field]
+    options: Mapping[str, Any]
+    dtype: str
+    rng: np.random.Generator
+
+    def of(self, *kinds: Kind) -> list[Field]:
+        return [field for field in self.fields if field.kind in kinds]
+
+    def role(self, role: str) -> Field | None:
+        return next((field for field in self.fields if field.role == role), None)
+
+
+@dataclass(frozen=True)
+class Case:
+    """It applies to a callable when it changes any of its inputs."""
+
+    title: str
+    bend: Callable[[Draft, float], None]
+    magnitude: float = 0.0
+    parameter: str = ""  # What the magnitude is. Set when the case can be swept.
+    sweep: tuple[float, float] = (0.0, 0.0)  # From harmless to extreme.
+    domain: Domain = Domain.VALID
+    key: bool = False  # Runs under every option and shape, not only the usual ones.
+    overflows: bool = False  # Worth a search for hidden overflow.
+    tails: bool = False  # Tiny results count at their own scale.
+    dtypes: tuple[str, ...] = ("float32", "bfloat16", "float16")
+    shows_magnitude: bool = False
+
+    @property
+    def name(self) -> str:
+        if self.shows_magnitude:
+            return f"{self.title} ({self.parameter} {self.magnitude:.3g})"
+        return self.title
+
+    def at(self, magnitude: float) -> "Case":
+        return replace(self, magnitude=magnitude, shows_magnitude=True)
+
+
+ORDINARY = Case("ordinary input", lambda draft, magnitude: None, key=True)

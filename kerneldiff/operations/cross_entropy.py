@@ -1,0 +1,95 @@
+"""Cross entropy with integer labels: plain, or fused with the linear layer before it."""
+
+from dataclasses import replace
+from typing import Any
+
+import autograd.numpy as anp
+import numpy as np
+
+from kerneldiff.operations import base
+from kerneldiff.operations.base import Form, Input, Operation, Problem
+from kerneldiff.operations.cases import Case, Domain, Draft
+from kerneldiff.operations.kinds import Kind
+from kerneldiff.operations.maths import Traced, log_softmax, logsumexp, select, soft_cap
+from kerneldiff.operations.softmax import MASKED_LOGITS
+
+
+def reduce_rows(problem: Problem, losses: Traced, *counts: Any) -> Traced:
+    """Apply the reduction. `counts` are the things that a mean may divide by."""
+    reduction = problem.option("reduction", "none", "mean", "sum")
+    if reduction == "none":
+        return losses
+    total = anp.sum(losses)
+    return total if reduction == "sum" else total / float(problem.choose("mean over", *counts))
+
+
+def _loss(problem: Problem, logits: Traced) -> dict[str, Traced]:
+    logits = logits * (problem.option("logit scale") or 1.0)
+    logits = soft_cap(logits, problem.option("soft cap"))
+    labels, log_probabilities = problem["labels"], log_softmax(logits)
+    chosen = labels[..., None] == np.arange(logits.shape[-1])
+    losses = -anp.sum(select(chosen, log_probabilities), axis=-1)
+    if smoothing := problem.option("smoothing"):
+        losses = (1 - smoothing) * losses - smoothing * anp.mean(log_probabilities, axis=-1)
+    total = logsumexp(logits)[..., 0]
+    if z_loss := problem.option("z loss"):
+        losses = losses + z_loss * total**2
+    counted = labels >= 0
+    losses = reduce_rows(problem, select(counted, losses), max(counted.sum(), 1), labels.size)
+    return {"loss": losses, "log-sum-exp": total}
+
+
+def _linear(problem: Problem) -> dict[str, Traced]:
+    logits = anp.matmul(problem["x"], problem["weight"])
+    return _loss(problem, logits if problem.get("bias") is None else logits + problem["bias"])
+
+
+def _ignore(draft: Draft, every: float) -> None:
+    index = draft.options.get("ignore index")
+    if isinstance(index, int) and index < 0:
+        for labels in draft.of(Kind.LABELS):
+            labels.values.flat[:: int(every)] = index
+
+
+_LABELS = Input("labels", r"(shift_)?labels?|targets?|y|target_ids", Kind.LABELS, "BT", usual=True)
+_IGNORED = (
+    Case("ignored labels", _ignore, 3, key=True),
+    Case("every label ignored", _ignore, 1, domain=Domain.UNDEFINED),
+)
+
+CROSS_ENTROPY = Operation(
+    name="cross entropy",
+    keywords=r"cross_?entropy|xent|(^|_)ce(_|$)",
+    inputs=(Input("logits", rf"logits?|{base.INPUT_NAMES}", Kind.LOGITS, "BTC"), _LABELS),
+    options={
+        "reduction": "reduction",
+        "smoothing": r"(label_)?smoothing",
+        "ignore index": r"ignored?_index",
+        "z loss": r"z_loss(_\w+)?|lse_square_scale",
+        "soft cap": base.SOFT_CAP_NAMES,
+        "logit scale": r"logits?_scale",
+    },
+    define=lambda problem: _loss(problem, problem["logits"]),
+    sizes={"T": 8, "C": 256},
+    layouts=base.ROWS,
+    cases=(*_IGNORED, *MASKED_LOGITS),
+    sharded_axis="C",
+)
+LINEAR_CROSS_ENTROPY = replace(
+    CROSS_ENTROPY,
+    name="linear cross entropy",
+    inputs=(
+        Input("x", rf"{base.INPUT_NAMES}|hidden|e", Kind.ACTIVATION, "BTD"),
+        Input("weight", r"w|(lin_|lm_head_)?weights?|c|kernel", Kind.MATRIX, "DC"),
+        _LABELS,
+        Input("bias", r"b|bias", Kind.BIAS, "C", required=False),
+    ),
+    define=_linear,
+    sizes={"T": 16, "D": 32, "C": 256},
+    layouts=(
+        *base.ROWS,
+        Form("rows, classes first", without="B", axes={"weight": "CD"}),
+        Form("batched rows, classes first", axes={"weight": "CD"}),
+    ),
+    cases=_IGNORED,
+)
