@@ -1,0 +1,1 @@
+"""Runs JAX and Pallas code."""

@@ -1,0 +1,144 @@
+"""A call as a function of its tensors alone: outputs, and gradients where they are wanted."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax._src import xla_bridge
+
+from ..failures import Unavailable
+from ..loading import load
+from ..outputs import named_outputs
+from ..protocol import Call, RandomKey, Reference, Sharding, Tensor, cotangent
+from ..settings import Settings
+from ..values import Makers, invoke, realise
+from . import layers
+from .jaxprs import is_float
+from .sharding import shard_map
+
+Named = Mapping[str, Any]
+Results = tuple[Named, Named]  # Outputs and gradients.
+
+
+def take_apart(value: Any, tensors: list[Tensor]) -> Any:
+    """All but the tensors' contents, hashable. Adds the tensors, in the order of `realise`."""
+    if isinstance(value, Tensor):
+        tensors.append(value)
+        return value.dtype, value.data.shape
+    if dataclasses.is_dataclass(value):
+        return type(value).__name__, take_apart(vars(value), tensors)
+    if isinstance(value, dict):
+        return "dict", *((key, take_apart(item, tensors)) for key, item in value.items())
+    if isinstance(value, (tuple, list)):
+        return type(value).__name__, *(take_apart(item, tensors) for item in value)
+    return repr(value)  # Tells 1 from 1.0 and True, and finds NaN equal to itself.
+
+
+def as_array(tensor: Tensor) -> Any:
+    return tensor.data.astype(jax.dtypes.canonicalize_dtype(_scalar_type(tensor.dtype)))
+
+
+def evaluation(target: Any, call: Call, settings: Settings) -> Callable[[Sequence[Any]], Results]:
+    def resolve(reference: Reference) -> object:
+        return load(reference.module, reference.qualname, settings)[0]
+
+    def evaluate(arrays: Sequence[Any]) -> Results:
+        supply = iter(arrays)
+        makers = Makers(lambda _: next(supply), _scalar_type, jax.random.PRNGKey, resolve)
+        arguments = realise(call.arguments, makers)
+        if call.construct is None:
+            layer = layers.plain(target)
+        else:
+            built = invoke(target, layers.with_streams(realise(call.construct, makers)))
+            drew_weights = any(isinstance(value, RandomKey) for value in call.construct.values())
+            layer = layers.adapt(built, arguments, call.dtype, drew_weights)
+        return _differentiate(layer, arguments, call)
+
+    return evaluate
+
+
+def _scalar_type(name: str) -> Any:
+    found = getattr(jnp, "bool_" if name == "bool" else name, None)
+    if found is None:
+        raise Unavailable(f"this version of JAX has no {name}")
+    return found
+
+
+def _differentiate(layer: layers.Layer, arguments: Named, call: Call) -> Results:
+    def forward(weights: Named, varied: Named) -> Named:
+        given = {**arguments, **varied}
+        if call.sharding is None:
+            return _outputs(layer.apply(weights, given))
+        return _sharded(layer, weights, given, call.sharding)
+
+    if not call.differentiate:
+        return forward(layer.weights, {}), {}
+    varied = OrderedDict(
+        (name, arguments[name]) for name in call.differentiate if _is_floats(arguments.get(name))
+    )
+    seeded = call.seeded_outputs
+
+    def split(weights: Named, varied: Named) -> tuple[Named, Named]:
+        outputs = forward(weights, varied)
+        chosen = {
+            name: output
+            for name, output in outputs.items()
+            if is_float(output.dtype) and (seeded is None or name in seeded)
+        }
+        return chosen, outputs
+
+    chosen, pull_back, outputs = jax.vjp(split, layer.weights, varied, has_aux=True)
+    if not chosen:
+        return outputs, {}
+    cotangents = {
+        name: jnp.asarray(cotangent(place, output.shape).astype(output.dtype))
+        for place, (name, output) in enumerate(outputs.items())
+        if name in chosen
+    }
+    of_weights, of_arguments = pull_back(cotangents)
+    gradients = OrderedDict(named_outputs(of_arguments, _is_array))
+    gradients.update((f"self.{name}", gradient) for name, gradient in of_weights.items())
+    return outputs, gradients
+
+
+def _outputs(result: Any) -> Named:
+    # JAX sorts the keys of a plain dict, and the order decides each output's cotangent.
+    outputs = OrderedDict(named_outputs(result, _is_array))
+    if not outputs:
+        raise Unavailable("it returns no array")
+    return outputs
+
+
+def _sharded(layer: layers.Layer, weights: Named, arguments: Named, sharding: Sharding) -> Named:
+    devices = xla_bridge.devices()[: sharding.devices]
+    if len(devices) < sharding.devices:
+        raise Unavailable(f"needs {sharding.devices} devices, and there are {len(devices)}")
+    spec = jax.sharding.PartitionSpec
+    arrays = {name: value for name, value in arguments.items() if isinstance(value, jax.Array)}
+    specs = dict.fromkeys(arrays, spec())
+    for name, axis in sharding.split.items():
+        specs[name] = spec(*[None] * (axis % arrays[name].ndim), sharding.axis_name)
+    return shard_map(  # type: ignore[no-any-return]
+        lambda weights, local: _outputs(layer.apply(weights, {**arguments, **local})),
+        jax.sharding.Mesh(np.array(devices), (sharding.axis_name,)),
+        in_specs=(spec(), specs),
+        out_specs=spec(),
+        check=True,  # Without it, gradients are off by the number of shards.
+    )(weights, arrays)
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, (jax.Array, np.ndarray, np.generic)) and (
+        jax.dtypes.issubdtype(value.dtype, jnp.number) or value.dtype == bool
+    )
+
+
+def _is_floats(value: Any) -> bool:
+    leaves = jax.tree_util.tree_leaves(value)
+    return bool(leaves) and all(_is_array(leaf) and is_float(leaf.dtype) for leaf in leaves)

@@ -1,0 +1,43 @@
+"""What must be set before JAX is imported."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import re
+
+from ..settings import Settings
+
+HOST_DEVICES = 4
+
+_FAITHFUL = (
+    "--xla_allow_excess_precision=false",  # Otherwise XLA drops the narrowing casts we look for.
+    "--xla_cpu_enable_fast_math=false",
+    "--xla_cpu_enable_fast_min_max=false",  # A clip must pass a NaN on.
+    f"--xla_force_host_platform_device_count={HOST_DEVICES}",
+)
+
+
+def configure(settings: Settings) -> None:
+    flags = list(_FAITHFUL)
+    if settings.device == "cpu":
+        os.environ["JAX_PLATFORMS"] = "cpu"
+        flags += _quick_to_compile(_jaxlib_version())
+    else:
+        os.environ.pop("JAX_PLATFORMS", None)
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Several workers share one device.
+    if settings.device == "gpu":
+        flags.append("--xla_gpu_autotune_level=0")  # Timing must not choose the algorithm.
+    os.environ["XLA_FLAGS"] = " ".join(flags)
+    os.environ["JAX_TRACEBACK_FILTERING"] = "off"  # The innermost frame says who raised.
+    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
+
+
+def _quick_to_compile(version: tuple[int, ...]) -> list[str]:
+    """Each flag only for versions known to have it: an unknown one aborts the process."""
+    return os.environ.get("KD_FLAGS", "").split()
+
+
+def _jaxlib_version() -> tuple[int, ...]:
+    text = importlib.import_module("jaxlib.version").__version__
+    return tuple(int(part) for part in re.findall(r"\d+", text)[:3])

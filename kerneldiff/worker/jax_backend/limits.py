@@ -1,0 +1,54 @@
+"""Tells what a kernel cannot do from what this machine cannot."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+
+import jax
+
+from ..failures import causes, failure, frames
+from ..protocol import Outcome
+from ..settings import Settings
+
+_ACCELERATOR_MODULES = re.compile(
+    r"(jax_triton|triton|cutlass|cuda|tilelang|tvm|jax\._src\.cudnn|jax\.experimental\.mosaic)\b"
+    r"|jax\._src\.pallas\..*interpret"
+)
+_CHIP = r"(?:gpu|tpu|cuda|nvidia|rocm|cudnn)s?"
+_NEEDS_HARDWARE = re.compile(
+    rf"\bcpu\b|unknown backend|no visible|libcuda|resource_exhausted|\bno {_CHIP}\b"
+    rf"|\b(?:requires?|needs?|only \w+ on|only supports?) (?:an? |the )?(?:nvidia )?{_CHIP}\b"
+    rf"|\bonly {_CHIP}\b|\b{_CHIP}[ -](?:only|(?:device |backend )?(?:is )?(?:not av|required))",
+    re.IGNORECASE,
+)
+
+
+def explain(error: BaseException, settings: Settings) -> Outcome:
+    outcome = failure(error, settings)
+    if outcome.status == "unavailable":
+        return outcome
+    modules = (str(f.tb_frame.f_globals.get("__name__")) for e in causes(error) for f in frames(e))
+    on_cpu = settings.device == "cpu"
+    if "RESOURCE_EXHAUSTED" in outcome.message or (
+        on_cpu
+        and (
+            _NEEDS_HARDWARE.search(outcome.message) or any(map(_ACCELERATOR_MODULES.match, modules))
+        )
+    ):
+        return dataclasses.replace(outcome, status="unavailable")
+    return outcome
+
+
+def needs_values(error: BaseException) -> bool:
+    """Whether the code failed because it was given tracers."""
+    kinds = (
+        jax.errors.ConcretizationTypeError,
+        jax.errors.TracerArrayConversionError,
+        jax.errors.TracerIntegerConversionError,
+        jax.errors.NonConcreteBooleanIndexError,
+    )
+    return any(
+        isinstance(cause, kinds) or re.search(r"Tracer|Traced<|must have static", str(cause))
+        for cause in causes(error)
+    )
