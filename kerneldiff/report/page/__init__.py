@@ -1,0 +1,1 @@
+"""What the HTML page has beyond the other formats: plots, diffs, and its template."""

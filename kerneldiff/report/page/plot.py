@@ -1,0 +1,98 @@
+"""Error against the stress parameter, for both releases, as coordinates for an SVG."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from kerneldiff.model import CurvePoint, Edge
+
+WIDTH, HEIGHT = 520, 230
+LEFT, RIGHT, TOP, BOTTOM = 62, WIDTH - 20, 40, HEIGHT - 42
+OFF_SCALE = 16  # The height of the marks for results that are not finite.
+_MOST_TICKS = 6
+
+Point = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    runs: tuple[tuple[Point, ...], ...]  # A result that is not finite breaks the line.
+    gaps: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Plot:
+    edge: Edge
+    series: tuple[Series, ...]
+    x_ticks: tuple[tuple[float, str], ...]
+    y_ticks: tuple[tuple[float, str], ...]
+
+
+def plot(edge: Edge) -> Plot | None:
+    finite = {p.magnitude: p for p in edge.curve if math.isfinite(p.magnitude)}
+    if len(finite) < 2:
+        return None
+    points = [finite[magnitude] for magnitude in sorted(finite)]
+    x_of = _horizontal([point.magnitude for point in points])
+    points.sort(key=lambda point: x_of(point.magnitude))
+
+    values = [v for p in points for v in (p.error_old, p.error_new, p.allowance) if _is_finite(v)]
+    decades = [math.log10(value) for value in values if value and value > 0] or [0.0]
+    low = math.floor(min(decades))
+    high = max(math.ceil(max(decades)), low + 1)
+
+    def y_of(decade: float) -> float:
+        return round(BOTTOM - (decade - low) / (high - low) * (BOTTOM - TOP), 1)
+
+    def series(name: str, value_of: Callable[[CurvePoint], float | None]) -> Series:
+        def place(point: CurvePoint) -> Point:
+            value = value_of(point) or 0.0
+            return x_of(point.magnitude), y_of(math.log10(value) if value > 0 else low)
+
+        runs = groupby(points, lambda point: _is_finite(value_of(point)))
+        lines = tuple(tuple(map(place, run)) for drawn, run in runs if drawn)
+        gaps = (x_of(p.magnitude) for p in points if not _is_finite(value_of(p)))
+        return Series(name, lines, tuple(gaps))
+
+    drawn = (
+        series("allowance", lambda point: point.allowance),
+        series("old", lambda point: point.error_old),
+        series("new", lambda point: point.error_new),
+    )
+    step = math.ceil((high - low) / (_MOST_TICKS - 1))
+    return Plot(
+        edge,
+        tuple(one for one in drawn if one.runs),
+        tuple(_x_ticks(points, x_of)),
+        tuple((y_of(decade), f"1e{decade}") for decade in range(low, high + 1, step)),
+    )
+
+
+def _is_finite(value: float | None) -> bool:
+    return value is not None and math.isfinite(value)
+
+
+def _horizontal(magnitudes: Sequence[float]) -> Callable[[float], float]:
+    """Logarithmic, growing to the right, where the magnitudes have one sign and a wide range."""
+    sizes = sorted(map(abs, magnitudes))
+    one_sign = magnitudes[0] > 0 or magnitudes[-1] < 0
+    logarithmic = one_sign and sizes[-1] > 10 * sizes[0]
+
+    def scaled(magnitude: float) -> float:
+        size = abs(magnitude) if one_sign else magnitude
+        return math.log10(size) if logarithmic else size
+
+    start, end = min(map(scaled, magnitudes)), max(map(scaled, magnitudes))
+    return lambda m: round(LEFT + (scaled(m) - start) / (end - start) * (RIGHT - LEFT), 1)
+
+
+def _x_ticks(
+    points: Sequence[CurvePoint], x_of: Callable[[float], float]
+) -> Iterator[tuple[float, str]]:
+    last = -math.inf
+    for point in points:
+        if (x := x_of(point.magnitude)) - last >= (RIGHT - LEFT) / (_MOST_TICKS + 1):
+            last = x
+            yield x, f"{point.magnitude:.3g}"

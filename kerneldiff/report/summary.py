@@ -1,0 +1,96 @@
+"""The title of a report, where it ran, and its answer in a sentence."""
+
+from collections.abc import Sequence
+
+from kerneldiff.judging.failing import is_complete
+from kerneldiff.model import Backend, Execution, Report, Verdict
+from kerneldiff.report.folding import Story
+from kerneldiff.report.outline import Tone
+from kerneldiff.report.sections.coverage import cases_run
+from kerneldiff.report.sections.upstream import hunks_summary
+from kerneldiff.report.sections.verdicts import tone
+from kerneldiff.report.wording import count, listing, span, version
+
+
+def title(report: Report) -> str:
+    releases = report.releases
+    if len(releases) > 2 or (releases and report.command in ("history", "locate")):
+        versions = span([release.version for release in releases])
+        return f"{report.package} {versions}, {count(len(releases), 'release')}"
+    sides = [version(r.version) + " (yanked)" * r.yanked for r in releases]
+    if len({release.name for release in releases}) > 1:
+        named = zip(releases, sides, strict=True)
+        return " → ".join(side if r.name in side else f"{r.name} {side}" for r, side in named)
+    versions = " → ".join(sides)
+    return versions if versions == report.package else f"{report.package} {versions}".strip()
+
+
+def context(report: Report) -> str:
+    if report.static:
+        return "static: nothing was run"
+    parts = [report.device or ""] if report.checked else []
+    toolchains = list(dict.fromkeys(r.toolchain for r in report.releases if r.toolchain))
+    parts.append(" → ".join(toolchains[:1] + toolchains[1:][-1:]))
+    interpreted = {c.backend for c in report.checked if c.execution is Execution.INTERPRETER}
+    if names := sorted({"Triton" if b is Backend.TRITON else "Pallas" for b in interpreted}):
+        parts.append(f"{' and '.join(names)} interpreted")
+    if report.numerics != "native":
+        parts.append(f"{report.numerics.upper()} numerics emulated")
+    if report.sandbox == "off":
+        parts.append("no sandbox")
+    return " · ".join(filter(None, parts))
+
+
+def answer(report: Report, found: Sequence[Story]) -> tuple[str, Tone]:
+    if not is_complete(report):
+        if findings := _findings(report, found):
+            return f"COULD NOT CHECK everything. So far: {findings}.", "bad"
+        return "COULD NOT CHECK. This says nothing about whether the results changed.", "bad"
+    if report.command == "locate":
+        return hunks_summary(report)
+    if report.static:
+        return _read_only(report)
+    if not report.checked and not found:
+        if report.skipped or (report.coverage and report.coverage.changed):
+            return "No kernel ran, so the results are unknown.", "warn"
+        return "No kernel ran: found none that the changed code reaches.", "plain"
+
+    gap = _gap(report)
+    if findings := _findings(report, found):
+        tones = {tone(story.worst) for story in found if story.worst.remains}
+        worst: Tone = "warn" if "warn" in tones or gap else "good"
+        return f"{findings}.{gap}", "bad" if "bad" in tones else worst
+    entries = count(len({checked.entry for checked in report.checked}), "entry point")
+    nothing = "Nothing wrong" if report.command == "check" else "No change in the results"
+    text = f"{nothing} in {count(cases_run(report), 'case')} of {entries}."
+    if found:
+        text += f" {count(len(found), 'kernel')} wrong, as before."
+    return text + gap, "warn" if gap or found or report.hazards else "good"
+
+
+def _findings(report: Report, found: Sequence[Story]) -> str:
+    verdicts = [story.worst.verdict for story in found if story.worst.accepted is None]
+    if report.command == "check":
+        return f"{count(len(verdicts), 'kernel')} wrong" if verdicts else ""
+    tally = [
+        f"{verdicts.count(v):,} {v}" for v in Verdict if v in verdicts and v != Verdict.PRESENT
+    ]
+    if accepted := len(found) - len(verdicts):
+        tally.append(f"{accepted:,} accepted")
+    return listing(tally)
+
+
+def _gap(report: Report) -> str:
+    if report.coverage and (missed := report.coverage.changed - report.coverage.ran) > 0:
+        noun = "function" if report.command == "check" else "changed function"
+        return f" {missed:,} of {count(report.coverage.changed, noun)} did not run."
+    return f" {count(len(report.skipped), 'item')} not checked." if report.skipped else ""
+
+
+def _read_only(report: Report) -> tuple[str, Tone]:
+    noun = "sensitive site" if report.command == "check" else "sensitive edit"
+    unread = len(report.skipped) + sum(file.status == "not-analysed" for file in report.files)
+    gap = f" {count(unread, 'item')} not analysed." if unread else ""
+    if not report.changes:
+        return f"No {noun}s.{gap}", "warn" if gap else "good"
+    return f"{count(len(report.changes), noun)}: suspects, not verdicts.{gap}", "warn"
