@@ -33,7 +33,7 @@ def resolve_pair(
     """The old release and the new. With `patch`, the new one is the old one patched."""
     if patch is not None:
         old = resolve_one(sources, options)
-        return old, _patched(old, patch)
+        return old, _patched(old, patch, options)
     if len(sources) == 3:
         package, *versions = sources
         if is_repository(package):
@@ -55,7 +55,7 @@ def resolve_one(sources: Sequence[str], options: Options, patch: Path | None = N
             release = _single(source, Index(options))
         case _:
             raise InputError(f"Expected one release: {_ONE}")
-    return release if patch is None else _patched(release, patch)
+    return release if patch is None else _patched(release, patch, options)
 
 
 def _two_sources(first: str, second: str, index: Index) -> tuple[Release, Release]:
@@ -139,8 +139,8 @@ def _from_archive(files: dict[str, str], load: Callable[[str], bytes], url: str)
     return release
 
 
-def _patched(release: Release, patch: Path) -> Release:
+def _patched(release: Release, patch: Path, options: Options) -> Release:
     from kerneldiff.sources.patch import read_patch
     from kerneldiff.sources.patching import apply_patch
 
-    return apply_patch(release, read_patch(patch), patch.name)
+    return apply_patch(release, read_patch(patch), patch.name, options.progress)

@@ -75,7 +75,7 @@ class Published:
 
 
 class LoopbackIndex:
-    """`requests` lists the paths asked for. `intercept(handler)` answers a request if it is true."""
+    """`requests` lists the paths asked for. `intercept(handler)` returns true if it answered."""
 
     def __init__(self, html_only=False, login=None):
         self.html_only, self.login = html_only, login
