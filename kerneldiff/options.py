@@ -40,6 +40,7 @@ class Options:
     pre: bool = False
     budget: float | None = None
     timeout: float = 300.0  # Seconds for one call of a kernel.
+    memory: float | None = None  # GiB for one worker; by default half of the machine's.
     jobs: int = field(default_factory=lambda: min(os.cpu_count() or 1, 8))
     sandbox: bool = True
     scheduler: str | None = None

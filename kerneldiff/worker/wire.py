@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 import math
 import struct
+import typing
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,13 @@ _RECORDS = {
     if isinstance(kind, type) and dataclasses.is_dataclass(kind)
 }
 _HEADER_SIZE = struct.Struct("<Q")
+_STATUSES = ("ok", "refused", "crashed", "timeout", "unavailable")
+_BACKENDS = ("", "xla", "pallas-tpu", "pallas-gpu", "triton", "torch")
+_EXECUTIONS = ("hardware", "interpreter", "emulation")
+_LONGEST_REPLY_HEADER = 8 << 20
+_DEEPEST = 32
+# NumPy's own parser of dtype names accepts far more, and fails in many ways.
+_DTYPES = {np.dtype(code).name: np.dtype(code) for code in "?bhilqBHILQefdgFD"}
 
 
 class WireError(ValueError):
@@ -34,8 +43,70 @@ def decode(data: bytes) -> Any:
     try:
         end = _HEADER_SIZE.size + _HEADER_SIZE.unpack_from(data)[0]
         return _Reader(memoryview(data)[end:]).read(json.loads(data[_HEADER_SIZE.size : end]))
-    except (struct.error, ValueError, TypeError, LookupError, RecursionError) as error:
+    except (
+        struct.error,
+        ValueError,
+        TypeError,
+        LookupError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise WireError(f"malformed message: {error}") from error
+
+
+def decode_reply(data: bytes) -> tuple[protocol.Outcome, bool]:
+    """A worker's outcome, and whether the worker is spent. The release may have written this."""
+    if int.from_bytes(data[: _HEADER_SIZE.size], "little") > _LONGEST_REPLY_HEADER:
+        raise WireError("the reply's header is too long")
+    reply = decode(data)
+    if not _conforms(reply, tuple[protocol.Outcome, bool]):
+        raise WireError("the reply is not an outcome")
+    outcome, spent = reply
+    if not (
+        outcome.status in _STATUSES
+        and outcome.gradient_status in _STATUSES
+        and outcome.backend in _BACKENDS
+        and outcome.execution in _EXECUTIONS
+        and 0 <= outcome.matmul_bits <= 52
+    ):
+        raise WireError("the outcome holds an unknown word")
+    return outcome, spent
+
+
+def _conforms(value: Any, kind: Any) -> bool:
+    origin, parts = typing.get_origin(kind) or kind, typing.get_args(kind)
+    if kind is Any:
+        return _is_plain(value)
+    if kind is protocol.Tensor:
+        return (
+            type(value) is kind
+            and type(value.data) is np.ndarray
+            and type(value.dtype) is str
+            and value.dtype.isidentifier()
+        )
+    if type(value) is not origin:
+        return False
+    if origin is dict:
+        return all(_conforms(k, str) and _conforms(v, parts[1]) for k, v in value.items())
+    if origin is tuple:
+        parts = parts[:1] * len(value) if parts[-1] is ... else parts
+        return len(value) == len(parts) and all(map(_conforms, value, parts))
+    if origin is str:  # JSON can spell a lone surrogate, which no output could then encode.
+        return bool(value.isascii() or not any("\ud800" <= c <= "\udfff" for c in value))
+    return all(_conforms(getattr(value, name), hint) for name, hint in _fields(kind).items())
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict):
+        return _conforms(value, dict[str, Any])
+    if isinstance(value, (tuple, list)):
+        return all(map(_is_plain, value))
+    return any(_conforms(value, k) for k in (type(None), bool, int, float, str, protocol.Tensor))
+
+
+@functools.cache
+def _fields(kind: type) -> dict[str, Any]:
+    return typing.get_type_hints(kind) if dataclasses.is_dataclass(kind) else {}
 
 
 def _flatten(value: Any, buffers: list[bytes]) -> Any:
@@ -60,21 +131,23 @@ class _Reader:
     def __init__(self, buffer: memoryview) -> None:
         self._rest = buffer
 
-    def read(self, node: Any) -> Any:
+    def read(self, node: Any, depth: int = 0) -> Any:
         if not isinstance(node, (list, dict)):
             return node
+        if depth > _DEEPEST:
+            raise ValueError("nested too deeply")
         kind, body = node[0], node[1]
         if kind == "array":
-            return self._array(np.dtype(str(body)), node[2])
+            return self._array(_DTYPES[body], node[2])
         if kind in ("tuple", "list"):
-            items = [self.read(item) for item in body]
+            items = [self.read(item, depth + 1) for item in body]
             return tuple(items) if kind == "tuple" else items
-        fields = {key: self.read(item) for key, item in dict(body).items()}
+        fields = {key: self.read(item, depth + 1) for key, item in dict.items(body)}
         return fields if kind == "dict" else _RECORDS[kind](**fields)
 
     def _array(self, dtype: np.dtype[Any], shape: list[int]) -> protocol.Array:
-        if dtype.kind not in "biufc" or not all(type(n) is int and n >= 0 for n in shape):
-            raise ValueError("not a numeric array")
+        if not all(type(n) is int and n >= 0 for n in shape):
+            raise ValueError("not a shape")
         size = math.prod(shape) * dtype.itemsize
         data, self._rest = self._rest[:size], self._rest[size:]
         return np.frombuffer(data, dtype).reshape(shape).copy()

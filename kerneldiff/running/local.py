@@ -1,0 +1,99 @@
+"""Runs calls in worker processes on this machine."""
+
+import itertools
+from collections import Counter
+from collections.abc import Generator, Hashable, Sequence
+from pathlib import Path
+
+from kerneldiff.errors import CouldNotCheck
+from kerneldiff.options import Options
+from kerneldiff.running.environment import Environment, Installation, Site, tree_key
+from kerneldiff.running.install import install
+from kerneldiff.running.pool import Pool, Turn
+from kerneldiff.running.process import Worker, WorkerLost
+from kerneldiff.running.sandbox import require_sandbox
+from kerneldiff.worker.protocol import Call, Outcome
+
+# After this many losses in a row, the target's other calls are not tried.
+_MOST_LOSSES = {"timeout": 2, "crashed": 4, "unavailable": 2}
+_DEVICE_FILES = {"gpu": ("nvidia[0-9]*", "dxg", "kfd"), "tpu": ("accel[0-9]*", "vfio/[0-9]*")}
+
+
+class LocalExecutor:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._pool = Pool(options.jobs)
+        self._installed: dict[Environment, Installation] = {}
+        self._unstartable: dict[Hashable, Outcome] = {}
+        self._losses: Counter[Hashable] = Counter()
+        self._given_up: dict[Hashable, Outcome] = {}
+
+    def check(self) -> None:
+        """Raises if nothing can run here."""
+        device = self._options.device
+        if device != "cpu" and not any(any(Path("/dev").glob(f)) for f in _DEVICE_FILES[device]):
+            raise CouldNotCheck(
+                f"--device {device}: this machine has no {device.upper()}. "
+                f"--numerics {device} emulates its rounding on the CPU"
+            )
+        if self._options.sandbox:
+            require_sandbox()
+
+    def install(self, environment: Environment) -> Installation:
+        if environment not in self._installed:
+            self._installed[environment] = install(environment, self._options)
+        return self._installed[environment]
+
+    def execute(self, site: Site, calls: Sequence[Call]) -> Generator[Outcome, None, None]:
+        for framework, group in itertools.groupby(calls, lambda call: call.target.framework):
+            batch = list(group)
+            kind = (tree_key(site.release), site.environment.key, framework)
+            if kind not in self._unstartable:
+                try:
+                    self.install(site.environment)
+                except CouldNotCheck as error:
+                    self._unstartable[kind] = Outcome("unavailable", str(error))
+            with self._pool.turn(kind, batch[0].target) as turn:
+                for call in batch:
+                    outcome = self._call(turn, site, call)
+                    self._pool.check_open()  # Else the outcome may be that of our own kill.
+                    yield outcome
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _call(self, turn: Turn, site: Site, call: Call) -> Outcome:
+        target = (turn.kind, call.target)
+        if known := self._unstartable.get(turn.kind) or self._given_up.get(target):
+            return known
+        for retry in (False, True):
+            try:
+                worker = self._worker(turn, site, call.target.framework)
+            except WorkerLost as lost:
+                return self._unstartable.setdefault(turn.kind, lost.outcome)
+            try:
+                outcome = worker.call(call)
+            except WorkerLost as lost:
+                outcome = lost.outcome
+                # An earlier call may have corrupted the heap, so a death must repeat to count.
+                if retry or outcome.status == "timeout":
+                    self._count_loss(target, outcome)
+                    break
+            else:
+                self._losses.pop(target, None)
+                if worker.alive or worker.calls == 1:  # Else the device faulted, maybe earlier.
+                    break
+        return outcome
+
+    def _worker(self, turn: Turn, site: Site, framework: str) -> Worker:
+        if turn.worker and turn.worker.alive:
+            return turn.worker
+        place = self.install(site.environment)
+        return self._pool.start(turn, lambda: Worker(site, framework, place, self._options))
+
+    def _count_loss(self, target: Hashable, outcome: Outcome) -> None:
+        self._losses[target] += 1
+        if (losses := self._losses[target]) >= _MOST_LOSSES[outcome.status]:
+            why = f"not tried after {losses} calls in a row where {outcome.message}"
+            status = "timeout" if outcome.status == "timeout" else "unavailable"
+            self._given_up[target] = Outcome(status, why)

@@ -1,0 +1,1 @@
+"""Probes of code that uses no framework."""

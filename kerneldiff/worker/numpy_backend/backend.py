@@ -1,0 +1,21 @@
+"""Runs a probe with nothing but NumPy."""
+
+from __future__ import annotations
+
+from ..failures import failure
+from ..probes import run_probe
+from ..protocol import Call, Outcome
+from ..settings import Settings
+
+
+class Backend:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def execute(self, call: Call) -> Outcome:
+        if call.target.probe is None:
+            return Outcome("unavailable", "code that uses neither JAX nor PyTorch needs a probe")
+        try:
+            return run_probe(call)
+        except (Exception, SystemExit) as error:
+            return failure(error, self._settings)

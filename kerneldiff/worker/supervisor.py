@@ -1,0 +1,82 @@
+"""The worker's parent. It runs no code of the release's or its dependencies'.
+
+It stays outside the sandbox to do what the worker must not: write bytecode, hold it to its memory
+limit, and end all its processes once the main process is gone, however that came about.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+import select
+import shutil
+import signal
+import subprocess
+import threading
+import warnings
+from pathlib import Path
+from typing import Any
+
+from . import bytecode
+
+OUT_OF_MEMORY = 125  # The exit status. A worker that a signal ended gives 128 plus its number.
+_MEMORY_INTERVAL = 0.25
+
+
+def supervise(plan: dict[str, Any]) -> None:
+    warnings.simplefilter("ignore")  # Those of compiling.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    sources, sources_end = os.pipe()
+    compiled_end, compiled = os.pipe()
+    ended, ended_signal = os.pipe()
+    passed = (*plan["pipes"], sources_end, compiled_end)
+    worker = subprocess.Popen(
+        [*plan["command"], str(sources_end), str(compiled_end)],
+        pass_fds=passed,
+        start_new_session=True,
+    )
+    for descriptor in passed:
+        os.close(descriptor)
+
+    def wait() -> None:
+        worker.wait()
+        os.close(ended_signal)
+
+    pipes = (os.fdopen(sources, "rb"), os.fdopen(compiled, "wb"), Path(plan["bytecode"]))
+    threading.Thread(target=bytecode.answer, args=pipes, daemon=True).start()
+    waiter = threading.Thread(target=wait)
+    waiter.start()
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, lambda *_: _end(worker.pid))
+
+    within_limit = True
+    try:
+        # The lifeline becomes readable when the main process closes it, or dies.
+        while within_limit:
+            if select.select([plan["lifeline"], ended], [], [], _MEMORY_INTERVAL)[0]:
+                break
+            within_limit = _resident(worker.pid) <= plan["memory"]
+    finally:
+        _end(worker.pid)
+        waiter.join()
+        shutil.rmtree(plan["scratch"], ignore_errors=True)
+    status = worker.returncode
+    os._exit(
+        OUT_OF_MEMORY if not within_limit else 128 - status if status < 0 else min(status, 124)
+    )
+
+
+def _end(group: int) -> None:
+    with contextlib.suppress(OSError):
+        os.killpg(group, signal.SIGKILL)
+
+
+def _resident(group: int) -> int:
+    """Bytes of memory that a process group holds; zero where there is no /proc."""
+    pages = 0
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, IndexError):
+            if os.getpgid(int(process.name)) == group:
+                pages += int((process / "statm").read_bytes().split()[1])
+    return pages * resource.getpagesize()
