@@ -1,0 +1,1 @@
+"""Runs PyTorch code and the Triton kernels that it launches."""

@@ -1,0 +1,34 @@
+"""The PyTorch back end. It sets the environment up before PyTorch is imported."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from ..protocol import Call, Outcome
+from ..settings import Settings
+
+
+class Backend:
+    def __init__(self, settings: Settings) -> None:
+        os.environ.pop("TRITON_INTERPRET", None)  # Chosen for each call, not for the process.
+        os.environ.update(
+            PYTORCH_JIT="0",
+            TORCHDYNAMO_DISABLE="1",
+            TRITON_CACHE_DIR=str(Path(settings.scratch, "triton")),
+            TRITON_HOME=settings.scratch,
+            CUDA_CACHE_PATH=str(Path(settings.scratch, "cuda")),
+        )
+        if settings.device != "gpu":
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        from .execution import Executor
+
+        self._executor = Executor(settings)
+
+    @property
+    def spent(self) -> bool:
+        """Whether a fault has left this process unable to use the GPU."""
+        return self._executor.spent
+
+    def execute(self, call: Call) -> Outcome:
+        return self._executor.execute(call)

@@ -1,0 +1,44 @@
+"""How one evaluation is to run, and what is seen while it does."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass, field
+from types import FrameType
+
+from ..protocol import Overflow
+from ..settings import Settings
+
+
+@dataclass
+class Session:
+    settings: Settings
+    on_gpu: bool = False
+    pretend: bool = False  # Tensors on the CPU tell the release that they are on a GPU.
+    wide: bool = False  # Every float is held in float64, whatever type it claims.
+    watch: bool = False  # Look for overflows.
+    dtype: str = "float32"  # What a wide tensor claims when nothing says otherwise.
+
+    launched: bool = False
+    used_tf32: bool = False
+    compiled: set[tuple[str, str]] = field(default_factory=set)  # Kernels that a tracer misses.
+    overflows: dict[Overflow, None] = field(default_factory=dict)
+    notes: set[str] = field(default_factory=set)
+
+    @property
+    def emulate(self) -> bool:
+        return self.settings.numerics == "gpu" and not self.wide
+
+    def overflowed(self, operation: str) -> None:
+        """Blame the innermost line of the release."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame:
+            if (path := self.settings.relative(frame.f_code.co_filename)) is not None:
+                self.overflows[Overflow(path, frame.f_lineno, operation)] = None
+                return
+            frame = frame.f_back
+
+
+def is_users(frame: FrameType, settings: Settings) -> bool:
+    """Whether this code is the release's or a probe's, rather than a library's."""
+    return frame.f_code.co_filename.startswith((*settings.prefixes, "<probe>"))

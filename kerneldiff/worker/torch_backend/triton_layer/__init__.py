@@ -1,0 +1,1 @@
+"""Triton's interpreter, completed so that unmodified releases run on a CPU."""

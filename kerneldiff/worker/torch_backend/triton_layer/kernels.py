@@ -1,0 +1,152 @@
+"""Takes over Triton's launches, to compile them for a GPU or to interpret them."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import torch
+import triton
+import triton.testing
+from triton.backends.compiler import GPUTarget
+from triton.runtime.autotuner import Autotuner
+from triton.runtime.jit import JITFunction
+
+from ...failures import Unavailable, causes
+from ..pretence import DEVICE, answering
+from ..session import Session
+
+_OLDEST = (3, 4)
+
+
+class StaticAssertion(AssertionError):
+    """A kernel's own `static_assert` failed."""
+
+
+class Kernels:
+    def __init__(self, has_gpu: bool) -> None:
+        self._has_gpu = has_gpu
+        self._compile_and_run = JITFunction.run
+        _pin_autotuning()
+        if not has_gpu:
+            triton.runtime.driver.set_active(_stand_in_driver())
+
+    @contextmanager
+    def running(self, session: Session) -> Iterator[None]:
+        def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+            session.launched = session.launched or not warmup
+            if not session.on_gpu:
+                return self._interpreter.launch(session, kernel, grid, warmup, args, kwargs)
+            compiled = self._compile_and_run(kernel, *args, grid=grid, warmup=warmup, **kwargs)
+            session.used_tf32 |= _uses_tf32(compiled)
+            for code in _reach(kernel.fn, kernel.src):
+                if (path := session.settings.relative(code.co_filename)) is not None:
+                    session.compiled.add((path, code.co_name))
+            return compiled
+
+        JITFunction.run = run
+        try:
+            yield
+        finally:
+            JITFunction.run = self._compile_and_run
+
+    @staticmethod
+    def is_refusal(error: BaseException) -> bool:
+        refusals = (StaticAssertion, triton.compiler.errors.CompileTimeAssertionFailure)
+        return any(isinstance(cause, refusals) for cause in causes(error))
+
+    @functools.cached_property
+    def _interpreter(self) -> Any:
+        version = tuple(int(part) for part in re.findall(r"\d+", triton.__version__)[:2])
+        if version < _OLDEST:
+            raise Unavailable(
+                f"without a GPU, Triton must be 3.4 or later, not {triton.__version__}"
+            )
+        try:
+            from .launching import Interpreter
+            from .selftest import prove
+
+            interpreter = Interpreter(shared_with_compiler=self._has_gpu)
+            prove(interpreter)
+        except Exception as error:
+            message = f"Triton {triton.__version__} failed the interpreter's self-test: {error}"
+            raise Unavailable(message) from error
+        return interpreter
+
+
+def _pin_autotuning() -> None:
+    """Take the smallest tiles, however a release orders its list, and never time anything."""
+    run_tuned = Autotuner.run
+
+    def run(tuner: Any, *args: Any, **kwargs: Any) -> Any:
+        configs = tuner.configs
+        tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
+        allowed = tuner.prune_configs(kwargs) if len(configs) > 1 else configs
+        tuner.configs = [min(allowed or configs, key=_size)]
+        try:
+            return run_tuned(tuner, *args, **kwargs)
+        finally:
+            tuner.configs = configs
+
+    def do_bench(*args: Any, quantiles: Any = None, **kwargs: Any) -> Any:
+        return [1.0] * len(quantiles) if quantiles else 1.0
+
+    Autotuner.run = run
+    triton.testing.do_bench = do_bench
+
+
+def _size(config: Any) -> tuple[Any, ...]:
+    tiles = math.prod(max(value, 1) for value in config.kwargs.values() if isinstance(value, int))
+    return tiles, abs(config.num_warps - 4), config.num_stages, str(sorted(config.kwargs.items()))
+
+
+def _stand_in_driver() -> SimpleNamespace:
+    properties = {
+        "max_shared_mem": DEVICE.shared_memory_per_block_optin,
+        "multiprocessor_count": DEVICE.multi_processor_count,
+        "max_num_regs": DEVICE.regs_per_multiprocessor,
+        "warpSize": DEVICE.warp_size,
+    }
+    target = GPUTarget("cuda", 10 * DEVICE.major + DEVICE.minor, DEVICE.warp_size)
+    return SimpleNamespace(
+        utils=SimpleNamespace(get_device_properties=answering(properties)),
+        get_current_target=answering(target),
+        get_current_device=answering(0),
+        get_current_stream=answering(0),
+        get_device_capability=answering((DEVICE.major, DEVICE.minor)),
+        get_device_interface=answering(torch.cuda),
+        get_active_torch_device=answering(torch.device("cuda", 0)),
+        get_benchmarker=answering(triton.testing.do_bench),
+    )
+
+
+def _uses_tf32(compiled: Any) -> bool:
+    program = getattr(compiled, "asm", {}).get("ttir", "")
+    return bool(re.search(r"inputPrecision = tf32\b[^\n*]*xf32> \*", program))
+
+
+@functools.cache
+def _reach(function: Any, source: str) -> frozenset[Any]:
+    """The code of a kernel and of every helper that it names."""
+    found, waiting = {function.__code__}, [(function, source)]
+    while waiting:
+        function, source = waiting.pop()
+        for node in ast.walk(ast.parse(source)):
+            helper = _named(node, function.__globals__)
+            if isinstance(helper, JITFunction) and helper.fn.__code__ not in found:
+                found.add(helper.fn.__code__)
+                waiting.append((helper.fn, helper.src))
+    return frozenset(found)
+
+
+def _named(node: ast.AST, names: dict[str, Any]) -> Any:
+    if isinstance(node, ast.Attribute):
+        owner = _named(node.value, names)
+        return vars(owner).get(node.attr) if isinstance(owner, ModuleType) else None
+    return names.get(node.id) if isinstance(node, ast.Name) else None

@@ -1,0 +1,155 @@
+"""`triton.language`, with every function in its interpreted form."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import triton.language as tl
+from triton.language.extra import cuda, libdevice
+from triton.language.semantic import TritonSemantic
+from triton.runtime import interpreter
+from triton.runtime.jit import JITFunction
+
+from ...failures import Unavailable
+from .blocks import Handle, Tensor, block, init_block_type, init_tensor, unwrap
+from .builder import Builder
+from .formats import convert, held_as
+from .kernels import StaticAssertion
+from .operators import short_cuts
+from .pointers import Access, advance, make_block_ptr
+from .ptx import run_ptx
+from .reductions import Reductions
+from .rewriting import as_tensor, loop, rewrite, static_loop
+
+_HINTS = ("multiple_of", "max_contiguous", "max_constancy")
+_SILENT = ("assume", "debug_barrier", "device_assert", "device_print", "static_print")
+_ABSENT = object()
+
+
+class Language:
+    """The changes to Triton's modules and classes, worked out once."""
+
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self._semantic = TritonSemantic(builder)
+        self._changes: dict[tuple[Any, str], Any] = {}
+        self._functions: dict[int, tuple[Any, Callable[..., Any]]] = {}
+        self._change_functions()
+        self._change_classes()
+        self._originals = {key: vars(key[0]).get(key[1], _ABSENT) for key in self._changes}
+        self._adapted = {id(self._originals[key]): new for key, new in self._changes.items()}
+
+    def install(self) -> None:
+        for (owner, name), value in self._changes.items():
+            setattr(owner, name, value)
+
+    def remove(self) -> None:
+        for (owner, name), value in self._originals.items():
+            if value is _ABSENT:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, value)
+
+    def adapt(self, value: Any) -> Any:
+        """Also reaches aliases, such as a module's `exp = tl.exp`."""
+        value = unwrap(value) if isinstance(value, tl.constexpr) else value
+        return self._adapted.get(id(value), value)
+
+    def function(self, kernel: Any) -> Callable[..., Any]:
+        if id(kernel) not in self._functions:
+            self._functions[id(kernel)] = kernel, rewrite(kernel, self.adapt)
+        return self._functions[id(kernel)][1]
+
+    def _change_functions(self) -> None:
+        for module in (tl, tl.core, tl.math, cuda, cuda.libdevice):
+            for name, member in vars(module).items():
+                if tl.core.is_builtin(member):
+                    self._changes[module, name] = functools.partial(
+                        member, _semantic=self._semantic
+                    )
+        for name in vars(libdevice):  # Stubs, which the compiler swaps for the device's.
+            if (cuda.libdevice, name) in self._changes:
+                self._changes[libdevice, name] = self._changes[cuda.libdevice, name]
+        for name, function in self._own_functions().items():
+            self._changes[tl, name] = self._changes[tl.core, name] = function
+
+    def _own_functions(self) -> dict[str, Callable[..., Any]]:
+        access, reductions = Access(self._builder), Reductions(self._builder)
+        return {
+            **{
+                name: getattr(access, name)
+                for name in ("load", "store", "atomic_max", "atomic_min")
+            },
+            **dict.fromkeys(_HINTS, lambda input, *args, **kwargs: input),
+            **dict.fromkeys(_SILENT, lambda *args, **kwargs: None),
+            "make_block_ptr": make_block_ptr,
+            "advance": advance,
+            "reduce": reductions.reduce,
+            "associative_scan": reductions.associative_scan,
+            "range": loop,
+            "static_range": static_loop,
+            "static_assert": _static_assert,
+            "inline_asm_elementwise": self._inline_asm,
+        }
+
+    def _change_classes(self) -> None:
+        methods: dict[str, Any] = {}
+        for name, member in vars(Tensor).items():
+            if tl.core.is_builtin(member):
+                methods[name] = _method(functools.partial(member, _semantic=self._semantic))
+            elif isinstance(member, JITFunction):
+                methods[name] = _method(member)
+        methods |= short_cuts(self._builder, dict(methods))
+        methods |= {n: _method(f) for n, f in self._own_functions().items() if n in methods}
+        methods |= {
+            "__init__": init_tensor,
+            "__index__": lambda tensor: int(tensor.handle.data.item()),
+            # Triton's own code writes `if mask`, to ask whether there is one.
+            "__bool__": lambda tensor: bool(
+                tensor.handle.data.size > 1 or tensor.handle.data.item()
+            ),
+            "T": property(lambda tensor: tl.trans(tensor)),
+        }
+        self._changes |= {(Tensor, name): method for name, method in methods.items()}
+        for name, member in vars(descriptor := tl.core.tensor_descriptor_base).items():
+            if tl.core.is_builtin(member):
+                bound = functools.partial(member, _semantic=self._semantic)
+                self._changes[descriptor, name] = _method(bound)
+        for owner in (tl.dtype, tl.pointer_type, tl.block_type):
+            self._changes[owner, "to_ir"] = lambda dtype, builder: dtype
+        self._changes |= {
+            (tl.block_type, "__init__"): init_block_type,
+            (JITFunction, "__call__"): lambda kernel, *a, **k: self.function(kernel)(*a, **k),
+            (interpreter, "TensorHandle"): Handle,
+            (interpreter, "_get_np_dtype"): self._held_as,
+        }
+
+    def _held_as(self, dtype: Any) -> np.dtype[Any]:
+        return held_as(dtype.scalar.name, self._builder.session.wide)
+
+    def _inline_asm(
+        self, asm: Any, constraints: Any, args: Any, dtype: Any, is_pure: Any, pack: Any, **_: Any
+    ) -> Any:
+        inputs, dtype = [as_tensor(arg) for arg in args], unwrap(dtype)
+        if unwrap(pack) != 1 or any(tensor.kind != "fp32" for tensor in inputs):
+            raise Unavailable("the interpreter runs inline PTX only on single float32 lanes")
+        dtypes = [dtype] if isinstance(dtype, tl.dtype) else list(dtype)
+        wide, is_block = self._builder.session.wide, any(tensor.rank for tensor in inputs)
+        arrays = run_ptx(unwrap(asm), [tensor.handle.data for tensor in inputs], len(dtypes), wide)
+        results = [
+            block(convert(data, each.name, wide), each, is_block)
+            for data, each in zip(arrays, dtypes, strict=True)
+        ]
+        return results[0] if isinstance(dtype, tl.dtype) else tuple(results)
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: function(*args, **kwargs)
+
+
+def _static_assert(cond: Any, msg: Any = "", **_: Any) -> None:
+    if not cond:
+        raise StaticAssertion(unwrap(msg))

@@ -1,0 +1,160 @@
+"""A kernel's source as a Python function that means what Triton's compiler takes it to mean."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import triton.language as tl
+
+from .blocks import Tensor, block, unwrap
+
+
+class BranchOnBlock(Exception):
+    """An `if` was given many lanes at once."""
+
+
+def rewrite(kernel: Any, adapt: Callable[[Any], Any]) -> Callable[..., Any]:
+    """`adapt` gives the interpreted form of a value that the kernel takes from outside."""
+    original = kernel.fn
+    tree = _Rewriter().visit(ast.parse(kernel.src))
+    lines, first = inspect.getsourcelines(original)
+    above = next(n for n, line in enumerate(lines) if line.lstrip().startswith("def "))
+    ast.increment_lineno(ast.fix_missing_locations(tree), first + above - 1)
+
+    cells = zip(original.__code__.co_freevars, original.__closure__ or (), strict=True)
+    outside = {**original.__globals__, **{name: cell.cell_contents for name, cell in cells}}
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    names = {**_HELPERS, **{name: adapt(outside[name]) for name in used & outside.keys()}}
+    defined: dict[str, Any] = {}
+    exec(compile(tree, original.__code__.co_filename, "exec", dont_inherit=True), names, defined)
+    (function,) = defined.values()
+    function.__defaults__ = tuple(map(adapt, original.__defaults__ or ()))
+    return function  # type: ignore[no-any-return]
+
+
+def as_tensor(value: Any) -> Any:
+    """A number that is assigned to a name stops being a constant."""
+    if type(value) is Tensor:
+        return value
+    value = unwrap(value)
+    if type(value) is int and abs(value) < 1 << 31:
+        return block(np.array([value], np.int32), tl.int32, False)
+    if isinstance(value, (int, float)):
+        return tl.core.to_tensor(value)
+    return tuple(map(as_tensor, value)) if type(value) is tuple else value
+
+
+def loop(arg1: Any, arg2: Any = None, step: Any = None, *_: Any, **__: Any) -> Iterator[Any]:
+    """`range`, whose variable is a tensor."""
+    is_long = any(type(bound) is Tensor and bound.kind == "int64" for bound in (arg1, arg2, step))
+    held, dtype = (np.int64, tl.int64) if is_long else (np.int32, tl.int32)
+    return (block(np.array([n], held), dtype, False) for n in static_loop(arg1, arg2, step))
+
+
+def static_loop(arg1: Any, arg2: Any = None, step: Any = None) -> range:
+    start, end = (0, arg1) if arg2 is None else (arg1, arg2)
+    return range(start, end, 1 if step is None else step)
+
+
+def _truth(value: Any) -> bool:
+    if type(value) is Tensor and value.handle.data.size > 1:
+        raise BranchOnBlock
+    return bool(getattr(value, "condition", value))
+
+
+def _logical(stop: bool, left: Any, right: Callable[[], Any]) -> Any:
+    """`and` and `or`: constants short-circuit, tensors combine lane by lane."""
+    if type(left) is not Tensor:
+        return left if bool(left) == stop else right()
+    if type(other := right()) is not Tensor:
+        return other if bool(other) == stop else left
+    return (operator.or_ if stop else operator.and_)(left.to(tl.int1), other.to(tl.int1))
+
+
+def _not(value: Any) -> Any:
+    return value == 0 if type(value) is Tensor else not value
+
+
+def _extreme(name: str, *values: Any, **options: Any) -> Any:
+    values = tuple(map(unwrap, values))
+    if any(type(value) is Tensor for value in values):
+        pick = getattr(tl, f"{name}imum")
+        return functools.reduce(lambda left, right: pick(left, right, **options), values)
+    return getattr(builtins, name)(*values)
+
+
+_HELPERS = {
+    "range": loop,
+    "min": functools.partial(_extreme, "min"),
+    "max": functools.partial(_extreme, "max"),
+    "print": lambda *args, **kwargs: None,
+    "<tensor>": as_tensor,
+    "<constant>": unwrap,
+    "<truth>": _truth,
+    "<logical>": _logical,
+    "<not>": _not,
+    "<value>": lambda constant: getattr(constant, "value", constant),
+}
+
+
+def _helper(name: str, *args: ast.expr) -> ast.expr:
+    return ast.copy_location(ast.Call(ast.Name(f"<{name}>", ast.Load()), list(args), []), args[-1])
+
+
+class _Rewriter(ast.NodeTransformer):
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.returns, node.args.defaults = None, []
+        for argument in node.args.args:
+            argument.annotation = None
+        return self.generic_visit(node)
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        node.value = _helper("tensor", self.visit(node.value))
+        return node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        if node.value:
+            is_constant = "constexpr" in ast.unparse(node.annotation)
+            node.value = _helper("constant" if is_constant else "tensor", self.visit(node.value))
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        if not isinstance(node.target, ast.Name):
+            return self.generic_visit(node)
+        result = ast.BinOp(ast.Name(node.target.id, ast.Load()), node.op, node.value)
+        assignment = ast.Assign([node.target], ast.copy_location(result, node))
+        return self.visit_Assign(ast.copy_location(assignment, node))
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        return ast.copy_location(ast.Pass(), node)  # Compiled in only for debugging.
+
+    def visit_If(self, node: ast.If | ast.IfExp | ast.While) -> ast.AST:
+        self.generic_visit(node)
+        node.test = _helper("truth", node.test)
+        return node
+
+    visit_IfExp = visit_While = visit_If
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        stop = ast.Constant(isinstance(node.op, ast.Or))
+        result, *rest = map(self.visit, node.values)
+        for value in rest:
+            later = ast.Lambda(ast.arguments([], [], None, [], [], None, []), value)
+            result = _helper("logical", stop, result, ast.copy_location(later, value))
+        return result  # type: ignore[no-any-return]
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        return _helper("not", node.operand) if isinstance(node.op, ast.Not) else node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        self.generic_visit(node)
+        is_read = node.attr == "value" and isinstance(node.ctx, ast.Load)
+        return _helper("value", node.value) if is_read else node
