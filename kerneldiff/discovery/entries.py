@@ -1,0 +1,121 @@
+"""Which callables to run: the nearest ones above the changed code that users can call."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from kerneldiff.discovery import naming
+from kerneldiff.discovery.evidence import Function
+from kerneldiff.discovery.proposals import propose
+from kerneldiff.discovery.signatures import NotCallable, is_kernel_body, read_signature
+from kerneldiff.static.code import CodeIndex, Definition
+
+_MOST_LEVELS = 8
+_MOST_VISITED = 60
+_PART = re.compile(
+    r"(^|_)(fwd?|bwd?|forward|backward|kernel|impl|rule_\w+|vjp|jvp|core|inner|body|helper)(_|$)"
+)
+_ARRAY_CODE = re.compile(
+    r"(jax\.(numpy|lax|nn|scipy|experimental\.pallas)|torch|triton\.language)\b"
+)
+_PLUMBING = re.compile(
+    r"torch\.(cuda|xpu|npu|version|distributed|backends|device|dtype|Tensor|\w*float\d*|utils|_|__)"
+    r"|jax\.numpy\.(dtype|ndarray|\w*float\d*)"
+)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    definition: Definition
+    distance: int  # Calls between it and the code in question.
+    front: bool  # Meant for users, and not a part of something else.
+
+
+class Finder:
+    def __init__(self, code: CodeIndex) -> None:
+        self.code = code
+        self.obstacle = cache(self._obstacle)
+
+    def _obstacle(self, definition: Definition) -> str | None:
+        """Why it cannot be called, if it cannot."""
+        try:
+            propose(read_signature(self.code, definition))
+        except NotCallable as error:
+            return str(error)
+        return None
+
+    def is_front(self, definition: Definition) -> bool:
+        code = self.code
+        if definition.kind == "function" and code.is_registered(definition):
+            if not definition.qualname.startswith("_"):
+                return True
+        if not code.is_public(definition) or _PART.search(naming.snake_case(definition.qualname)):
+            return False
+        if definition.kind != "class" or self.obstacle(definition):
+            return True
+        # An autograd.Function's own wrapper knows the defaults and the layout.
+        wrappers = (c for c in code.callers(definition) if c.path == definition.path)
+        return read_signature(code, definition).constructed or not any(
+            c.kind == "function" and code.is_public(c) and not self.obstacle(c) for c in wrappers
+        )
+
+    def above(self, start: Definition) -> list[Candidate]:
+        """The callables that reach it, the nearest first."""
+        found: list[Candidate] = []
+        level, seen = [start], {start}
+        for distance in range(_MOST_LEVELS):
+            following = []
+            for definition in level:
+                front = False
+                if not self.obstacle(definition):
+                    front = self.is_front(definition)
+                    found.append(Candidate(definition, distance, front))
+                # One level past a front is kept as a fall-back, in case the front cannot run.
+                if not any(one.front and one.distance < distance - 1 for one in found):
+                    callers = self.code.callers(definition) - seen
+                    following += sorted(callers, key=lambda c: (-closeness(c, start), c))
+                    seen |= callers
+            level = following[: max(_MOST_VISITED - len(found), 0)]
+        return found
+
+    def named(self, definitions: Iterable[Definition]) -> Iterator[Candidate]:
+        for definition in definitions:
+            if definition.kind != "method" and not self.obstacle(definition):
+                yield Candidate(definition, 0, self.is_front(definition))
+
+    def computes(self, definition: Definition) -> bool:
+        """Whether it does arithmetic on arrays, rather than arranging for others to."""
+        node = self.code.node(definition)
+        if not isinstance(node, Function) or node.name in ("__init__", "__post_init__"):
+            return False
+        if is_kernel_body(node):
+            return True
+        used = self.code.externals(definition)
+        if any(_ARRAY_CODE.match(name) and not _PLUMBING.match(name) for name in used):
+            return True
+        operators = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.MatMult, ast.Pow)
+        arithmetic = any(isinstance(part, operators) for part in ast.walk(node))
+        return arithmetic and not self.obstacle(definition)
+
+
+def closeness(one: Definition, other: Definition) -> int:
+    return len(set(one.module.split(".")) & set(other.module.split(".")))
+
+
+def counterpart(
+    definition: Definition, code: CodeIndex, moved: Mapping[str, str]
+) -> Definition | None:
+    """The same callable in another release, where it may have moved."""
+    if found := code.lookup(moved.get(definition.dotted, definition.dotted)):
+        return found
+    package, name = definition.module, definition.qualname
+    for _ in range(2):  # Its package may export it, from wherever it lives now.
+        package = package.rpartition(".")[0]
+        found = code.lookup(f"{package}.{name}") if package else None
+        if found and found.module.startswith(definition.module.rpartition(".")[0]):
+            return found
+    if len(code.release.files) == 1:  # Two lone files are the same module, whatever their names.
+        return next((d for d in code.find(name) if d.qualname == name), None)
+    return None

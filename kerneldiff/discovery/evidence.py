@@ -1,0 +1,183 @@
+"""What a function's body, and the functions that it passes them to, say about its parameters."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from kerneldiff.discovery import shapes
+from kerneldiff.static.code import CodeIndex, Definition
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+_ARRAY_ATTRIBUTES = re.compile(
+    r"shape|dtype|ndim|stride|to|float|astype|view|reshape|contiguous|transpose|T|size|dim|device"
+    r"|sum|unsqueeze|requires_grad|is_cuda|numel|at|clone|permute"
+)
+_CALLS_DEEP = 3
+
+
+@dataclass
+class Evidence:
+    shapes: list[shapes.Shape] = field(default_factory=list)  # Most trusted first.
+    annotation: str = ""
+    prose: str = ""
+    used_as_array: bool = False
+    used_as_flag: bool = False
+    called: bool = False
+    may_be_none: bool = False
+    choices: list[str] = field(default_factory=list)
+    attributes: list[str] = field(default_factory=list)
+    default: ast.expr | None = None
+
+    def extend(self, other: "Evidence") -> None:
+        self.shapes += other.shapes
+        self.choices += other.choices
+        self.attributes += other.attributes
+        self.annotation = self.annotation or other.annotation
+        self.prose = self.prose or other.prose
+        self.used_as_array |= other.used_as_array
+        self.used_as_flag |= other.used_as_flag
+        self.may_be_none |= other.may_be_none
+
+
+def arguments(function: Function) -> list[tuple[ast.arg, ast.expr | None]]:
+    """Named parameters with their defaults, without `self` and its like."""
+    spec = function.args
+    positional = [*spec.posonlyargs, *spec.args]
+    defaults = [None] * (len(positional) - len(spec.defaults)) + list(spec.defaults)
+    pairs = list(zip([*positional, *spec.kwonlyargs], [*defaults, *spec.kw_defaults], strict=True))
+    return pairs[1:] if pairs and pairs[0][0].arg in ("self", "cls", "ctx") else pairs
+
+
+def method(code: CodeIndex, owner: Definition, *names: str) -> tuple[Definition, Function] | None:
+    """The first of these methods that a class has or inherits within the release."""
+    node = code.node(owner)
+    if not isinstance(node, ast.ClassDef):
+        return None
+    own = {item.name: item for item in node.body if isinstance(item, Function)}
+    if name := next((name for name in names if name in own), None):
+        return owner, own[name]
+    for parent in node.bases:
+        found = code.resolve(owner.path, ast.unparse(parent).partition("[")[0])
+        if isinstance(found, Definition) and found != owner:
+            if inherited := method(code, found, *names):
+                return inherited
+    return None
+
+
+@lru_cache(maxsize=2048)
+def gather(
+    code: CodeIndex, path: str, function: Function, depth: int = _CALLS_DEEP
+) -> dict[str, Evidence]:
+    pairs = arguments(function)
+    found = {argument.arg: Evidence(default=default) for argument, default in pairs}
+    prose = shapes.docstring_entries(ast.get_docstring(function) or "", set(found))
+    lines = _lines(code, path)
+    for argument, _ in pairs:
+        evidence = found[argument.arg]
+        if argument.annotation:
+            annotation = expand(code, path, argument.annotation)
+            evidence.annotation = ast.unparse(annotation)
+            evidence.shapes += shapes.from_annotation(annotation)
+        line = lines[argument.lineno - 1] if argument.lineno <= len(lines) else ""
+        comment = line.partition("#")[2] if line.lstrip().startswith(argument.arg) else ""
+        evidence.prose = f"{prose.get(argument.arg, '')} {comment}".strip()
+        evidence.shapes += shapes.from_prose(evidence.prose)
+    for name, shape in shapes.from_statements(function):
+        if name in found:
+            found[name].shapes.append(shape)
+    for statement in function.body:
+        for node in ast.walk(statement):
+            _note_use(node, found)
+    for name, evidence in _passed_on(code, path, function, depth) if depth else ():
+        if name in found:
+            found[name].extend(evidence)
+    return found
+
+
+def expand(code: CodeIndex, path: str, node: ast.expr, depth: int = 2) -> ast.expr:
+    """An annotation or default with its file's own aliases and constants written out."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
+        left, right = (expand(code, path, side, depth) for side in (node.left, node.right))
+        return ast.BinOp(left, node.op, right)
+    if isinstance(node, ast.Name) and depth and node.id in _constants(code, path):
+        return expand(code, path, _constants(code, path)[node.id], depth - 1)
+    return node
+
+
+@lru_cache(maxsize=128)
+def _lines(code: CodeIndex, path: str) -> list[str]:
+    return code.release.text(path).split("\n")
+
+
+@lru_cache(maxsize=128)
+def _constants(code: CodeIndex, path: str) -> dict[str, ast.expr]:
+    found = {}
+    for statement in getattr(code.tree(path), "body", ()):
+        match statement:
+            case (
+                ast.Assign(targets=[ast.Name(id=name)], value=value)
+                | ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value)
+            ) if not isinstance(value, ast.Call):
+                found[name] = value
+    return found
+
+
+def _note_use(node: ast.AST, found: dict[str, Evidence]) -> None:
+    match node:
+        case ast.Attribute(value=ast.Name(id=name), attr=attribute) if name in found:
+            if _ARRAY_ATTRIBUTES.fullmatch(attribute):
+                found[name].used_as_array = True
+            else:
+                found[name].attributes.append(attribute)
+        case ast.Call(func=ast.Name(id=name)) if name in found:
+            found[name].called = True
+        case ast.If(test=test) | ast.IfExp(test=test):
+            for part in test.values if isinstance(test, ast.BoolOp) else [test]:
+                operand = part.operand if isinstance(part, ast.UnaryOp) else part
+                if isinstance(operand, ast.Name) and operand.id in found:
+                    found[operand.id].used_as_flag = True
+        case ast.Compare(left=ast.Name(id=name), comparators=[other]) if name in found:
+            values = [part.value for part in ast.walk(other) if isinstance(part, ast.Constant)]
+            found[name].may_be_none |= None in values
+            if isinstance(other, (ast.Constant, ast.Tuple, ast.List, ast.Set)):
+                found[name].choices += [value for value in values if isinstance(value, str)]
+        case ast.Match(subject=ast.Name(id=name), cases=cases) if name in found:
+            parts = (part for case in cases for part in ast.walk(case.pattern))
+            values = [part.value for part in parts if isinstance(part, ast.Constant)]
+            found[name].choices += [value for value in values if isinstance(value, str)]
+
+
+def _passed_on(
+    code: CodeIndex, path: str, function: Function, depth: int
+) -> Iterator[tuple[str, Evidence]]:
+    rebound = shapes.reshaped(function)
+    for call in (node for node in ast.walk(function) if isinstance(node, ast.Call)):
+        given = [
+            *enumerate(call.args),
+            *((keyword.arg, keyword.value) for keyword in call.keywords),
+        ]
+        named = [(place, value.id) for place, value in given if isinstance(value, ast.Name)]
+        if not named or not (callee := _callee(code, path, call)):
+            continue
+        theirs = gather(code, callee[0].path, callee[1], depth - 1)
+        order = list(theirs)
+        for place, name in named:
+            key = order[place] if isinstance(place, int) and place < len(order) else place
+            if key in theirs and call.lineno <= rebound.get(name, call.lineno):
+                yield name, theirs[key]
+
+
+def _callee(code: CodeIndex, path: str, call: ast.Call) -> tuple[Definition, Function] | None:
+    name = ast.unparse(call.func)
+    if not re.fullmatch(r"[\w.]+", name):
+        return None
+    found = code.resolve(path, name.removesuffix(".apply"))
+    if not isinstance(found, Definition):
+        return None
+    if name.endswith(".apply"):
+        return method(code, found, "forward")
+    node = code.node(found)
+    return (found, node) if isinstance(node, Function) else None

@@ -1,0 +1,210 @@
+"""Bindings worth trying for a signature, the likeliest first."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kerneldiff.discovery import naming
+from kerneldiff.discovery.binding import Binding, Slot
+from kerneldiff.discovery.parameters import Parameter
+from kerneldiff.discovery.roles import Guess, guess_slots, stated_axes, takes_array
+from kerneldiff.discovery.scalars import scalar_values
+from kerneldiff.discovery.signatures import NotCallable, Signature
+from kerneldiff.operations.base import Form, Input, Operation
+from kerneldiff.operations.catalogue import OPERATIONS
+from kerneldiff.operations.kinds import Kind
+
+_MOST_FOR_AN_OPERATION = 10
+_MOST_GUESSES = 16
+_TILE = 128  # A TPU's lane count, and the multiple that most kernels ask for.
+_ALIKE = ("BQ", "TS", "HGD", "KVDCN", "GE")
+
+
+def propose(signature: Signature) -> list[Binding]:
+    """Raises `NotCallable` when there is none."""
+    named, others = [], []
+    for operation, by_name in _operations(signature):
+        bindings = _unique(_bind(signature, operation, by_name))[:_MOST_FOR_AN_OPERATION]
+        if by_name and not named:
+            named = bindings
+        else:
+            others += [replace(binding, tentative=True) for binding in bindings[:3]]
+    try:
+        guessed = _unique(_guess(signature))[:_MOST_GUESSES]
+    except NotCallable:
+        if not named and not others:
+            raise
+        guessed = []
+    if not (found := [*named, *others[:6], *guessed]):
+        raise NotCallable("it takes no array")
+    return found
+
+
+def widened(binding: Binding) -> Binding:
+    """With every width and block a multiple of 128."""
+    sizes = binding.all_sizes()
+    wide = {axis: max(sizes[axis], _TILE) for axis in "KDN"} | {
+        "_": _TILE,
+        "C": max(sizes["C"], 256),
+    }
+    wide["T"] = 2 * _TILE if sizes["T"] >= _TILE else _TILE
+    small = scalar_values(binding.signature, _arrays(binding), binding.block)
+    values = {name: value for name, value in binding.values.items() if name not in small}
+    return replace(
+        binding,
+        label=f"{binding.label}, wide",
+        sizes={**binding.sizes, **wide},
+        values=values | scalar_values(binding.signature, _arrays(binding), _TILE),
+        block=_TILE,
+    )
+
+
+def _arrays(binding: Binding) -> set[str]:
+    return {slot.parameter for slot in binding.slots}
+
+
+def _unique(bindings: Iterator[Binding]) -> list[Binding]:
+    seen: dict[tuple[Slot, ...], Binding] = {}
+    for binding in bindings:
+        seen.setdefault(binding.slots, binding)
+    return list(seen.values())
+
+
+def _operations(signature: Signature) -> Iterator[tuple[Operation, bool]]:
+    """Those that its name suggests, then those that its module or its parameters do."""
+    if signature.constructed:
+        return
+    name = naming.snake_case(signature.target.qualname)
+    if re.search(r"(^|_)(bwd|backward|vjp|jvp|grad)(_|$)", name):
+        return
+    named = [operation for operation in OPERATIONS if re.search(operation.keywords, name)]
+    yield from ((operation, True) for operation in named)
+    module = signature.target.module.partition(".")[2].replace(".", "_")
+    for operation in (operation for operation in OPERATIONS if operation not in named):
+        distinctive = sum(spec.required for spec in operation.inputs) > 2
+        if distinctive or re.search(operation.keywords, module):
+            yield operation, False
+
+
+def _claim(signature: Signature, operation: Operation, by_name: bool) -> dict[Input, Parameter]:
+    free = [parameter for parameter in signature.parameters if parameter.may_be_array]
+    claimed = {}
+    for spec in operation.inputs:
+        if found := next((p for p in free if re.fullmatch(spec.names, p.key)), None):
+            claimed[spec] = free.pop(free.index(found))
+    missing = [spec for spec in operation.inputs if spec.required and spec not in claimed]
+    unnamed = [p for p in free if p.required and not p.takes_none]
+    if by_name and len(missing) == len(unnamed) and len(missing) < 3:
+        return claimed | dict(zip(missing, unnamed, strict=True))
+    return {} if missing or (unnamed and not by_name) else claimed
+
+
+def _bind(signature: Signature, operation: Operation, by_name: bool) -> Iterator[Binding]:
+    claimed = _claim(signature, operation, by_name)
+    if not claimed:
+        return
+    layouts = sorted(operation.layouts, key=lambda form: -_agreement(form, claimed))
+    stated = replace(layouts[0], name="as stated", axes=_stated(layouts[0], claimed))
+    pairs = itertools.product(enumerate([stated, *layouts]), enumerate(operation.encodings))
+    # The encodings of the likeliest layouts come before the unlikely layouts.
+    for (_, layout), (_, encoding) in sorted(pairs, key=lambda p: max(p[0][0] - 1, 0) + p[1][0]):
+        slots, passed = [], set()
+        for spec, parameter in sorted(claimed.items(), key=lambda c: operation.inputs.index(c[0])):
+            kind = encoding.kinds.get(spec.role, spec.kind)
+            axes = ("Q+1",) if kind is Kind.OFFSETS else tuple(layout.axes_of(spec))
+            slots.append(Slot(parameter.name, spec.role, kind, axes, spec.gradient))
+            if spec.required or spec.usual:
+                passed.add(parameter.name)
+        slots += guess_slots(signature, Guess(""), slots)
+        label = f"{operation.name}: {layout.name}, {encoding.name}"
+        try:
+            yield _binding(label, signature, operation, slots, passed, dict(operation.sizes))
+        except NotCallable:
+            return
+
+
+def _translate(spec: Input, parameter: Parameter) -> Iterator[str]:
+    """The stated shapes that can be read as some of the input's own axes."""
+    usual = tuple(spec.usual_axes or spec.axes)
+    for shape in parameter.shapes:
+        axes = ""
+        words = stated_axes(shape, usual, usual)
+        for word in words:
+            alike = [word] + [axis for group in _ALIKE if word in group for axis in group]
+            free = [a for a in alike if len(a) == 1 and a in spec.axes and a not in axes]
+            axes += next((axis for axis in free if axis == word or axis not in words), "?")
+        if "?" not in axes and axes:
+            yield axes
+
+
+def _stated(form: Form, claimed: dict[Input, Parameter]) -> dict[str, str]:
+    chosen = {}
+    for spec, parameter in claimed.items():
+        usual, options = form.axes_of(spec), list(_translate(spec, parameter))
+        same_rank = [axes for axes in options if len(axes) == len(usual)]
+        chosen[spec.role] = next(iter(same_rank or options), usual)
+        # The statement may not tell apart what the operation does: keep the operation's letters.
+        if usual in options:
+            chosen[spec.role] = usual
+    return chosen
+
+
+def _agreement(form: Form, claimed: dict[Input, Parameter]) -> int:
+    score = 0
+    for spec, parameter in claimed.items():
+        axes = form.axes_of(spec)
+        same_rank = any(len(shape) == len(axes) for shape in parameter.shapes)
+        score += (same_rank + (axes in _translate(spec, parameter))) * (1 + 2 * spec.required)
+    return score
+
+
+def _guess(signature: Signature) -> Iterator[Binding]:
+    arrays = [parameter for parameter in signature.parameters if takes_array(parameter)]
+    kinds = {naming.array_kind(parameter.key) for parameter in arrays}
+    headed = Kind.KEY in kinds
+    mains = ("BTHK", "BHTK", "BTK", "BHK") if headed else ("TD", "BTD", "D", "BTHK", "BDT")
+    prose = " ".join([signature.target.qualname, *(p.prose + p.annotation for p in arrays)])
+    integers = re.search(r"(?i)integer|indices|index|Long|Int\b|Int\d", prose) is not None
+    choices = itertools.product(
+        enumerate(mains),
+        enumerate((0, None, 1)),
+        enumerate(("", "CD", "DC")),
+        enumerate((False, True)),
+        enumerate((integers, not integers)),
+    )
+    for choice in sorted(choices, key=lambda choice: sum(rank for rank, _ in choice)):
+        guess = Guess(*(value for _, value in choice))  # type: ignore[arg-type]
+        slots = guess_slots(signature, guess)
+        if not slots:
+            return
+        gates = {slot.parameter for slot in slots if slot.kind is Kind.LOG_DECAY}
+        passed = {slots[0].parameter, *sorted(gates)[:1]}
+        rows = {} if headed or "H" in slots[0].axes else {"T": 16}
+        yield _binding(str(guess), signature, None, slots, passed, rows)
+
+
+def _binding(
+    label: str,
+    signature: Signature,
+    operation: Operation | None,
+    slots: list[Slot],
+    passed: set[str],
+    sizes: dict[str, int],
+) -> Binding:
+    passed = passed | {p.name for p in signature.parameters if p.required and not p.takes_none}
+    binding = Binding(
+        label=label,
+        signature=signature,
+        operation=operation,
+        slots=tuple(slot for slot in slots if slot.parameter in passed),
+        spare=tuple(slot for slot in slots if slot.parameter not in passed),
+        values={},
+        sizes=sizes,
+    )
+    mesh = (p.name for p in signature.parameters if p.required and not p.takes_none)
+    return replace(
+        binding,
+        values=scalar_values(signature, _arrays(binding), binding.block),
+        mesh_axis=next((name for name in mesh if naming.MESH_AXIS.fullmatch(name)), None),
+    )

@@ -1,0 +1,37 @@
+"""What to try next when a callable rejects a binding, going by its message."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kerneldiff.discovery.binding import Binding
+from kerneldiff.discovery.proposals import widened
+from kerneldiff.discovery.variations import with_arrays
+
+_ABOUT_SIZE = re.compile(r"(?i)128 ?(=|\.|,|$)|multiple|divisi|% ?\w|align|at least|too small|>=")
+_ABOUT_DTYPE = re.compile(r"(?i)float16|[bf]f?p?16|half")
+_ABOUT_NONE = re.compile(r"(?i)None|must (be )?(provide|specif|pass|given|set)|required|either")
+
+
+def repairs(binding: Binding, message: str) -> Iterator[Binding]:
+    if _ABOUT_SIZE.search(message) and "wide" not in binding.label.split(", "):
+        yield widened(binding)
+    if _ABOUT_DTYPE.search(message) and binding.dtype == "float32":
+        yield replace(binding, label=f"{binding.label}, bfloat16", dtype="bfloat16")
+    if _ABOUT_NONE.search(message) and binding.spare:
+        parameters = {parameter.name: parameter for parameter in binding.signature.parameters}
+        names = [slot.parameter for slot in binding.spare]
+        wanted = [name for name in names if re.search(rf"\b{name}\b", message)][:1]
+        wanted = wanted or [name for name in names if parameters[name].required]
+        if wanted:
+            yield replace(with_arrays(binding, wanted), label=f"{binding.label}, {wanted[0]}")
+
+
+def last_resorts(binding: Binding) -> Iterator[Binding]:
+    """For when no message helped."""
+    yield widened(binding)
+    blocks = {p.name for p in binding.signature.parameters if p.is_block and not p.required}
+    if blocks & binding.values.keys():
+        wide = widened(binding)
+        values = {name: value for name, value in wide.values.items() if name not in blocks}
+        yield replace(wide, label=f"{wide.label}, own blocks", values=values)

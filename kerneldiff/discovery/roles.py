@@ -1,0 +1,171 @@
+"""Slots for a callable's arrays where no operation gives them roles."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kerneldiff.discovery import naming
+from kerneldiff.discovery.binding import Slot
+from kerneldiff.discovery.parameters import Nature, Parameter
+from kerneldiff.discovery.shapes import ANY_AXES, Shape
+from kerneldiff.discovery.signatures import Signature
+from kerneldiff.operations.kinds import INTEGERS, SIGNALS, Kind
+
+Axes = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Guess:
+    """The choices that the source leaves open."""
+
+    main: str  # The axes of the first input.
+    stated: int | None = 0  # Which of a parameter's stated shapes to take; None for none.
+    weights: str = ""  # "DC" or "CD" for a matrix; otherwise a vector.
+    wide_gates: bool = False  # One for each channel, not for each head.
+    integer_labels: bool = False
+
+    def __str__(self) -> str:
+        parts = (self.main, self.weights, "wide gates" * self.wide_gates)
+        stated = "guessed" if self.stated is None else f"stated {self.stated}"
+        return " ".join(filter(None, (stated, *parts, "integer labels" * self.integer_labels)))
+
+
+def takes_array(parameter: Parameter) -> bool:
+    if not parameter.may_be_array or naming.PLUMBING.fullmatch(parameter.key):
+        return False
+    known = parameter.shapes or naming.array_kind(parameter.key)
+    return parameter.nature is Nature.ARRAY or bool(known) or parameter.required
+
+
+def guess_slots(signature: Signature, guess: Guess, known: Sequence[Slot] = ()) -> list[Slot]:
+    """A slot for each array parameter that `known` leaves out."""
+    taken = {slot.parameter for slot in known}
+    arrays = [p for p in signature.parameters if takes_array(p) and p.name not in taken]
+    recurrent = any(naming.array_kind(p.key) is Kind.KEY for p in signature.parameters)
+    main: Axes = known[0].axes if known else tuple(guess.main)
+    slots: list[Slot] = []
+    for index, parameter in enumerate(arrays):
+        first = not index and not known
+        kind = _kind(parameter, signature, guess, recurrent)
+        axes = _usual_axes(kind, main, guess)
+        if guess.stated is not None and parameter.shapes:
+            shape = parameter.shapes[min(guess.stated, len(parameter.shapes) - 1)]
+            axes = stated_axes(shape, axes, main)
+        if first:
+            kind = Kind.ACTIVATION if kind in (Kind.LABELS, Kind.GAIN) else kind
+            main = axes or main
+        kind, axes = _settle(kind, axes, main)
+        role = parameter.key if parameter.takes_none or not parameter.required else f"#{index}"
+        slots.append(Slot(parameter.name, role, kind, axes, kind is not Kind.PROBABILITIES))
+    return slots
+
+
+def stated_axes(shape: Shape, usual: Axes, main: Axes) -> Axes:
+    """The authors' words as our letters, where we know them."""
+    axes: list[str] = []
+    for index, word in enumerate(shape):
+        if word == ANY_AXES:
+            axes += usual[: max(len(usual) - len(shape) + 1, 0)]
+        elif word == "_":
+            axes.append((usual if len(usual) == len(shape) else "BTHKVN")[index % 6])
+        else:
+            word = re.sub(r"_plus_(one|1)$", "+1", word).replace("_times_", "*")
+            word = {"two": "2", "three": "3"}.get(word, word)
+            axes.append(re.sub(r"[A-Za-z_]\w*", lambda w: _letter(w[0], shape, main), word))
+    return tuple(axes)
+
+
+def _letter(word: str, shape: Shape, main: Axes) -> str:
+    axis = naming.axis_named(word)
+    headed = len(shape) > 3 or "H" in main[1:-1] or "H" in shape[:-1]
+    if word.upper() == "H" and not headed and len(shape) < 3 and len(main) < 3:
+        return "D"  # Hidden, not heads.
+    if word.upper() == "D" and headed:
+        return "K"
+    if word.upper() == "N" and len(shape) > 3:
+        return "B" if shape[0] == word else word.lower()
+    return axis or word.lower()
+
+
+def _kind(parameter: Parameter, signature: Signature, guess: Guess, recurrent: bool) -> Kind:
+    kind = naming.array_kind(parameter.key) or Kind.ACTIVATION
+    annotation, prose = parameter.annotation, parameter.prose.lower()
+    floats = re.search(r"Float", annotation) is not None
+    if re.search(r"^(\w+\.)*Bool", annotation):
+        return Kind.MASK
+    if re.search(r"^(\w+\[)?(\w+\.)*(U?Int|Long)", annotation) and not floats:
+        if kind in (*INTEGERS, Kind.MASK):
+            return kind
+        return Kind.COUNT if naming.axis_named(parameter.key) == "Q" else Kind.INDICES
+    if naming.axis_named(parameter.key) == "Q":
+        return Kind.COUNT
+    if kind is Kind.LABELS and (floats or not guess.integer_labels):
+        return _float_labels(signature, prose)
+    if kind in INTEGERS and floats:
+        return Kind.ACTIVATION
+    if kind in (Kind.ACTIVATION, Kind.LOGITS) and re.search(r"log[ -]?(space|prob)", prose):
+        return Kind.LOG_PROBABILITIES
+    if recurrent and parameter.key == "w":
+        return Kind.LOG_DECAY
+    if recurrent and parameter.key in ("a", "b", "u"):
+        return Kind.MATRIX  # Small, as a factor of the state's transition has to be.
+    if not recurrent and kind in (Kind.LOG_DECAY, Kind.FRACTION):
+        return Kind.ACTIVATION if kind is Kind.LOG_DECAY else Kind.BIAS
+    return kind
+
+
+def _float_labels(signature: Signature, prose: str) -> Kind:
+    about = f"{naming.snake_case(signature.target.qualname)} {prose}"
+    if re.search(r"log[ -]?(space|prob)", prose):
+        return Kind.LOG_PROBABILITIES
+    if re.search(r"sigmoid|binary|bce|hinge|dice", about):
+        return Kind.BINARY
+    if re.search(r"softmax|entropy|kl_|distribution|one[ _-]hot|probabilit", about):
+        return Kind.PROBABILITIES
+    return Kind.ACTIVATION
+
+
+def _usual_axes(kind: Kind, main: Axes, guess: Guess) -> Axes:
+    match kind:
+        case Kind.GAIN if guess.weights:
+            return tuple(main[-1] if axis == "D" else axis for axis in guess.weights)
+        case Kind.GAIN | Kind.BIAS:
+            return ("C",) if guess.weights else main[-1:]
+        case Kind.LOG_DECAY if guess.wide_gates:
+            return main
+        case Kind.LOG_DECAY | Kind.FRACTION | Kind.INPUT_GATE | Kind.FORGET_GATE | Kind.STEP:
+            return main[:-1]
+        case Kind.LABELS | Kind.INDICES:
+            return main[:-1]
+        case Kind.STATE:
+            return ("B", "H", "K", "V") if "H" in main else ("B", *main[-1:])
+        case Kind.MASK if "H" in main:
+            return ("B", "H", "T", "S")
+        case Kind.COSINE | Kind.SINE if "H" in main:
+            return ("B", "T", "K")
+        case Kind.SEGMENTS | Kind.POSITIONS:
+            return ("B", "T")
+        case Kind.LENGTHS | Kind.STARTS:
+            return ("B",)
+        case Kind.OFFSETS:
+            return ("Q+1",)
+        case Kind.PAGES:
+            return ("B", "M")
+        case Kind.GROUP_SIZES:
+            return ("E",)
+        case Kind.COUNT:
+            return ("1",)
+    return main
+
+
+def _settle(kind: Kind, axes: Axes, main: Axes) -> tuple[Kind, Axes]:
+    """What the shape corrects in the name's suggestion."""
+    if kind is Kind.GAIN and len(axes) > 1:
+        return (Kind.POSITIVE if set(axes) <= set(main) else Kind.MATRIX), axes
+    if kind is Kind.OFFSETS:
+        return kind, ("Q+1",)
+    if kind is Kind.PAGES and axes == ("P",):
+        return kind, ("M",)
+    if kind in SIGNALS and "Z" in axes and "P" not in axes:
+        return kind, tuple("T" if axis == "Z" else axis for axis in axes)
+    return kind, axes
