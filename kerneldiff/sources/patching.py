@@ -11,6 +11,7 @@ from kerneldiff.sources.patch import FilePatch, PatchHunk
 from kerneldiff.sources.release import Release
 
 _FUZZ = 2  # Lines of context at each end that may differ, as in `patch`.
+_WRAPPER = re.compile(r"src|.*-\d.*")  # Folders that are no part of a module's name.
 _OFTEN_UNSHIPPED = re.compile(r"(^|/)(tests?|docs?|examples?|benchmarks?|scripts?)/|(?<!\.py)$")
 
 
@@ -22,8 +23,9 @@ def find_path(path: str, paths: Collection[str]) -> str | None:
     if len(longer) == 1:
         return longer[0]
     parts = path.split("/")
-    # A bare name is too little to go by, unless that is all there is.
-    last = len(parts) if len(paths) == 1 or len(parts) == 2 else len(parts) - 1
+    # A bare name is too little to go by, unless nothing else can be meant.
+    wrapped = len(parts) > 1 and _WRAPPER.fullmatch(parts[-2])
+    last = len(parts) if len(paths) == 1 or wrapped else len(parts) - 1
     return next((tail for n in range(1, last) if (tail := "/".join(parts[n:])) in paths), None)
 
 

@@ -16,6 +16,7 @@ from kerneldiff.sources.git import Repository
 from kerneldiff.sources.index import Index
 from kerneldiff.sources.release import Release
 from kerneldiff.sources.remote import is_repository, open_repository
+from kerneldiff.sources.storage import cache_key
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,18 @@ def list_releases(
     if not is_repository(package):
         if tags:
             raise InputError(f"--tags needs a git repository, and {package} is not one")
-        return _versions(Index(options), package, start, end)
+        return list_versions(package, options, start, end)
     repository = open_repository(package, options, [r for r in (start, end) if r])
     if tags:
         return _tags(repository, start, end, options.pre)
     return _commits(repository, start, end, options.path)
 
 
-def _versions(index: Index, name: str, start: str | None, end: str | None) -> list[Listed]:
+def list_versions(
+    name: str, options: Options, start: str | None = None, end: str | None = None
+) -> list[Listed]:
+    """`list_releases` for a name on an index, whatever folders lie here."""
+    index = Index(options)
     versions = published.by_version(index, name)
     bounds = [t and published.find_version(index, name, t)[0].version for t in (start, end)]
     first, last = bounds[0] or min(versions), bounds[1] or max(versions)
@@ -57,7 +62,7 @@ def _versions(index: Index, name: str, start: str | None, end: str | None) -> li
             str(version),
             best_file(files).yanked,
             min((file.upload_time for file in files if file.upload_time), default=None),
-            published.fingerprint(best_file(files)),
+            cache_key(*map(published.fingerprint, files)),
             partial(published.fetch, index, name, files),
         )
         for version, files in versions.items()

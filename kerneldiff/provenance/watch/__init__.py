@@ -1,0 +1,1 @@
+"""`watch`: check upstream's new releases, as a CI job."""
