@@ -100,12 +100,8 @@ class Executor:
     def _plan(self, call: Call) -> tuple[_Plan, list[Any]]:
         if call.target.probe is not None:
             return self._plans.get(call.target, lambda: _Plan(eager=True)), []
-        tensors: list[Tensor] = []
-        same = dataclasses.replace(
-            call, float64=False, hazards=False, trace=False, lower_only=False
-        )
-        plan = self._plans.get(take_apart(same, tensors), _Plan)
-        return plan, [as_array(tensor) for tensor in tensors]
+        key, tensors = _take_apart(call)
+        return self._plans.get(key, _Plan), [as_array(tensor) for tensor in tensors]
 
     def _run(self, plan: _Plan, call: Call, function: Any, inputs: list[Any]) -> Outcome:
         if call.target.probe is not None:
@@ -117,7 +113,9 @@ class Executor:
         if call.float64:
             plan = self._traced_somehow(plan, call, evaluate, inputs)
             program = _variant(plan, "float64", in_float64, inputs, self._executables)
-            return _run_program(program, plan, call, inputs)
+            pairs = zip(_take_apart(call)[1], inputs, strict=True)
+            unrounded = [t.data.astype(float) if is_float(x.dtype) else x for t, x in pairs]
+            return _run_program(program, plan, call, unrounded)
         if plan.eager:
             arrays = [jnp.asarray(array) for array in inputs]
             return self._eagerly(plan, call, lambda: _outcome(evaluate(arrays), notes=(_EAGER,)))
@@ -233,6 +231,12 @@ class Executor:
             matmul_bits=matmuls.MATMUL_BITS.get(chip, matmuls.FULL_BITS),
             executed=plan.recorder.executed() if call.trace and plan.recorder else (),
         )
+
+
+def _take_apart(call: Call) -> tuple[object, list[Tensor]]:
+    tensors: list[Tensor] = []
+    same = dataclasses.replace(call, float64=False, hazards=False, trace=False, lower_only=False)
+    return take_apart(same, tensors), tensors
 
 
 def _variant(plan: _Plan, name: str, make: Callable[..., Any], *arguments: Any) -> Any:

@@ -35,7 +35,12 @@ def configure(settings: Settings) -> None:
 
 def _quick_to_compile(version: tuple[int, ...]) -> list[str]:
     """Each flag only for versions known to have it: an unknown one aborts the process."""
-    return os.environ.get("KD_FLAGS", "").split()
+    flags = ["--xla_backend_optimization_level=0", "--xla_llvm_disable_expensive_passes=true"]
+    if (0, 4, 33) <= version < (0, 13):
+        flags.append("--xla_cpu_parallel_codegen_split_count=1")
+    if (0, 5, 3) <= version <= (0, 11, 0):
+        flags.append("--xla_cpu_use_fusion_emitters=false")
+    return flags
 
 
 def _jaxlib_version() -> tuple[int, ...]:
