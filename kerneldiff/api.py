@@ -35,6 +35,7 @@ class Settings(TypedDict, total=False):
     pre: bool
     budget: float | None
     timeout: float | None
+    memory: float | None
     jobs: int | None
     sandbox: bool
     scheduler: str | None
@@ -106,6 +107,29 @@ def locate(
     return locate(os.fspath(package), Path(patch), options, start, end, tags)
 
 
+def audit(
+    *sources: Location,
+    changelog: Location | None = None,
+    patch: Location | None = None,
+    start: str | None = None,
+    end: str | None = None,
+    tags: bool = False,
+    **settings: Unpack[Settings],
+) -> Report:
+    """A numerical changelog, and upstream's claims held against it.
+
+    Of a pair, as `diff`; or, given a package alone, of a range of releases, as `history`.
+    """
+    options = _options(settings)
+    from kerneldiff.provenance.audit.auditing import audit_pair, audit_range
+
+    if len(sources) == 1 and patch is None:
+        return audit_range(os.fspath(sources[0]), options, start, end, tags, _path(changelog))
+    if start or end or tags:
+        raise InputError("--from, --to and --tags go with a package alone, not with two releases")
+    return audit_pair(_texts(sources), options, _path(patch), _path(changelog))
+
+
 def load(path: Location) -> Report:
     """A report that was saved as JSON, by this release of kerneldiff or an earlier one."""
     from kerneldiff.report.saved import load_report
@@ -140,7 +164,7 @@ def _options(settings: Settings) -> Options:
 
 def _validate(options: Options) -> None:
     """Refuses what would otherwise fail only after the downloads."""
-    for name in ("budget", "timeout", "jobs"):
+    for name in ("budget", "timeout", "memory", "jobs"):
         value = getattr(options, name)
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"--{name} must be a number above 0, not {value:g}")

@@ -95,6 +95,25 @@ def locate(
     return _conclude(partial(api.locate, package, patch, **asdict(span)), shared)
 
 
+@app.command(sort_key=6)
+def audit(
+    *sources: str,
+    changelog: File = None,
+    patch: File = None,
+    span: Span = WHOLE_SPAN,
+    shared: Shared = DEFAULTS,
+) -> int:
+    """A numerical changelog, and upstream's claims held against it.
+
+    Args:
+        sources: As for diff; or a package alone, for a range of its releases.
+        changelog: Upstream's changelog, in place of the one in the release.
+        patch: The new side is the source with this patch applied.
+    """
+    command = partial(api.audit, *sources, changelog=changelog, patch=patch, **asdict(span))
+    return _conclude(command, shared)
+
+
 @app.command(sort_key=8)
 def render(report: Path, /, *, drawing: Drawing = DEFAULTS.reporting) -> None:
     """Draw a saved report again, in any format.

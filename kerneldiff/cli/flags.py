@@ -54,6 +54,8 @@ class Running:
     """Stop starting experiments after this long."""
     timeout: Seconds = None
     """The limit for one call of a kernel."""
+    memory: Annotated[float | None, Parameter(metavar="GIB")] = None
+    """The limit for one worker's memory."""
     jobs: Annotated[int | None, Parameter(alias="-j", metavar="N")] = None
     """How many kernels run at once."""
     scheduler: Annotated[str | None, Parameter(metavar="ADDRESS")] = None

@@ -7,6 +7,7 @@ from kerneldiff.errors import InputError
 from kerneldiff.model import ClaimStatus, Divergence, Family, Report, Verdict
 
 NAMES = (*Verdict, *Family, "hazard", "contradicted", "skipped", "default", "never")
+IMPROVEMENTS = frozenset({Verdict.FIXED, Verdict.IMPROVED, Verdict.GAINED})
 REGRESSIONS = frozenset({Verdict.INTRODUCED, Verdict.WORSENED, Verdict.MASKED, Verdict.LOST})
 
 

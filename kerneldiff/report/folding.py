@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from os.path import commonprefix
 from typing import TypeVar
 
+from kerneldiff.judging.describing import callable_name, figures
 from kerneldiff.model import Divergence, Pass, Verdict
-from kerneldiff.report.wording import callable_name, figures
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)

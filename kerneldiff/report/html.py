@@ -8,13 +8,14 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
+from kerneldiff.judging.describing import number
 from kerneldiff.model import Cell, Health, Report
 from kerneldiff.report.compose import compose
 from kerneldiff.report.outline import HEALTH_WORDS
 from kerneldiff.report.page import plot
 from kerneldiff.report.page.diffs import Diffs
 from kerneldiff.report.untrusted import LINE_COMMAND, LOG_COMMAND, visible
-from kerneldiff.report.wording import number, version
+from kerneldiff.report.wording import version
 
 MOST_ITEMS = 500
 

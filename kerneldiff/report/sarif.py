@@ -9,12 +9,11 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
-from kerneldiff.judging.failing import failures, is_complete, is_regression
+from kerneldiff.judging.describing import figures, quantity
+from kerneldiff.judging.failing import IMPROVEMENTS, failures, is_complete, is_regression
 from kerneldiff.model import ClaimStatus, Divergence, Report, Verdict, Watched
 from kerneldiff.report.json import dump
-from kerneldiff.report.sections.verdicts import IMPROVEMENTS
 from kerneldiff.report.untrusted import one_line
-from kerneldiff.report.wording import figures, quantity
 
 Json = dict[str, Any]
 

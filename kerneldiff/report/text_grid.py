@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from kerneldiff.judging.describing import number
 from kerneldiff.model import Cell, Health
 from kerneldiff.report.outline import HEALTH_WORDS, Grid
 from kerneldiff.report.untrusted import one_line
-from kerneldiff.report.wording import number
 
 _STYLES = {
     Health.CLEAN: "green",

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
+from kerneldiff.judging.describing import callable_name
 from kerneldiff.model import Checked, Report
 from kerneldiff.report.folding import grouped
 from kerneldiff.report.outline import Item, Line, Section
 from kerneldiff.report.sections.verdicts import ORACLES
-from kerneldiff.report.wording import callable_name, count, listing, short_names, version
+from kerneldiff.report.wording import count, listing, short_names, version
 
 _MOST_NAMES = 3
 

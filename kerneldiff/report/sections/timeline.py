@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from itertools import groupby
 
+from kerneldiff.judging.describing import number
 from kerneldiff.model import Cell, Health, Report, Verdict
 from kerneldiff.report.folding import grouped, stories
 from kerneldiff.report.outline import Grid, Item, Line, Section, Stretch
 from kerneldiff.report.sections.verdicts import compact
-from kerneldiff.report.wording import count, listing, number, short_names, span, version
+from kerneldiff.report.wording import count, listing, short_names, span, version
 
 
 def _columns(report: Report) -> dict[str, tuple[Cell, ...]]:

@@ -2,22 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from kerneldiff.judging.failing import is_regression
+from kerneldiff.judging.describing import callable_name, figures, number, quantity
+from kerneldiff.judging.failing import IMPROVEMENTS, is_regression
 from kerneldiff.model import Cause, Divergence, Finding, Oracle, Pass, Verdict
 from kerneldiff.report.folding import Story, grouped
 from kerneldiff.report.outline import Item, Line, Tone
-from kerneldiff.report.wording import (
-    callable_name,
-    count,
-    figures,
-    listing,
-    number,
-    quantity,
-    short_names,
-    version,
-)
+from kerneldiff.report.wording import count, listing, short_names, version
 
-IMPROVEMENTS = frozenset({Verdict.FIXED, Verdict.IMPROVED, Verdict.GAINED})
 ORACLES = {
     Oracle.DEFINITION: "the operation's float64 definition",
     Oracle.FLOAT64: "its own program in float64",

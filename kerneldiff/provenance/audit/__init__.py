@@ -1,0 +1,1 @@
+"""`audit`: what upstream says of a release, held against what was measured."""
