@@ -4,6 +4,7 @@ import functools
 import platform
 import sys
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 from kerneldiff.sources.release import Release
@@ -22,6 +23,7 @@ class Environment:
     pins: tuple[str, ...]  # Sorted, with normalised names.
     python_version: str  # Such as "3.11".
     python: Path | None = None  # The user's own interpreter; None for one that kerneldiff builds.
+    cutoff: date | None = None  # It holds what had been uploaded before this day.
     download: int = 0  # The size of its wheels on the index, in bytes.
     notes: tuple[str, ...] = ()  # For the user, such as what was left out.
 

@@ -10,7 +10,7 @@ from kerneldiff.options import Options
 from kerneldiff.running.environment import Environment, Installation, Site, tree_key
 from kerneldiff.running.install import install
 from kerneldiff.running.pool import Pool, Turn
-from kerneldiff.running.process import Worker, WorkerLost
+from kerneldiff.running.process import Worker, WorkerLost, memory_limit
 from kerneldiff.running.sandbox import require_sandbox
 from kerneldiff.worker.protocol import Call, Outcome
 
@@ -22,7 +22,7 @@ _DEVICE_FILES = {"gpu": ("nvidia[0-9]*", "dxg", "kfd"), "tpu": ("accel[0-9]*", "
 class LocalExecutor:
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._pool = Pool(options.jobs)
+        self._pool = Pool(options.jobs, memory_limit(options))
         self._installed: dict[Environment, Installation] = {}
         self._unstartable: dict[Hashable, Outcome] = {}
         self._losses: Counter[Hashable] = Counter()

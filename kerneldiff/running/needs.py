@@ -39,10 +39,17 @@ def name_of(requirement: str) -> str:
     return Requirement(requirement).name
 
 
+def package_of(module: str) -> str:
+    """A guess, which is never enough to install it."""
+    return str(known()["modules"].get(module) or canonicalize_name(module))
+
+
 def needs_of(release: Release, imports: frozenset[str], python: str, device: str) -> Needs:
     declared, _ = _declared(release, python)
     own = _own_packages(release)
     wanted, notes = [Requirement("numpy")], []
+    if "jax" in own:
+        imports |= {"jaxlib"}  # Older releases of JAX leave it to an extra.
     for requirement in declared:
         name = requirement.name
         if name in own:
@@ -78,15 +85,20 @@ def needs_of(release: Release, imports: frozenset[str], python: str, device: str
 
 def provider(module: str, release: Release, python: str, device: str) -> Requirement | None:
     """The package of a top-level module, if the release names it or it is well known."""
-    name = known()["modules"].get(module) or canonicalize_name(module)
+    name = package_of(module)
     unusable = device == "cpu" and any(is_listed(name, k) for k in ("accelerator", "torch_bound"))
     if unusable or name in _own_packages(release) or module in _own_modules(release):
         return None
     declared, optional = _declared(release, python)
     named = [found for found in (*declared, *optional) if found.name == name and not found.url]
-    if named:  # Extras for unusual hardware pin exact versions.
-        return min(named, key=lambda found: "==" in str(found.specifier))
+    if named:
+        return min(named, key=_specialised)
     return Requirement(name) if module in known()["modules"] else None
+
+
+def _specialised(requirement: Requirement) -> tuple[bool, bool]:
+    """Extras for unusual hardware, or for testing, pin exact versions."""
+    return "==" in str(requirement.specifier), '"cpu"' not in str(requirement.marker)
 
 
 def spelled(requirement: Requirement, device: str) -> str:

@@ -70,7 +70,7 @@ class Planner:
         held = needs.provided.union(environment.versions)
         addition = Needs(frozenset({spelled(found, device), *beside}), held, ())
         with contextlib.suppress(CouldNotCheck), self._asking():
-            extra = self._solve_needs(addition, python, _cutoff(release)).environment
+            extra = self._solve_needs(addition, python, environment.cutoff).environment
             if found.name in extra.versions:
                 pins = sorted((extra.versions | environment.versions).items())
                 pins_text = tuple(f"{name}=={version}" for name, version in pins)
@@ -88,11 +88,10 @@ class Planner:
         first, own = _cutoff(group.releases[0]), _cutoff(release)
         gap = own - first if first and own else None
         python = group.solution.environment.python_version
-        if not suits(python, release.requires_python) and not pair:
-            return False
-        if gap and gap > _SERIES_SPANS_AT_MOST and not pair:
-            return False
         needs = needs_of(release, imports, python, self._options.device)
+        ages = not pair and not self._shares_torch(needs)
+        if ages and gap and gap > _SERIES_SPANS_AT_MOST:
+            return False
         if suits(python, release.requires_python) and self._serves(group.solution, needs):
             group.releases.append(release)
             return True
@@ -218,6 +217,7 @@ class Planner:
         environment = Environment(
             pins=tuple(f"{name}=={version}" for name, version in sorted(versions.items())),
             python_version=python,
+            cutoff=dated.request.cutoff,
             download=sum(sizes[name] for name in versions),
             notes=tuple(dict.fromkeys(notes)),
         )

@@ -2,12 +2,18 @@
 
 import contextlib
 import threading
-from collections import Counter
+import time
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.running.process import Worker
+
+# A second worker imports and compiles everything again, so a core must first idle for this long.
+_PATIENCE = 2.0
+_WORKER_BYTES = 1 << 30
+_MOST_KEPT = 16
+_WARM, _IDLE, _FIRST, _DUPLICATE = range(4)  # What admitting a turn takes, cheapest first.
 
 
 @dataclass(eq=False)
@@ -15,18 +21,20 @@ class Turn:
     """The right to keep one core busy, with a worker of this kind."""
 
     kind: Hashable
-    topic: Hashable  # A worker that had the same one has compiled code for it.
+    topic: Hashable
     worker: Worker | None = None
+    topics: set[Hashable] = field(default_factory=set)  # The worker has compiled code for these.
 
 
 class Pool:
-    def __init__(self, jobs: int) -> None:
+    def __init__(self, jobs: int, memory: int) -> None:
         self._jobs = max(jobs, 1)
-        self._most_alive = 2 * self._jobs + 1
+        self._most_alive = max(2 * self._jobs + 1, min(memory // _WORKER_BYTES, _MOST_KEPT))
         self._changed = threading.Condition()
         self._waiting: list[Turn] = []
         self._busy: list[Turn] = []
         self._idle: list[Turn] = []  # Least recently used first.
+        self._free_since: float | None = None  # Since when a core has idled while turns wait.
         self._closed = False
 
     @contextlib.contextmanager
@@ -37,7 +45,9 @@ class Pool:
             with self._changed:
                 self._waiting.append(turn)
                 self._admit()
-                self._changed.wait_for(lambda: turn in self._busy or self._closed)
+                while turn not in self._busy and not self._closed:
+                    if not self._changed.wait(None if self._free_since is None else _PATIENCE / 4):
+                        self._admit()
                 self.check_open()
                 surplus = max(len(self._idle) + len(self._busy) - self._most_alive, 0)
                 evicted, self._idle = self._idle[:surplus], self._idle[surplus:]
@@ -75,18 +85,33 @@ class Pool:
         _close(idle)
 
     def _admit(self) -> None:
-        """Give free cores first to turns with a warm worker, then to kinds that have none yet."""
+        before = self._free_since, len(self._busy)
         while self._waiting and len(self._busy) < self._jobs:
-            warm = {turn.kind for turn in self._idle}
-            running = Counter(turn.kind for turn in self._busy)
-            turn = min(self._waiting, key=lambda t: (t.kind not in warm, running[t.kind]))
-            if last := [other for other in reversed(self._idle) if other.kind == turn.kind]:
-                best = max(last, key=lambda other: other.topic == turn.topic)
+            turn = min(self._waiting, key=self._cost)
+            if self._cost(turn) == _DUPLICATE:
+                self._free_since = self._free_since or time.monotonic()
+                if time.monotonic() < self._free_since + _PATIENCE:
+                    break
+            if idle := [other for other in reversed(self._idle) if other.kind == turn.kind]:
+                best = max(idle, key=lambda other: turn.topic in other.topics)
                 self._idle.remove(best)
-                turn.worker = best.worker
+                turn.worker, turn.topics = best.worker, best.topics
+            turn.topics.add(turn.topic)
             self._waiting.remove(turn)
             self._busy.append(turn)
-        self._changed.notify_all()
+        else:
+            self._free_since = None
+        if before != (self._free_since, len(self._busy)):
+            self._changed.notify_all()
+
+    def _cost(self, turn: Turn) -> int:
+        idle = [other.topics for other in self._idle if other.kind == turn.kind]
+        busy = [other.topics for other in self._busy if other.kind == turn.kind]
+        if any(turn.topic in topics for topics in idle):
+            return _WARM
+        if idle and not any(turn.topic in topics for topics in busy):
+            return _IDLE
+        return _DUPLICATE if busy else _FIRST
 
 
 def _close(turns: list[Turn]) -> None:

@@ -48,7 +48,7 @@ class Worker:
         their_calls, self._calls = os.pipe()
         self._replies, their_replies = os.pipe()
         their_lifeline, lifeline = os.pipe()
-        self._lifeline = os.fdopen(lifeline, "wb")
+        self._lifeline = os.fdopen(lifeline, "wb", buffering=0)
         os.set_blocking(self._calls, False)
         pipes = [their_calls, their_replies]
         worker_plan = {
@@ -73,7 +73,7 @@ class Worker:
             "pipes": pipes,
             "lifeline": their_lifeline,
             "scratch": str(scratch),
-            "memory": self._memory_limit(),
+            "memory": memory_limit(self._options),
             "bytecode": str(options.cache.absolute() / "bytecode-v1"),
         }
         try:
@@ -109,8 +109,8 @@ class Worker:
 
     def interrupt(self) -> None:
         """Have the supervisor end it. Any thread may call this."""
-        with self._lock:
-            self._lifeline.close()
+        with self._lock, contextlib.suppress(OSError, ValueError), self._lifeline:
+            self._lifeline.write(b"x")  # Closing is not enough if this process has forked.
 
     def close(self) -> int:
         """End it and all that it started. Returns the supervisor's exit status."""
@@ -177,17 +177,13 @@ class Worker:
     def _ended(self) -> WorkerLost:
         status = self.close()
         if status == OUT_OF_MEMORY:
-            limit = self._memory_limit() / 2**30
+            limit = memory_limit(self._options) / 2**30
             return WorkerLost("unavailable", f"it needs over {limit:.2g} GiB of memory")
         if abs(status) in (signal.SIGKILL, 128 + signal.SIGKILL):
             return WorkerLost("unavailable", "its process was killed, perhaps for want of memory")
         with contextlib.suppress(ValueError):
             return WorkerLost("crashed", f"its process died ({signal.Signals(status - 128).name})")
         return WorkerLost("crashed", f"its process exited with status {status}")
-
-    def _memory_limit(self) -> int:
-        machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        return int(self._options.memory * 2**30) if self._options.memory else machine // 2
 
     def _compile_cache(self, site: Site) -> Path | None:
         """Compiled accelerator code outlasts the run, in a folder that only this release sees."""
@@ -197,6 +193,12 @@ class Worker:
         folder = self._options.cache.absolute() / "compiled-v1" / name
         folder.mkdir(parents=True, exist_ok=True)
         return folder
+
+
+def memory_limit(options: Options) -> int:
+    """Bytes for one worker and all that it starts."""
+    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return int(options.memory * 2**30) if options.memory else machine // 2
 
 
 def _is_whole(reply: bytearray) -> bool:

@@ -76,13 +76,13 @@ def suits(version: str, requires_python: str | None) -> bool:
 
 
 def by_preference(versions: list[str], date: datetime | None) -> list[str]:
-    """The first (ours) and then the oldest, but last those that had no wheels yet at the date."""
+    """Our own and then the oldest, but last those that had no wheels yet at the date."""
 
     def order(version: str) -> tuple[bool, bool, int]:
         minor = int(version.partition(".")[2])
         had_wheels = datetime(2012 + minor, 2, 1, tzinfo=UTC)  # 3.12 came out in October 2023.
         too_new = date is not None and date < had_wheels
-        return too_new, too_new or version != versions[0], minor
+        return too_new, too_new or minor != sys.version_info.minor, minor
 
     return sorted(versions, key=order)
 

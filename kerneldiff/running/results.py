@@ -4,12 +4,14 @@ import contextlib
 import functools
 import hashlib
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
 
+from kerneldiff.errors import CouldNotCheck
 from kerneldiff.options import Options
 from kerneldiff.running.environment import Site, fingerprint
 from kerneldiff.running.process import WORKER_FOLDER
-from kerneldiff.sources.storage import write_atomically
+from kerneldiff.sources.storage import mark_used, write_atomically
 from kerneldiff.worker import wire
 from kerneldiff.worker.protocol import Call, Outcome
 
@@ -19,56 +21,80 @@ def is_lasting(outcome: Outcome) -> bool:
     return outcome.status not in ("timeout", "unavailable")
 
 
+@dataclass(frozen=True)
+class Key:
+    question: str  # The call, and where it runs.
+    code: str
+
+    @property
+    def name(self) -> str:
+        return fingerprint(self.question, self.code)
+
+
 class Results:
     def __init__(self, options: Options) -> None:
         self._folder = options.cache / "results-v1"
         self._options = options
 
-    def key(self, site: Site, code: str, call: Call) -> str:
+    def key(self, site: Site, code: str, call: Call) -> Key:
         options = self._options
         device = (options.device, options.numerics, options.device != "cpu" and _hardware())
         inputs = hashlib.sha256(wire.encode(call)).hexdigest()
-        worker = _worker_digest(call.target.framework)
-        return fingerprint(code, site.environment.key, device, worker, inputs)
+        worker = worker_digest(call.target.framework)
+        return Key(fingerprint(site.environment.key, device, worker, inputs), code)
 
-    def get(self, site: Site, key: str) -> Outcome | None:
-        outcome = self._read(key)
+    def get(self, site: Site, key: Key) -> Outcome | None:
+        outcome = self._read(key.name)
         if outcome and outcome.overflows:
-            return self._read(_key_with_lines(site, key, outcome))
+            return self._read(_name_with_lines(site, key, outcome))
         return outcome
 
-    def put(self, site: Site, key: str, outcome: Outcome) -> None:
-        if not is_lasting(outcome):
-            return
-        data = wire.encode(outcome)
-        keys = [key, _key_with_lines(site, key, outcome)] if outcome.overflows else [key]
-        with contextlib.suppress(OSError):  # On a full disk the run goes on without.
-            for name in keys:
-                write_atomically(self._path(name), _checksum(data) + data)
+    def put(self, site: Site, key: Key, outcome: Outcome) -> None:
+        if is_lasting(outcome):
+            self._write(key.name, outcome)
+            if outcome.overflows:
+                self._write(_name_with_lines(site, key, outcome), outcome)
 
-    def _read(self, key: str) -> Outcome | None:
+    def programs(self, key: Key) -> dict[str, str]:
+        """The programs that have answered this question, each with a code that lowers to it."""
+        index = self._read(key.question)
+        return index.value if index else {}
+
+    def add_program(self, key: Key, program: str) -> None:
+        if program not in (known := self.programs(key)):
+            self._write(key.question, Outcome("ok", value=known | {program: key.code}))
+
+    def _write(self, name: str, outcome: Outcome) -> None:
+        data = wire.encode(outcome)
+        with contextlib.suppress(OSError, CouldNotCheck):  # On a full disk the run goes on.
+            write_atomically(self._path(name), _checksum(data) + data)
+
+    def _read(self, name: str) -> Outcome | None:
         try:
-            entry = self._path(key).read_bytes()
+            entry = self._path(name).read_bytes()
             outcome = wire.decode(entry[4:]) if entry[:4] == _checksum(entry[4:]) else None
         except (OSError, wire.WireError):
             return None
+        mark_used(self._path(name))
         return outcome if isinstance(outcome, Outcome) else None
 
-    def _path(self, key: str) -> Path:
-        return self._folder / key[:2] / key[2:]
+    def _path(self, name: str) -> Path:
+        return self._folder / name[:2] / name[2:]
 
 
 def _checksum(data: bytes) -> bytes:
     return zlib.crc32(data).to_bytes(4, "little")
 
 
-def _key_with_lines(site: Site, key: str, outcome: Outcome) -> str:
+def _name_with_lines(site: Site, key: Key, outcome: Outcome) -> str:
     """The digest of code is blind to line numbers, and an overflow has one."""
-    return fingerprint(key, [site.release.files.get(found.path) for found in outcome.overflows])
+    return fingerprint(
+        key.name, [site.release.files.get(found.path) for found in outcome.overflows]
+    )
 
 
 @functools.cache
-def _worker_digest(framework: str) -> str:
+def worker_digest(framework: str) -> str:
     files = [*WORKER_FOLDER.glob("*.py"), *WORKER_FOLDER.glob(f"{framework}_backend/**/*.py")]
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in sorted(files))).hexdigest()
 

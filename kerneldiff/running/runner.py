@@ -1,7 +1,6 @@
 """The running layer's front: environments for releases, and cached outcomes for calls."""
 
 import contextlib
-import re
 import threading
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
@@ -14,17 +13,14 @@ from kerneldiff.running.environment import Environment, Site
 from kerneldiff.running.local import LocalExecutor
 from kerneldiff.running.planner import Planner
 from kerneldiff.running.pythons import given_environment
-from kerneldiff.running.results import Results
+from kerneldiff.running.repairs import Repairs, blamed_module, noting_toolchain
+from kerneldiff.running.results import Key, Results
 from kerneldiff.running.sandbox import MECHANISM
 from kerneldiff.sources.release import Release
 from kerneldiff.worker.protocol import Call, Outcome
 
 __all__ = ["Environment", "Runner", "Site"]
 
-# How code fails on a toolchain that is older or newer than it knows.
-_WRONG_TOOLCHAIN = re.compile(
-    r"ImportError|ModuleNotFoundError|AttributeError: (module '|jax\.)|was removed in"
-)
 _MOST_REPAIRS = 8
 
 
@@ -45,15 +41,11 @@ class Runner:
         self.sandbox = MECHANISM if options.sandbox else "off"
         self._options = options
         self._planner = Planner(options)
+        self._repairs = Repairs(self._planner)
         self._results = Results(options)
         self._executor = _executor(options)
         self._claims = threading.Condition()
-        self._in_flight: set[str] = set()
-        self._repairing = threading.Lock()
-        # By `_origin`: the imports of releases that share, and the environments that replace one.
-        self._shared: dict[object, frozenset[str]] = {}
-        self._repairs: dict[tuple[object, str], Environment | None] = {}
-        self._extended: dict[object, Environment] = {}
+        self._in_flight: set[Key] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -79,7 +71,7 @@ class Runner:
             else:
                 sites.append(site := Site(release, found))
                 if len(releases) > 1:
-                    self._shared[_origin(site)] = imports
+                    self._repairs.note_sharing(site, imports)
         return sites
 
     def run(self, site: Site, code: str, calls: Sequence[Call]) -> list[Outcome]:
@@ -95,13 +87,13 @@ class Runner:
                         outcomes[key] = cached
                     else:
                         todo[key] = call
-                for key, outcome in self._execute(site, todo):
+                for key, outcome in self._answer(site, todo):
                     self._results.put(site, key, outcome)
                     outcomes[key] = outcome
         return [outcomes[key] for key in keys]
 
     @contextlib.contextmanager
-    def _claim(self, keys: list[str]) -> Iterator[list[str]]:
+    def _claim(self, keys: list[Key]) -> Iterator[list[Key]]:
         """Those that no other thread is running; waits until there is one."""
         with self._claims:
             mine = self._claims.wait_for(lambda: [k for k in keys if k not in self._in_flight])
@@ -113,48 +105,45 @@ class Runner:
                 self._in_flight.difference_update(mine)
                 self._claims.notify_all()
 
-    def _execute(self, site: Site, calls: dict[str, Call]) -> Iterator[tuple[str, Outcome]]:
+    def _answer(self, site: Site, calls: dict[Key, Call]) -> Iterator[tuple[Key, Outcome]]:
+        """Code that lowers to a program that has had the same inputs is not compiled or run."""
+        lowerings = {
+            key: replace(call, lower_only=True)
+            for key, call in calls.items()
+            if _is_one_program(call) and self._results.programs(key)
+        }
+        calls = dict(calls)
+        for key, lowered in self._execute(site, lowerings):
+            code = self._results.programs(key).get(lowered.program)
+            twin = self._results.get(site, replace(key, code=code)) if code else None
+            if twin and lowered.gradient_status == twin.gradient_status == "ok":
+                del calls[key]
+                labels = replace(twin, backend=lowered.backend, execution=lowered.execution)
+                yield key, replace(labels, executed=lowered.executed, notes=lowered.notes)
+        for key, outcome in self._execute(site, calls):
+            yield key, outcome
+            if outcome.program and _is_one_program(calls[key]):
+                self._results.add_program(key, outcome.program)
+
+    def _execute(self, site: Site, calls: dict[Key, Call]) -> Iterator[tuple[Key, Outcome]]:
         """Where an environment is at fault, runs the call again in a better one."""
-        work = [(self._extended.get(_origin(site), site.environment), calls, 0)] if calls else []
+        work = [(self._repairs.start_from(site), calls, 0)] if calls else []
         while work:
             environment, calls, repairs = work.pop()
             place, suspects = replace(site, environment=environment), {}
             with contextlib.closing(self._executor.execute(place, list(calls.values()))) as results:
                 for key, outcome in zip(calls, results, strict=True):
-                    if outcome.missing_module or _blames_toolchain(outcome):
+                    if repairs < _MOST_REPAIRS and blamed_module(outcome):
                         suspects[key] = outcome
                     else:
-                        yield key, _noting_toolchain(outcome, site, environment)
-            again: dict[Environment, dict[str, Call]] = {}
+                        yield key, noting_toolchain(outcome, site, environment)
+            again: dict[Environment, dict[Key, Call]] = {}
             for key, outcome in suspects.items():
-                better = self._repair(site, place, outcome) if repairs < _MOST_REPAIRS else None
-                if better:
+                if better := self._repairs.better(site, environment, outcome):
                     again.setdefault(better, {})[key] = calls[key]
                 else:
-                    yield key, _noting_toolchain(outcome, site, environment)
+                    yield key, noting_toolchain(outcome, site, environment)
             work += [(better, batch, repairs + 1) for better, batch in again.items()]
-
-    def _repair(self, site: Site, place: Site, outcome: Outcome) -> Environment | None:
-        if place.environment.python:
-            return None
-        problem = (_origin(place), outcome.missing_module)
-        with self._repairing:
-            if problem not in self._repairs:
-                better = self._planner.extend(site.release, place.environment, problem[1])
-                if better and _keeps_toolchain(better, site.environment):
-                    self._extended[_origin(site)] = better
-                self._repairs[problem] = better or self._own_environment(site, place, problem[1])
-            return self._repairs[problem]
-
-    def _own_environment(self, site: Site, place: Site, missing: str) -> Environment | None:
-        """For a release that fails in a shared one, although its declared bounds admit that."""
-        imports = self._shared.get(_origin(site))
-        if imports is None or (missing and "." not in missing):
-            return None
-        own = self._planner.plan([site.release], imports)[site.release]
-        if isinstance(own, CouldNotCheck) or _keeps_toolchain(place.environment, own):
-            return None
-        return own
 
 
 def _executor(options: Options) -> Executor:
@@ -165,21 +154,6 @@ def _executor(options: Options) -> Executor:
     return ClusterExecutor(options)
 
 
-def _origin(site: Site) -> object:
-    """The same for a release and its edited copies, but not for one moved to another's site."""
-    return site.environment.key, site.release.requires, site.release.date
-
-
-def _blames_toolchain(outcome: Outcome) -> bool:
-    return bool(_WRONG_TOOLCHAIN.search(f"{outcome.message} {outcome.gradient_message}"))
-
-
-def _keeps_toolchain(environment: Environment, other: Environment) -> bool:
-    return environment.toolchain == other.toolchain or set(other.pins) <= set(environment.pins)
-
-
-def _noting_toolchain(outcome: Outcome, site: Site, used: Environment) -> Outcome:
-    if _keeps_toolchain(used, site.environment):
-        return outcome
-    note = f"ran on {used.toolchain}, because it fails on {site.environment.toolchain}"
-    return replace(outcome, notes=(*outcome.notes, note))
+def _is_one_program(call: Call) -> bool:
+    """Whether the lowered program decides the whole outcome. Overflows have source lines."""
+    return not (call.lower_only or call.hazards or call.target.probe)

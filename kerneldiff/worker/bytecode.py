@@ -41,7 +41,7 @@ def compile_through(requests: int, replies: int) -> None:
                 lock.release()
             if compiled:
                 code = marshal.loads(compiled)
-                _imp._fix_co_filename(code, path)
+                _imp._fix_co_filename(code, path)  # type: ignore[attr-defined]
                 return code
         return compile_here(loader, data, path, *args, **kwargs)
 

@@ -52,7 +52,7 @@ def supervise(plan: dict[str, Any]) -> None:
 
     within_limit = True
     try:
-        # The lifeline becomes readable when the main process closes it, or dies.
+        # The lifeline becomes readable when the main process writes to it, or dies.
         while within_limit:
             if select.select([plan["lifeline"], ended], [], [], _MEMORY_INTERVAL)[0]:
                 break

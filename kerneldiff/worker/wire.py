@@ -115,7 +115,7 @@ def _flatten(value: Any, buffers: list[bytes]) -> Any:
     if value is None or isinstance(value, (bool, int, float, str)):
         return value
     if isinstance(value, np.ndarray):
-        buffers.append(value.tobytes())
+        buffers.append(value.astype(value.dtype.newbyteorder("="), copy=False).tobytes())
         return ["array", value.dtype.name, list(value.shape)]
     if isinstance(value, (tuple, list)):
         kind = "tuple" if isinstance(value, tuple) else "list"

@@ -1,0 +1,103 @@
+"""A real Dask scheduler and two workers on loopback, each with a cache of its own."""
+
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from distributed import Client
+
+from kerneldiff.errors import CouldNotCheck
+from kerneldiff.worker import wire
+from kerneldiff.worker.protocol import Tensor
+from tests.running.helpers import call, eventually, is_running, local_runner, number, site_of
+
+KERNELS = """
+    import os, time
+    import numpy as np
+
+    def where(): return np.frombuffer(__file__.encode(), np.uint8)
+    def exp(x): return np.exp(x)
+    def refuse(): raise ValueError("no")
+
+    def slow_on(cache):
+        if __file__.startswith(cache):
+            open("running", "w").write(str(os.getpid()))
+            time.sleep(600)
+        return 7
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    processes = {}
+
+    def start(name, program, *arguments):
+        home = folder / name
+        home.mkdir()
+        processes[home] = subprocess.Popen(
+            [sys.executable, "-m", f"distributed.cli.dask_{program}", "--host", "127.0.0.1",
+             "--no-dashboard", "--dashboard-address", "127.0.0.1:0",
+             "--scheduler-file", folder / "address", *arguments],
+            env=os.environ | {"XDG_CACHE_HOME": str(home), "TMPDIR": str(home)},
+            stderr=subprocess.DEVNULL,
+        )  # fmt: skip
+
+    try:
+        start("scheduler", "scheduler", "--port", "0")
+        eventually(
+            lambda: (
+                (folder / "address").exists() and (folder / "address").read_text()[-2:].count("}")
+            )
+        )
+        address = json.loads((folder / "address").read_text())["address"]
+        for name in ("a", "b"):
+            start(name, "worker", "--no-nanny", "--nthreads", "1")
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+        yield address, processes
+    finally:
+        for process in processes.values():
+            process.kill()
+            process.wait()
+
+
+def home_of(runner, site):
+    """The folder of the Dask worker that serves this site."""
+    [outcome] = runner.run(site, "where", [call("where")])
+    return Path(outcome.outputs["0"].data.tobytes().decode().partition("/kerneldiff/")[0])
+
+
+def test_outcomes_equal_the_local_ones(cluster):
+    calls = [call("exp", x=Tensor(np.linspace(0, n, 9), "float64")) for n in range(40)]
+    answers = []
+    for scheduler in (None, cluster[0]):
+        with local_runner(scheduler=scheduler) as runner:
+            site = site_of(runner, KERNELS)
+            answers.append(wire.encode(runner.run(site, str(scheduler), [*calls, call("refuse")])))
+    assert answers[0] == answers[1]
+
+
+def test_gpu_tasks_need_a_worker_that_declares_one(cluster):
+    with (
+        local_runner(scheduler=cluster[0], device="gpu", timeout=0.1) as runner,
+        pytest.raises(CouldNotCheck, match='no worker that declares --resources "GPU=1"'),
+    ):
+        site_of(runner, "")
+
+
+def test_a_killed_worker_loses_nothing(cluster):
+    address, processes = cluster
+    with ThreadPoolExecutor(1) as threads, local_runner(scheduler=address) as runner:
+        site = site_of(runner, KERNELS)
+        home = home_of(runner, site)
+        outcomes = threads.submit(runner.run, site, "code", [call("slow_on", cache=str(home))])
+        pid = eventually(lambda: "".join(f.read_text() for f in home.glob("kerneldiff-*/running")))
+        processes[home].kill()
+        assert number(outcomes.result(120)[0]) == 7
+    eventually(lambda: not is_running(int(pid)))

@@ -1,0 +1,234 @@
+"""Environments from a real index on loopback, resolved and installed by uv."""
+
+import importlib.metadata
+import os
+import shutil
+import sys
+import zipfile
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pytest
+
+from kerneldiff.model import Skipped
+from kerneldiff.options import Options
+from kerneldiff.running.runner import Runner
+from tests.running.helpers import call, number, release
+from tests.support.index import LoopbackIndex, build
+
+PYTHON = f"3.{sys.version_info.minor}"
+
+
+def day(month, number=1):
+    return datetime(2040, month, number, tzinfo=UTC)
+
+
+def publish_libraries(index):
+    def wheel(name, version, date, **more):
+        module = {f"{name.replace('-', '_')}.py": f"VERSION = {version.partition('+')[0]}\n"}
+        index.publish(name, version, module, date=date, kind="wheel", **more)
+
+    for name in ("numpy", "einops", "optional", "stranger", "nvidia-blas", "pandas", "plugin"):
+        wheel(name, "1.0", day(1))
+    for version, date in (("1.0", day(1)), ("2.0", day(3)), ("3.0", day(11))):
+        wheel("lib", version, date)
+        wheel("triton", f"3.{int(version[0]) + 4}", date)
+    wheel("lib", "2.5", day(3, 2), yanked=True)
+    wheel("jax", "1.0", day(1), requires=["jaxlib", 'plugin; extra == "cuda12"'])
+    wheel("jaxlib", "1.0", day(1))
+    wheel("torch", "1.0", day(1), requires=["nvidia-blas", "triton==3.5"])
+    wheel("undated", "1.0", None)
+    wheel("user", "1.0", day(1), requires=["compiled", "nvidia-blas"])
+    index.publish("compiled", "1.0", {"setup.py": "raise SystemExit(1)"}, date=day(1))
+
+
+@pytest.fixture(autouse=True)
+def no_pip_configuration(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("PIP_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+
+
+@pytest.fixture(scope="module")
+def index():
+    with LoopbackIndex() as index:
+        publish_libraries(index)
+        yield index
+
+
+def prepare(url, releases, imports=(), **options):
+    with Runner(Options(index_url=url, **options)) as runner:
+        return runner.prepare(releases, frozenset(imports))
+
+
+def pins(site):
+    assert not isinstance(site, Skipped), site.why
+    return " ".join(pin for pin in site.environment.pins if not pin.startswith("numpy"))
+
+
+@pytest.mark.parametrize(
+    ("requires", "imports", "expected", "note"),
+    [
+        (["lib"], [], "lib==1.0", None),
+        (["lib>=2"], [], "lib==2.0", "newer than the release"),
+        (["lib; python_version < '3'", "not a requirement!"], [], "", None),
+        ([], ["einops", "stranger"], "einops==1.0", None),
+        (
+            ["jax; extra == 'x'", "optional; extra == 'x'"],
+            ["jax", "optional"],
+            "jax==1.0 jaxlib==1.0",
+            None,
+        ),
+        (["jax[cuda12]"], ["torch", "triton"], "jax==1.0 jaxlib==1.0", None),
+        (["nvidia-blas"], [], "", "nvidia-blas is left out: it needs an accelerator"),
+        (["user"], [], "user==1.0", "compiled is left out: there is no wheel"),
+        (["absent", "lib"], [], "lib==1.0", "absent is left out"),
+        (["lib @ file:///nowhere.whl"], [], "", "only wheels from an index"),
+        (["pandas"], [], "", None),
+        (["pandas"], ["pandas"], "pandas==1.0", None),
+        (["undated", "lib"], [], "lib==1.0 undated==1.0", "without upload times"),
+        (["torch"], [], "nvidia-blas==1.0 torch==1.0", "no CPU build of PyTorch"),
+    ],
+)
+def test_what_a_release_gets(index, requires, imports, expected, note):
+    [site] = prepare(index.url, [release(requires=tuple(requires), date=day(2))], imports)
+    assert pins(site) == expected
+    assert [note in text for text in site.environment.notes] == [True] * bool(note)
+
+
+@pytest.mark.parametrize(
+    ("releases", "expected"),
+    [
+        ([("lib", day(2)), ("lib", day(12))], [1, 1]),
+        ([("lib", day(12)), ("lib", day(2))], [1, 1]),
+        ([("lib", day(2, 20)), ("lib>=2", day(3, 5))], [2, 2]),
+        ([("lib", day(2)), ("lib>=3", day(12))], [1, 3]),
+        ([("lib<2", day(2, 20)), ("lib>=2", day(3, 5))], [1, 2]),
+        ([("lib", day(4)), ("lib<2", day(5))], [1, 1]),
+        ([("lib", day(2)), ("lib", day(4)), ("lib", day(12))], [1, 1, 3]),
+        ([("lib>=2.5,<=2.5", day(4))], [2.5]),
+        ([("lib", None)], [3]),
+    ],
+)
+def test_releases_share_at_the_oldest_date_that_suits_them(index, releases, expected):
+    sites = prepare(index.url, [release(requires=(text,), date=date) for text, date in releases])
+    assert [pins(site) for site in sites] == [f"lib=={version:.1f}" for version in expected]
+    assert len({site.environment.key for site in sites}) == len(set(expected))
+
+
+def test_a_release_of_the_framework_gets_only_what_the_framework_needs(index):
+    jax = release(files={"jax/__init__.py": ""}, requires=("jaxlib; extra == 'cpu'",), date=day(2))
+    [site] = prepare(index.url, [jax], ["jax"])
+    assert (pins(site), site.environment.toolchain) == ("jaxlib==1.0", "jaxlib 1.0")
+
+
+@pytest.mark.parametrize(("declared", "triton"), [("==3.5", "3.6"), (">=3.7", "3.7")])
+def test_torch_is_the_cpu_build_whatever_the_date(index, tmp_path, declared, triton):
+    name, data = build("torch", "0.9+cpu", {"torch.py": ""}, kind="wheel")
+    (tmp_path / name.replace("py3", f"cp3{sys.version_info.minor}")).write_bytes(data)
+    needy = release(requires=("torch==1.0", f"triton{declared}"), date=day(2))
+    [site] = prepare(index.url, [needy], ["triton"], find_links=(str(tmp_path),))
+    assert pins(site) == f"torch==0.9+cpu triton=={triton}"
+
+
+@pytest.mark.parametrize(
+    ("metadata", "why"),
+    [
+        ({"requires_python": ">=4"}, "it needs Python >=4, and this machine has"),
+        ({"requires": ("jax>=9",), "requires_python": f"=={PYTHON}.*"}, "jax>=9"),
+    ],
+)
+def test_a_release_without_an_environment_is_skipped_alone(index, metadata, why):
+    bad, good = prepare(index.url, [release(**metadata), release(version="2.0")])
+    assert (bad.what, pins(good)) == ("sample 1.0", "")
+    assert why in bad.why
+
+
+def test_a_repeat_asks_no_index_and_works_offline(index):
+    releases = [
+        release(requires=("lib<2", "user"), date=day(2, 20)),
+        release(requires=("lib>=2",), date=day(3, 5)),
+    ]
+    first, messages = prepare(index.url, releases), []
+    assert prepare(index.url, releases, offline=True, progress=messages.append) == first
+    assert messages == []
+    [other] = prepare(index.url, [release(requires=("einops",))], offline=True)
+    assert "einops was not found in the cache" in other.why
+
+
+def test_an_index_with_a_login_and_no_dates():
+    with LoopbackIndex(html_only=True, login=("me", "hunter2")) as index:
+        publish_libraries(index)
+        needy = [release(requires=("lib", "jax", "einops"), date=day(2))]
+        [site] = prepare(index.url.replace("//", "//me:hunter2@"), needy)
+        [refused] = prepare(
+            index.url.replace("//", "//me:hunter3@"), [release()], cache=Options().cache / "other"
+        )
+    assert pins(site) == "einops==1.0 jax==1.0 jaxlib==1.0 lib==3.0"
+    assert "hunter" not in refused.why
+    assert "401" in refused.why
+    files = [path for path in Options().cache.rglob("*") if path.is_file()]
+    assert not [path for path in files if b"hunter" in path.read_bytes()]
+
+
+@pytest.fixture(scope="module")
+def installing(index, tmp_path_factory):
+    """Options under which NumPy is the real one, from a wheel of the copy that is installed."""
+    folder = tmp_path_factory.mktemp("wheels")
+    numpy = importlib.metadata.distribution("numpy")
+    name, data = build("numpy", numpy.version, {}, kind="wheel")
+    (folder / name).write_bytes(data)
+    with zipfile.ZipFile(folder / name, "a") as wheel:
+        for file in numpy.files:
+            wanted = not {"tests", "__pycache__"} & {*file.parts}
+            if wanted and file.parts[0] in ("numpy", "numpy.libs"):
+                wheel.write(file.locate(), str(file))
+    return Options(index_url=index.url, find_links=(str(folder),), cache=folder / "cache")
+
+
+KERNELS = """
+    import importlib.metadata
+
+    def version(module): return __import__(module).VERSION
+    def own_version(): return float(importlib.metadata.version("sample"))
+
+    def needs_new_lib():
+        import lib
+        return lib.VERSION if lib.VERSION > 1 else lib.feature
+"""
+
+
+def test_only_named_or_well_known_modules_are_added_on_demand(installing):
+    requires = ("lib", "optional; extra == 'more'")
+    needy = release(KERNELS, requires=requires, date=day(2), packaged_version="1.5")
+    modules = ("lib", "optional", "einops", "stranger", "pytest")
+    with Runner(installing) as runner:
+        [site] = runner.prepare([needy], frozenset())
+        calls = [call("own_version"), *(call("version", module=name) for name in modules)]
+        *found, stranger, ours = runner.run(site, "code", calls)
+    assert [number(outcome) for outcome in found] == [1.5, 1, 1, 1]
+    assert (stranger.status, stranger.missing_module) == ("unavailable", "stranger")
+    assert ours.missing_module == "pytest"
+
+
+def test_a_release_that_fails_in_a_shared_environment_gets_its_own(installing):
+    old, new = (release(KERNELS, requires=("lib",), date=day(month)) for month in (2, 4))
+    with Runner(installing) as runner:
+        sites = runner.prepare([old, new], frozenset())
+        failed, ran = (
+            runner.run(s, str(n), [call("needs_new_lib")])[0] for n, s in enumerate(sites)
+        )
+    assert sites[0].environment == sites[1].environment
+    assert (failed.status, number(ran)) == ("crashed", 2)
+    assert "its own date" in ran.notes[0]
+
+
+def test_a_damaged_environment_is_built_again_offline(installing):
+    needy = release(KERNELS, requires=("lib",), date=day(2))
+    for offline in (False, True):
+        with Runner(replace(installing, offline=offline)) as runner:
+            [site] = runner.prepare([needy], frozenset())
+            [outcome] = runner.run(site, str(offline), [call("version", module="lib")])
+        assert number(outcome) == 1
+        packages = installing.cache / "environments-v1" / site.environment.key / "site-packages"
+        shutil.rmtree(packages / "numpy" / "linalg")
