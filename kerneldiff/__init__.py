@@ -10,13 +10,18 @@ if TYPE_CHECKING:
         Report,
         audit,
         blame,
+        cache,
         check,
         diff,
         exit_code,
         history,
+        init_watch,
         load,
         locate,
+        prune_cache,
         render,
+        rules,
+        watch,
     )
 
 __all__ = [
@@ -26,13 +31,18 @@ __all__ = [
     "Report",
     "audit",
     "blame",
+    "cache",
     "check",
     "diff",
     "exit_code",
     "history",
+    "init_watch",
     "load",
     "locate",
+    "prune_cache",
     "render",
+    "rules",
+    "watch",
 ]
 
 if not TYPE_CHECKING:

@@ -22,22 +22,22 @@ def _run(arguments: Sequence[str]) -> int:
     from cyclopts import CycloptsError
 
     from kerneldiff.cli.commands import app
-    from kerneldiff.cli.streams import complain
+    from kerneldiff.cli.streams import inform
 
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
         code: int = command(*bound.args, **bound.kwargs) or 0
         return code if arguments else InputError.exit_code
     except CycloptsError as error:
-        complain(f"{error}\nSee kerneldiff --help.")
+        inform(f"{error}\nSee kerneldiff --help.")
         return InputError.exit_code
     except KerneldiffError as error:
-        complain(str(error))
+        inform(str(error))
         return error.exit_code
     except OSError as error:
         if os.environ.get("KERNELDIFF_DEBUG"):
             _report_bug()
-        complain(f"could not check: {error}")
+        inform(f"could not check: {error}")
     except Exception:  # Python's own exit code, 1, would read as a finding.
         _report_bug()
     return CouldNotCheck.exit_code
@@ -46,9 +46,9 @@ def _run(arguments: Sequence[str]) -> int:
 def _report_bug() -> None:
     import traceback
 
-    from kerneldiff.cli.streams import complain
+    from kerneldiff.cli.streams import inform
 
-    complain(f"could not check, because of a fault in kerneldiff:\n{traceback.format_exc()}")
+    inform(f"could not check, because of a fault in kerneldiff:\n{traceback.format_exc()}")
 
 
 if __name__ == "__main__":

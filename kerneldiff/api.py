@@ -1,11 +1,12 @@
 """The public functions: one for each command. Each imports only what it needs."""
 
+import difflib
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypedDict, Unpack, get_args
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
 
 from kerneldiff.errors import CouldNotCheck as CouldNotCheck
 from kerneldiff.errors import InputError as InputError
@@ -14,6 +15,10 @@ from kerneldiff.judging.failing import exit_code as exit_code
 from kerneldiff.model import Report as Report
 from kerneldiff.options import Device, Numerics, Options, Progress
 from kerneldiff.report.formats import render as render
+
+if TYPE_CHECKING:
+    from kerneldiff.sources.cache import Area
+    from kerneldiff.static.rules import Rule
 
 Location = str | os.PathLike[str]
 
@@ -128,6 +133,62 @@ def audit(
     if start or end or tags:
         raise InputError("--from, --to and --tags go with a package alone, not with two releases")
     return audit_pair(_texts(sources), options, _path(patch), _path(changelog))
+
+
+def watch(
+    *,
+    config: Location | None = None,
+    state: Location | None = None,
+    base: str | None = None,
+    deliver: Callable[[Report], None] | None = None,
+    **settings: Unpack[Settings],
+) -> Report:
+    """The upstream releases that are new since the last run, or with `base` the pins that moved.
+
+    Releases are marked as seen only after `deliver` has returned.
+    """
+    options = _options(settings)
+    from kerneldiff.provenance.watch.run import watch
+
+    return watch(options, config=_path(config), state=_path(state), base=base, deliver=deliver)
+
+
+def init_watch(*, config: Location | None = None, **settings: Unpack[Settings]) -> Path:
+    """Writes a configuration for `watch` from the project's dependencies, and returns its path."""
+    options = _options(settings)
+    from kerneldiff.provenance.watch.init import init_config
+
+    return init_config(options, _path(config))
+
+
+def rules(name: str | None = None, **settings: Unpack[Settings]) -> tuple["Rule", ...]:
+    """Every rule; or the one of this name, or else those of this family."""
+    from kerneldiff.static.rules import load_rules
+
+    known = load_rules(_options(settings).rules)
+    if name is None:
+        return known
+    named = tuple(rule for rule in known if rule.name == name)
+    if found := named or tuple(rule for rule in known if rule.family == name):
+        return found
+    nearest = difflib.get_close_matches(name, [rule.name for rule in known], n=1, cutoff=0)
+    raise InputError(f"there is no rule {name!r}; the nearest is {nearest[0]}")
+
+
+def cache(**settings: Unpack[Settings]) -> list["Area"]:
+    """The size of each area of the cache."""
+    from kerneldiff.sources.cache import cache_usage
+
+    return cache_usage(_options(settings))
+
+
+def prune_cache(
+    *, older_than_days: float | None = None, **settings: Unpack[Settings]
+) -> list["Area"]:
+    """Removes what has not been used for that long, or everything, and returns what went."""
+    from kerneldiff.sources.cache import prune_cache
+
+    return prune_cache(_options(settings), older_than_days)
 
 
 def load(path: Location) -> Report:

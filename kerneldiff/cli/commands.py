@@ -1,18 +1,21 @@
 """The commands. Each calls its function in `kerneldiff.api`; the docstrings are their help."""
 
-from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
 from kerneldiff import api
 from kerneldiff.cli import streams
+from kerneldiff.cli.delivery import conclude, conclude_watch, publish, settings, show
 from kerneldiff.cli.flags import DEFAULTS, WHOLE_SPAN, Drawing, File, Folder, Shared, Span
-from kerneldiff.judging.failing import parse_fail_on
-from kerneldiff.model import Report
+from kerneldiff.errors import InputError
+from kerneldiff.model import SCHEMA
+from kerneldiff.options import default_cache
+from kerneldiff.report import listings
+from kerneldiff.report.json import dump
 
 
 def _version() -> str:
@@ -44,7 +47,7 @@ def diff(*sources: str, patch: File = None, shared: Shared = DEFAULTS) -> int:
             name==version, an archive, a folder or a file; or one of these with --patch.
         patch: The new side is the source with this patch applied.
     """
-    return _conclude(partial(api.diff, *sources, patch=patch), shared)
+    return conclude(partial(api.diff, *sources, patch=patch), shared)
 
 
 @app.command(sort_key=2)
@@ -58,7 +61,7 @@ def blame(
         patch: The new side is the source with this patch applied.
         patches: Save the patches that backport each fix and revert each regression.
     """
-    return _conclude(partial(api.blame, *sources, patch=patch), shared)
+    return conclude(partial(api.blame, *sources, patch=patch), shared, patches)
 
 
 @app.command(sort_key=3)
@@ -68,7 +71,7 @@ def history(package: str, /, *, span: Span = WHOLE_SPAN, shared: Shared = DEFAUL
     Args:
         package: A name on the index, a git folder or a git URL.
     """
-    return _conclude(partial(api.history, package, **asdict(span)), shared)
+    return conclude(partial(api.history, package, **asdict(span)), shared)
 
 
 @app.command(sort_key=4)
@@ -79,7 +82,7 @@ def check(*source: str, patch: File = None, shared: Shared = DEFAULTS) -> int:
         source: PACKAGE VERSION, name==version, an archive, a folder or a file.
         patch: Check the source with this patch applied.
     """
-    return _conclude(partial(api.check, *source, patch=patch), shared)
+    return conclude(partial(api.check, *source, patch=patch), shared)
 
 
 @app.command(sort_key=5)
@@ -92,7 +95,7 @@ def locate(
         package: A name on the index, a git folder or a git URL.
         patch: A unified diff.
     """
-    return _conclude(partial(api.locate, package, patch, **asdict(span)), shared)
+    return conclude(partial(api.locate, package, patch, **asdict(span)), shared)
 
 
 @app.command(sort_key=6)
@@ -111,7 +114,32 @@ def audit(
         patch: The new side is the source with this patch applied.
     """
     command = partial(api.audit, *sources, changelog=changelog, patch=patch, **asdict(span))
-    return _conclude(command, shared)
+    return conclude(command, shared)
+
+
+@app.command(sort_key=7)
+def watch(
+    *,
+    config: File = None,
+    state: File = None,
+    base: Annotated[str | None, Parameter(metavar="REVISION")] = None,
+    init: bool = False,
+    shared: Shared = DEFAULTS,
+) -> int:
+    """Check the upstream releases that are new since the last run, for CI.
+
+    Args:
+        config: In place of kerneldiff.toml or pyproject.toml.
+        state: Where to remember which releases were seen.
+        base: For a dependency bump: compare the pins at this git revision with today's.
+        init: Write a configuration from the project's dependencies, and stop.
+    """
+    if not init:
+        return conclude_watch(partial(api.watch, config=config, state=state, base=base), shared)
+    with streams.progress(shared.reporting.quiet) as progress:
+        path = api.init_watch(config=config, **settings(shared), progress=progress)
+    streams.inform(f"wrote {path}")
+    return 0
 
 
 @app.command(sort_key=8)
@@ -121,35 +149,59 @@ def render(report: Path, /, *, drawing: Drawing = DEFAULTS.reporting) -> None:
     Args:
         report: A file written with --format json.
     """
-    _check_output(drawing)
-    _publish(api.load(report), drawing)
-
-
-def _conclude(command: Callable[..., Report], shared: Shared) -> int:
-    fail_on = parse_fail_on(shared.reporting.fail_on)
-    _check_output(shared.reporting)
-    settings: dict[str, Any] = asdict(shared.scope) | asdict(shared.running)
-    settings["sandbox"] = not settings.pop("no_sandbox")
-    with streams.progress(shared.reporting.quiet) as progress:
-        report = command(**settings, **asdict(shared.fetching), progress=progress)
-    _publish(report, shared.reporting)
-    return api.exit_code(report, fail_on)
-
-
-def _check_output(drawing: Drawing) -> None:
     if drawing.output:
         streams.require_writable_file(drawing.output, "--output")
+    publish(api.load(report), drawing)
 
 
-def _publish(report: Report, drawing: Drawing) -> None:
-    text = api.render(
-        report,
-        drawing.format,
-        verbose=drawing.verbose,
-        width=streams.line_width(),
-        colour=streams.wants_colour(drawing.output),
-    )
-    if drawing.output:
-        streams.write_file(drawing.output, text)
+@app.command(sort_key=9)
+def rules(
+    name: str | None = None,
+    /,
+    *,
+    rules: Annotated[tuple[Path, ...], Parameter(metavar="FOLDER")] = (),
+    format: Literal["terminal", "json"] = "terminal",
+) -> None:
+    """List the rules, or explain one.
+
+    Args:
+        name: A rule, or a family of rules.
+        rules: A folder of your own rules. Repeatable.
+    """
+    found = api.rules(name, rules=rules)
+    if format == "json":
+        streams.write_out(dump({"schema": SCHEMA, "rules": list(map(listings.rule_data, found))}))
     else:
-        streams.write_out(text, as_utf8=drawing.format != "terminal")
+        show(listings.rule_page(found[0]) if len(found) == 1 else listings.rule_list(found))
+
+
+@app.command(sort_key=10)
+def cache(
+    action: Literal["show", "prune"] = "show",
+    /,
+    *,
+    older_than: Annotated[float | None, Parameter(metavar="DAYS")] = None,
+    format: Literal["terminal", "json"] = "terminal",
+) -> None:
+    """Show the cache, or prune it.
+
+    Args:
+        action: prune removes everything, unless --older-than is given.
+        older_than: Prune only what has not been used for this many days.
+    """
+    if action == "show" and older_than is not None:
+        raise InputError("--older-than goes with kerneldiff cache prune")
+    areas = api.cache() if action == "show" else api.prune_cache(older_than_days=older_than)
+    if format == "json":
+        data = {"schema": SCHEMA, "path": str(default_cache()), "areas": list(map(asdict, areas))}
+        streams.write_out(dump(data))
+    else:
+        show(listings.cache_page(default_cache(), areas, pruned=action == "prune"))
+
+
+@app.command(sort_key=11)
+def schema() -> None:
+    """Print the JSON Schema of reports."""
+    from kerneldiff.report.saved import json_schema
+
+    streams.write_out(dump(json_schema()))

@@ -14,6 +14,8 @@ from kerneldiff.api import require_writable_folder
 from kerneldiff.errors import CouldNotCheck, InputError
 from kerneldiff.options import Progress
 from kerneldiff.report.untrusted import one_line, visible, without_commands
+from kerneldiff.sources.credentials import redact
+from kerneldiff.sources.storage import write_atomically
 
 WIDEST = 120
 _PLAIN = {"→": "->", "·": "-", "…": "...", "−": "-", "×": "x", "±": "+-", "≤": "<=", "≥": ">="}
@@ -39,14 +41,8 @@ def _tell(text: str) -> None:
         sys.stderr.flush()
 
 
-def _redact(message: str) -> str:
-    from kerneldiff.sources.credentials import redact
-
-    return redact(message)
-
-
-def complain(message: str) -> None:
-    _tell(f"kerneldiff: {visible(_redact(message)).rstrip()}")
+def inform(message: str) -> None:
+    _tell(f"kerneldiff: {visible(redact(message)).rstrip()}")
 
 
 @contextmanager
@@ -62,14 +58,14 @@ def progress(quiet: bool) -> Iterator[Progress | None]:
         spinner = "line" if console.options.ascii_only else "dots"
         with console.status("", spinner=spinner) as status:
             yield lambda message: status.update(
-                Text(_encodable(one_line(_redact(message), max(console.width - 3, 9)), sys.stderr))
+                Text(_encodable(one_line(redact(message), max(console.width - 3, 9)), sys.stderr))
             )
     else:
         lock = threading.Lock()
 
         def print_line(message: str) -> None:
             with lock:
-                _tell(one_line(_redact(message)))
+                _tell(one_line(redact(message)))
 
         yield print_line
 
@@ -78,8 +74,8 @@ def _is_terminal(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
-def wants_colour(output: Path | None) -> bool:
-    if output or os.environ.get("NO_COLOR"):
+def wants_colour() -> bool:
+    if os.environ.get("NO_COLOR"):
         return False
     return bool(os.environ.get("FORCE_COLOR")) or _is_terminal(sys.stdout)
 
@@ -99,8 +95,6 @@ def require_writable_file(path: Path, flag: str) -> None:
 
 def write_file(path: Path, text: str) -> None:
     """An earlier report at that path survives a full disk."""
-    from kerneldiff.sources.storage import write_atomically
-
     data = text.encode(errors="surrogateescape")
     try:
         if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
@@ -111,7 +105,8 @@ def write_file(path: Path, text: str) -> None:
         raise CouldNotCheck(f"could not write {path}: {error.strerror}") from error
 
 
-def write_out(text: str, *, as_utf8: bool = False) -> None:
+def write_out(text: str, *, as_utf8: bool = False) -> bool:
+    """False if the reader of a pipe left early."""
     try:
         if as_utf8:
             sys.stdout.flush()
@@ -124,3 +119,5 @@ def write_out(text: str, *, as_utf8: bool = False) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not isinstance(error, BrokenPipeError):
             raise CouldNotCheck(f"could not write the report: {error.strerror}") from error
+        return False
+    return True

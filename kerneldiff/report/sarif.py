@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from kerneldiff.judging.describing import figures, quantity
 from kerneldiff.judging.failing import IMPROVEMENTS, failures, is_complete, is_regression
+from kerneldiff.judging.fingerprint import fingerprint
 from kerneldiff.model import ClaimStatus, Divergence, Report, Verdict, Watched
 from kerneldiff.report.json import dump
 from kerneldiff.report.untrusted import one_line
@@ -54,8 +55,8 @@ def draw(report: Report) -> str:
             rules[result.rule] = result.description
             identity = (source.package, result.rule, *result.identity)
             seen[identity] += 1
-            fingerprint = hashlib.sha256(ascii((identity, seen[identity])).encode()).hexdigest()
-            results.append(_drawn(result, fingerprint[:32], watched))
+            digest = hashlib.sha256(ascii((identity, seen[identity])).encode()).hexdigest()
+            results.append(_drawn(result, digest[:32], watched))
 
     gaps = [f"{item.what}: {item.why}" for source, _ in sources for item in source.skipped]
     gaps += [f"{w.package}: {notice}" for w in report.watched for notice in w.notices]
@@ -90,7 +91,7 @@ def _results(report: Report, watching: bool, failing: frozenset[str]) -> Iterato
             description="An overflow inside a kernel that its output hides",
             level="warning",
             text=f"{hazard.operation or 'A value'} overflows in {hazard.entry}, {hazard.release}.",
-            identity=(hazard.entry, hazard.path, hazard.operation),
+            identity=(fingerprint(hazard),),
             name=hazard.entry,
             path=hazard.path,
             line=hazard.line,
@@ -104,7 +105,7 @@ def _results(report: Report, watching: bool, failing: frozenset[str]) -> Iterato
                 level="note",
                 text=f"{change.family} {change.action} in {change.function or change.path}, "
                 f"{change.release}{dead}: {change.effect or change.rule}",
-                identity=(change.rule, change.action, change.path, change.function),
+                identity=(fingerprint(change),),
                 name=change.function,
                 path=change.path,
                 line=change.line,
@@ -151,7 +152,7 @@ def _divergence(report: Report, d: Divergence) -> _Result:
         description=_VERDICTS[d.verdict],
         level=level,
         text=text,
-        identity=(d.entry, d.dtype, d.pass_),
+        identity=(fingerprint(d),),
         name=d.entry,
         path=cause.path if cause else None,
         line=cause.line if cause else None,
@@ -159,7 +160,7 @@ def _divergence(report: Report, d: Divergence) -> _Result:
     )
 
 
-def _drawn(result: _Result, fingerprint: str, watched: Watched | None) -> Json:
+def _drawn(result: _Result, digest: str, watched: Watched | None) -> Json:
     path, line = result.path, result.line
     if watched and watched.pin_path:
         path, line = watched.pin_path, watched.pin_line
@@ -176,7 +177,7 @@ def _drawn(result: _Result, fingerprint: str, watched: Watched | None) -> Json:
         "level": result.level,
         "message": _message(result.text),
         "locations": [location] if location else [],
-        "partialFingerprints": {"kerneldiff/v1": fingerprint},
+        "partialFingerprints": {"kerneldiff/v1": digest},
     }
     if result.accepted is not None:
         drawn["suppressions"] = [{"kind": "external", "justification": one_line(result.accepted)}]

@@ -89,7 +89,10 @@ class Subjects:
         return not subject.definitions.isdisjoint(self._reach[item.entry])
 
     def _subject(self, keys: Sequence[str], *, is_kernel: bool, is_sure: bool) -> Subject:
-        names = (min((b.name for b in self._index[key]), key=lambda n: (len(n), n)) for key in keys)
+        names = (
+            min(self._index[key], key=lambda b: (b.name[0] == "_", len(b.name), b.name)).name
+            for key in keys
+        )
         definitions = frozenset(
             definition
             for key in keys

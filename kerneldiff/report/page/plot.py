@@ -8,7 +8,7 @@ from itertools import groupby
 from kerneldiff.model import CurvePoint, Edge
 
 WIDTH, HEIGHT = 520, 230
-LEFT, RIGHT, TOP, BOTTOM = 62, WIDTH - 20, 40, HEIGHT - 42
+LEFT, RIGHT, TOP, BOTTOM = 72, WIDTH - 20, 40, HEIGHT - 42
 OFF_SCALE = 16  # The height of the marks for results that are not finite.
 _MOST_TICKS = 6
 
