@@ -157,9 +157,7 @@ class Planner:
                 dated = self._resolver.resolve_leniently(self._request(needs, python, day))
                 break
             except Unsatisfiable as error:
-                if day is None or not (
-                    "exclude-newer" in error.output or "publish" in error.output
-                ):
+                if day is None or "exclude-newer" not in error.output:
                     raise
         if day != cutoff:
             late = "its dependencies are newer than the release: they did not resolve at its date"

@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ if not sys.flags.no_site:
     for found in distributions():
         packages.setdefault(found.metadata["Name"] or "", found.version)
 print("\\n" + json.dumps({
+    "executable": sys.executable,
     "minor": sys.version_info[1],
     "prefixes": [sys.prefix, sys.base_prefix, sys.exec_prefix, sys.base_exec_prefix],
     "path": sys.path,
@@ -38,6 +40,7 @@ print("\\n" + json.dumps({
 
 @dataclass(frozen=True)
 class _Facts:
+    executable: str  # Differs from what was run, if that is a wrapper.
     minor: int
     prefixes: list[str]
     path: list[str]
@@ -89,7 +92,8 @@ def by_preference(versions: list[str], date: datetime | None) -> list[str]:
 
 def given_environment(python: Path) -> Environment:
     """The environment of `--python`."""
-    python = python.absolute()  # A resolved link would lead out of its virtual environment.
+    # Not resolved: the link would lead out of its virtual environment.
+    python = Path(python if python.exists() else shutil.which(python) or python).absolute()
     if python.is_dir():
         python = python / "bin" / "python"
     try:
@@ -113,12 +117,13 @@ def installation(python: Path, packages: Path | None = None) -> Installation:
     # Folders of installed packages, but not the projects that are installed as editable.
     readable += [Path(entry) for entry in facts.path if any(Path(entry).glob("*.dist-info"))]
     folders = (packages,) if packages else tuple(map(Path, facts.user_site))
+    python = Path(facts.executable)
     return Installation(python, folders, (python, *readable, *folders), packages is None)
 
 
 @functools.cache
 def _ask(python: Path, own_site: bool) -> _Facts:
-    command = [str(python), "-E", *([] if own_site else ["-S"]), "-c", _QUERY]
+    command = [str(python), "-E", "-B", *([] if own_site else ["-S"]), "-c", _QUERY]
     try:
         done = subprocess.run(
             command, capture_output=True, stdin=subprocess.DEVNULL, timeout=120, check=True

@@ -14,12 +14,16 @@ from kerneldiff.running.needs import is_listed
 from kerneldiff.running.pythons import installed_pythons
 from kerneldiff.running.uv import UvFailed, uv_pip
 from kerneldiff.sources.credentials import redact
+from kerneldiff.sources.index import Index
 from kerneldiff.sources.pipconfig import index_settings
 from kerneldiff.sources.storage import mark_used, read_record, write_record
 
 _NAME = r"([a-z0-9][a-z0-9-]*)"
 _YANKED = re.compile(rf"{_NAME}==([\w.+!]+) was yanked")
-_UNDATED = re.compile(rf"{_NAME}(?:\[\S+\])?(?:[<>=~!]\S+)? ha(?:s|ve) no publish time")
+_UNDATED = re.compile(  # With an upload time, the hint would go on to give it.
+    rf"`{_NAME}` was filtered by `exclude-newer`[^`]*requirement is v[^\s,]+\. Consider"
+)
+_NOT_FOUND = re.compile(rf"{_NAME}\S* was not found in the package registry")
 _NO_WHEEL = re.compile(
     rf"{_NAME}(?:\[\S+\])?(?:[<>=~!]\S+)? (?:ha(?:s|ve) no (?:usable )?wheels"
     r"|was not found in the (?:package registry|provided package locations))"
@@ -127,6 +131,8 @@ class Resolver:
             except UvFailed as error:
                 if _lacks_access(error.output):
                     raise
+                for name in _NOT_FOUND.findall(error.output):
+                    Index(self._options).files(name)  # Raises on a refused login, which uv hides.
                 raise Unsatisfiable(error.output) from error
         packages = tomllib.loads(lock).get("packages", [])
         return {
@@ -141,8 +147,7 @@ class Resolver:
 
 
 def _lacks_access(output: str) -> bool:
-    signs = ("network was disabled", "could not be queried", "returned a 403", "401 Unauthorized")
-    return "No solution found" not in output or any(sign in output for sign in signs)
+    return "No solution found" not in output or "network was disabled" in output
 
 
 def _concede(request: Request, output: str) -> tuple[Request, str] | None:

@@ -16,10 +16,10 @@ _LARGEST_FILE = 4 << 30
 
 # Not the whole of /usr, /etc or /proc: they hold projects, pip's passwords and command lines.
 _SYSTEM = """
-    /bin /lib /lib64 /usr/bin /usr/include /usr/lib /usr/lib64 /usr/libexec /usr/share
+    /bin /sbin /lib /lib64 /usr/bin /usr/sbin /usr/include /usr/lib /usr/lib64 /usr/libexec /usr/share
     /usr/local/bin /usr/local/include /usr/local/lib /usr/local/lib64 /nix/store /sys
     /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/localtime /etc/os-release
-    /etc/passwd /etc/group /etc/nsswitch.conf /etc/mime.types /etc/ssl/openssl.cnf
+    /etc/python3* /etc/passwd /etc/group /etc/nsswitch.conf /etc/mime.types /etc/ssl/openssl.cnf
     /proc/self /proc/cpuinfo /proc/meminfo /proc/stat /proc/version /proc/filesystems
     /proc/sys/vm /proc/sys/kernel /dev/random /dev/urandom
 """
@@ -69,7 +69,7 @@ def confined(
 ) -> list[str]:
     """The command, under the sandbox."""
     accelerator = device != "cpu"
-    readable = [*_SYSTEM.split(), *map(str, read), *_folders_in(["LD_LIBRARY_PATH"])]
+    readable = [*_matching(_SYSTEM), *map(str, read), *_folders_in(["LD_LIBRARY_PATH"])]
     if accelerator:
         readable += [*_matching(_DRIVERS), *_folders_in(_TOOL_FOLDERS)]
     policy = {

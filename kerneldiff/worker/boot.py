@@ -24,6 +24,7 @@ def main() -> None:
         return
 
     importlib.import_module(f"{PACKAGE}.bytecode").compile_through(*map(int, sys.argv[3:]))
+    del sys.path[0]  # This folder.
     del sys.argv[1:]  # Some releases parse it on import.
     import site
 

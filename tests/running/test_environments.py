@@ -12,6 +12,7 @@ import pytest
 
 from kerneldiff.model import Skipped
 from kerneldiff.options import Options
+from kerneldiff.running.planner import Planner
 from kerneldiff.running.runner import Runner
 from tests.running.helpers import call, number, release
 from tests.support.index import LoopbackIndex, build
@@ -37,7 +38,6 @@ def publish_libraries(index):
     wheel("jax", "1.0", day(1), requires=["jaxlib", 'plugin; extra == "cuda12"'])
     wheel("jaxlib", "1.0", day(1))
     wheel("torch", "1.0", day(1), requires=["nvidia-blas", "triton==3.5"])
-    wheel("undated", "1.0", None)
     wheel("user", "1.0", day(1), requires=["compiled", "nvidia-blas"])
     index.publish("compiled", "1.0", {"setup.py": "raise SystemExit(1)"}, date=day(1))
 
@@ -86,7 +86,6 @@ def pins(site):
         (["lib @ file:///nowhere.whl"], [], "", "only wheels from an index"),
         (["pandas"], [], "", None),
         (["pandas"], ["pandas"], "pandas==1.0", None),
-        (["undated", "lib"], [], "lib==1.0 undated==1.0", "without upload times"),
         (["torch"], [], "nvidia-blas==1.0 torch==1.0", "no CPU build of PyTorch"),
     ],
 )
@@ -154,6 +153,21 @@ def test_a_repeat_asks_no_index_and_works_offline(index):
     assert messages == []
     [other] = prepare(index.url, [release(requires=("einops",))], offline=True)
     assert "einops was not found in the cache" in other.why
+
+
+def test_an_extra_index_without_dates_leaves_the_others_dated(index, monkeypatch):
+    with LoopbackIndex(html_only=True) as private:
+        private.publish("private", "1.0", {"private.py": ""}, kind="wheel")
+        monkeypatch.setenv("PIP_EXTRA_INDEX_URL", private.url)
+        [site] = prepare(index.url, [release(requires=("private", "lib"), date=day(2))])
+    assert pins(site) == "lib==1.0 private==1.0"
+    assert "without upload times" in site.environment.notes[0]
+
+
+def test_a_gpu_gets_the_accelerator_builds_of_the_date(index):
+    needy = release(requires=("jax", "torch"), date=day(2))
+    planned = Planner(Options(index_url=index.url, device="gpu")).plan([needy], frozenset())
+    assert {"plugin==1.0", "nvidia-blas==1.0", "triton==3.5"} < set(planned[needy].pins)
 
 
 def test_an_index_with_a_login_and_no_dates():
