@@ -48,6 +48,8 @@ class Finder:
         if isinstance(error, Unavailable):
             return error
         missing = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
+        if not missing.replace(".", "_").isidentifier():
+            missing = ""  # `importlib.metadata` puts a sentence there.
         text = str(error).replace(self.prefix, "").strip().partition("\n")[0]
         return Unavailable(f"{type(error).__name__}: {text}", missing)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from .failures import Unavailable
-from .lenient import Finder
+from .lenient import Finder, Loader
 from .settings import Settings
 from .stand_ins import require
 
@@ -51,7 +51,7 @@ def _import(name: str, file: Path | None, finder: Finder) -> ModuleType:
         return module
     if not (file.parent / "__init__.py").exists() and str(file.parent) not in sys.path:
         sys.path.append(str(file.parent))  # A script imports its neighbours by their bare names.
-    return importlib.import_module(name if _leads_to(name, file) else _private_name(file))
+    return importlib.import_module(name) if _leads_to(name, file) else _import_file(file, finder)
 
 
 def _leads_to(name: str, file: Path) -> bool:
@@ -64,29 +64,25 @@ def _leads_to(name: str, file: Path) -> bool:
     return spec is not None and spec.origin == str(file)
 
 
-def _private_name(file: Path) -> str:
-    """A name for a file that its own name does not reach, in a package made of its folder."""
+def _import_file(file: Path, finder: Finder) -> ModuleType:
+    """For a file that its own name does not reach. Its folder serves as its package."""
     package = "_release_" + hashlib.sha256(bytes(file.parent)).hexdigest()[:12]
     if package not in sys.modules:
-        spec = ModuleSpec(package, None, is_package=True)
-        spec.submodule_search_locations = [str(file.parent)]
-        sys.modules[package] = importlib.util.module_from_spec(spec)
-    name = f"{package}.{file.stem.replace('.', '_')}"
-    if "." in file.stem and name not in sys.modules:
-        _execute(name, file)
-    return name
-
-
-def _execute(name: str, file: Path) -> None:
-    spec = importlib.util.spec_from_file_location(name, file)
-    if spec is None or spec.loader is None:
-        raise Unavailable(f"{file.name} is not a Python module")
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except BaseException:
-        del sys.modules[name]
-        raise
+        folder = ModuleSpec(package, None, is_package=True)
+        folder.submodule_search_locations = [str(file.parent)]
+        sys.modules[package] = importlib.util.module_from_spec(folder)
+    name = f"{package}.{file.name.replace('.', '_')}"
+    if name not in sys.modules:
+        loader = Loader(name, str(file), finder)
+        spec = ModuleSpec(name, loader, origin=str(file))
+        spec.has_location = True
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
 
 
 def _notes(module: str, finder: Finder) -> tuple[str, ...]:

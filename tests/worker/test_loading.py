@@ -100,6 +100,11 @@ def test_a_file_that_its_name_does_not_reach_loads_by_path(tmp_path, path, state
     assert load_and_call(tmp_path, files, path[:-3].replace("/", "."), path) == [4]
 
 
+def test_a_file_that_a_package_of_its_name_hides_loads_by_path(tmp_path):
+    files = {"pkg/mod/__init__.py": "def f(): return 2", "pkg/mod.py": "import absent\n" + F}
+    assert load_and_call(tmp_path, files) == [1, WITHOUT]
+
+
 def test_a_module_from_outside_the_release_is_refused(tmp_path):
     expected = {"unavailable": "json is not a module of this release"}
     assert load_and_call(tmp_path, {}, "json", "") == expected

@@ -12,13 +12,9 @@ from ..settings import Settings
 class Backend:
     def __init__(self, settings: Settings) -> None:
         os.environ.pop("TRITON_INTERPRET", None)  # Chosen for each call, not for the process.
-        os.environ.update(
-            PYTORCH_JIT="0",
-            TORCHDYNAMO_DISABLE="1",
-            TRITON_CACHE_DIR=str(Path(settings.scratch, "triton")),
-            TRITON_HOME=settings.scratch,
-            CUDA_CACHE_PATH=str(Path(settings.scratch, "cuda")),
-        )
+        os.environ.update(PYTORCH_JIT="0", TORCHDYNAMO_DISABLE="1")
+        for name in ("TRITON_HOME", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH"):
+            os.environ.setdefault(name, str(Path(settings.scratch, name.lower())))
         if settings.device != "gpu":
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         from .execution import Executor

@@ -59,7 +59,16 @@ class Evaluation:
                 seeds.append(self._tensor(Tensor(cotangent(place, tuple(tensor.shape)), dtype)))
         if not roots:
             raise Unavailable("the result is not differentiable")
-        torch.autograd.backward(roots, seeds)
+        # The public `backward` imports SymPy, only to compare shapes.
+        torch.autograd._engine_run_backward(
+            tuple(roots),
+            tuple(seeds),
+            False,
+            False,
+            (),
+            allow_unreachable=True,
+            accumulate_grad=True,
+        )
         return {n: from_torch(t.grad) for n, t in self._leaves.items() if t.grad is not None}
 
     def _seed(self, layer: Any) -> None:
@@ -77,7 +86,8 @@ class Evaluation:
         saved = layer.state_dict().keys()
         for name, buffer in layer.named_buffers():
             if name in saved and buffer.is_floating_point():
-                buffer.data = self._tensor(Tensor(from_torch(buffer).data, dtype))
+                rounded = from_torch(buffer, rounded_to=torch_dtype(dtype))
+                buffer.data = self._tensor(rounded)
         if self._session.on_gpu:
             layer.cuda()
 
@@ -111,9 +121,9 @@ def _in_order(function: Any, arguments: Mapping[str, Any]) -> list[Any]:
     parameters = parameters_of(function.forward)
     if function.setup_context is torch.autograd.Function.setup_context:
         parameters = parameters[1:]  # The context.
-    if not arguments.keys() <= {parameter.name for parameter in parameters}:
-        if not parameters or any(p.kind >= p.VAR_POSITIONAL for p in parameters):
-            return list(arguments.values())  # A decorator hides the names.
+    is_open = not parameters or any(p.kind >= p.VAR_POSITIONAL for p in parameters)
+    if is_open and not arguments.keys() <= {parameter.name for parameter in parameters}:
+        return list(arguments.values())  # A decorator hides the names.
     bound = inspect.Signature(parameters).bind(**arguments)
     bound.apply_defaults()
     return list(bound.args)

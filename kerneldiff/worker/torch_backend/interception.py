@@ -36,11 +36,9 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
         name = getattr(function, "__name__", "")
         if name == "__get__":
             attribute = getattr(function.__self__, "__name__", "")
-            if attribute == "dtype" and is_users(sys._getframe(1), session.settings):
-                return claimed_dtype(args[0], session)
-            if session.pretend and attribute in _PRETENDED:
-                if is_users(sys._getframe(1), session.settings):
-                    return _PRETENDED[attribute]
+            altered = attribute == "dtype" or (session.pretend and attribute in _PRETENDED)
+            if altered and is_users(sys._getframe(1), session.settings):
+                return _PRETENDED.get(attribute, claimed_dtype(args[0], session))
             return function(*args)
         if not session.on_gpu and name != "device":
             if name in ("cuda", "pin_memory"):
@@ -105,6 +103,10 @@ def _on_cpu(
         args = tuple("cpu" if _is_gpu(item) else item for item in args)
     if _is_gpu(kwargs.get("device")):
         kwargs = {**kwargs, "device": "cpu"}
+    if name.endswith("mm") and kwargs.get("out_dtype"):  # Only CUDA's matmuls take it.
+        kwargs = dict(kwargs)
+        wider = kwargs.pop("out_dtype")
+        args = tuple(item.to(wider) if _is_narrower(item, wider) else item for item in args)
     if kwargs.get("pin_memory"):
         kwargs = {**kwargs, "pin_memory": False}
     return args, kwargs
@@ -113,6 +115,10 @@ def _on_cpu(
 def _is_gpu(device: Any) -> bool:
     named = isinstance(device, (str, torch.device))
     return str(device).startswith("cuda") if named else type(device) is int
+
+
+def _is_narrower(item: Any, dtype: Any) -> bool:
+    return isinstance(item, torch.Tensor) and item.element_size() < dtype.itemsize
 
 
 def _poisoned(tensor: Any) -> Any:

@@ -12,9 +12,10 @@ from .session import Session
 from .widening import tensors_in
 
 # These are judged lane by lane, so that a mask of -inf does not excuse its neighbours.
-_ELEMENTWISE = frozenset(
-    ["add", "sub", "mul", "div", "truediv", "pow", "square", "exp", "exp2", "expm1", "log", "log2", "log1p", "sqrt", "rsqrt", "reciprocal", "to", "type", "half", "float"]
-)
+_ELEMENTWISE = {
+    *("add", "sub", "mul", "div", "truediv", "pow", "square", "sqrt", "rsqrt", "reciprocal"),
+    *("exp", "exp2", "expm1", "log", "log2", "log1p", "to", "type", "half", "float"),
+}
 
 
 def watch(session: Session, name: str, given: tuple[Any, ...], run: Callable[[], Any]) -> Any:

@@ -25,16 +25,16 @@ def to_torch(value: Tensor, session: Session) -> Any:
     """A copy, so that a kernel may write into it."""
     dtype = torch_dtype(value.dtype)
     with torch._C.DisableTorchFunction():
-        tensor = torch.from_numpy(np.array(value.data, order="C")).to(dtype, copy=True)
-        if session.wide and (dtype in NARROW or dtype == torch.float64):
-            return claim(tensor.double(), dtype)
-        return tensor.cuda() if session.on_gpu else tensor
+        tensor = torch.from_numpy(np.array(value.data, order="C"))
+        if session.wide and dtype in (*NARROW, torch.float64):
+            return claim(tensor.to(torch.float64, copy=True), dtype)
+        return tensor.to("cuda" if session.on_gpu else "cpu", dtype, copy=True)
 
 
-def from_torch(tensor: Any) -> Tensor:
+def from_torch(tensor: Any, rounded_to: Any = None) -> Tensor:
     with torch._C.DisableTorchFunction():
-        name = str(tensor.dtype).removeprefix("torch.")
-        plain = tensor.detach().to_dense().cpu()
+        plain = tensor.detach().to_dense().to("cpu", rounded_to)
+        name = str(plain.dtype).removeprefix("torch.")
         if plain.is_floating_point() and name not in ("float16", "float64"):
             plain = plain.float()
         return Tensor(np.array(plain.numpy(force=True), order="C"), name)

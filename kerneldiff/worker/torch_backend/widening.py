@@ -52,9 +52,9 @@ def run_wide(
         *(_widen(item, tensors=place > 0 or not writes) for place, item in enumerate(args)),
         **{key: _widen(item, tensors=key != "out") for key, item in kwargs.items()},
     )
-    if named in _FLOATS and isinstance(result, torch.Tensor) and floats and not writes:
-        if result is floats[0] and claimed_dtype(result, session) != named:
-            result = result.clone()  # A real cast copies, and the release may write into that.
+    is_unchanged = named in _FLOATS and floats and result is floats[0] and not writes
+    if is_unchanged and claimed_dtype(result, session) != named:
+        result = result.clone()  # A real cast copies, and the release may write into that.
     for tensor in tensors_in(result):
         if tensor.dtype == torch.float64 and not any(tensor is other for other in floats):
             claim(tensor, named if named in _FLOATS else _promoted(floats, session))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import triton.language as tl
 
 from ...protocol import Array
@@ -37,6 +38,15 @@ def block(data: Array, dtype: Any, is_block: bool = True, padding: Array | None 
     tensor.__dict__.update(_forms.get((dtype.name, shape)) or _form(dtype, shape))
     tensor.handle = Handle(data, dtype, padding)
     return tensor
+
+
+def spread(data: Array, shape: tuple[int, ...]) -> Array:
+    """For arrays this small, a copy is quicker than `np.broadcast_to`."""
+    if data.shape == shape:
+        return data
+    whole = np.empty(shape, data.dtype)
+    whole[...] = data
+    return whole
 
 
 def init_tensor(tensor: Any, handle: Any, type: Any) -> None:

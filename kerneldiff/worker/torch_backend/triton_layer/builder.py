@@ -16,10 +16,11 @@ from triton.runtime.interpreter import InterpreterBuilder
 from ...protocol import Array
 from ..session import Session
 from . import libdevice
-from .blocks import Handle
+from .blocks import Handle, spread
 from .formats import convert, from_bits, held_as, stored_as, to_bits, truncate
 from .memory import Memory
 
+COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 _ATOMICS: dict[str, Callable[..., Array]] = {
     "ADD": np.add,
     "FADD": np.add,
@@ -198,7 +199,8 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
 
     def load(self, addresses: Array, dtype: Any, live: Array | None, other: Any) -> Handle:
         if live is not None and live.shape != addresses.shape:
-            addresses, live = _spread(addresses, live)
+            shape = np.broadcast(addresses, live).shape
+            addresses, live = spread(addresses, shape), spread(live, shape)
         if live is None or np.count_nonzero(live) == live.size:
             return Handle(self.memory.read(addresses, dtype.name), dtype)
         data = np.zeros(addresses.shape, held_as(dtype.name, self.session.wide))
@@ -208,10 +210,9 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         return Handle(data, dtype, ~live if self.session.watch else None)
 
     def store(self, addresses: Array, data: Array, dtype: Any, live: Array | None) -> None:
-        if data.shape != addresses.shape:
-            data = np.broadcast_to(data, addresses.shape)
+        data = spread(data, addresses.shape)
         if live is not None and np.count_nonzero(live) != live.size:
-            live = np.broadcast_to(live, addresses.shape)
+            live = spread(live, addresses.shape)
             addresses, data = addresses[live], data[live]
         self.memory.write(addresses, data, dtype.name)
 
@@ -235,9 +236,6 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         return self.atomic(swap, ptr, np.array(True), expected, value)
 
 
-COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
-
-
 def _moved(handle: Handle, move: Callable[[Array], Array]) -> Handle:
     padding = None if handle.padding is None else move(handle.padding)
     return Handle(move(handle.data), handle.dtype, padding)
@@ -245,10 +243,3 @@ def _moved(handle: Handle, move: Callable[[Array], Array]) -> Handle:
 
 def _whole(lanes: Array | None, axis: int) -> Any:
     return np.False_ if lanes is None else lanes.all(axis, keepdims=True)
-
-
-def _spread(addresses: Array, live: Array) -> tuple[Array, Array]:
-    shape = np.broadcast(addresses, live).shape
-    spread = np.empty(shape, bool)
-    spread[...] = live
-    return addresses if addresses.shape == shape else np.broadcast_to(addresses, shape), spread

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import functools
+import inspect
 import math
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType, SimpleNamespace
@@ -21,6 +23,7 @@ from triton.runtime.jit import JITFunction
 from ...failures import Unavailable, causes
 from ..pretence import DEVICE, answering
 from ..session import Session
+from .source import source_lines
 
 _OLDEST = (3, 4)
 
@@ -34,6 +37,9 @@ class Kernels:
         self._has_gpu = has_gpu
         self._compile_and_run = JITFunction.run
         _pin_autotuning()
+        sys.modules[JITFunction.__module__].__dict__["inspect"] = SimpleNamespace(
+            **{**vars(inspect), "getsourcelines": source_lines}
+        )
         if not has_gpu:
             triton.runtime.driver.set_active(_stand_in_driver())
 

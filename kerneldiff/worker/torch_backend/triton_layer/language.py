@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import triton.language as tl
 from triton.language.extra import cuda, libdevice
-from triton.language.semantic import TritonSemantic
 from triton.runtime import interpreter
 from triton.runtime.jit import JITFunction
 
@@ -18,7 +17,7 @@ from .blocks import Handle, Tensor, block, init_block_type, init_tensor, unwrap
 from .builder import Builder
 from .formats import convert, held_as
 from .kernels import StaticAssertion
-from .operators import short_cuts
+from .operators import Semantic, short_cuts
 from .pointers import Access, advance, make_block_ptr
 from .ptx import run_ptx
 from .reductions import Reductions
@@ -34,7 +33,7 @@ class Language:
 
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
-        self._semantic = TritonSemantic(builder)
+        self._semantic = Semantic(builder)
         self._changes: dict[tuple[Any, str], Any] = {}
         self._functions: dict[int, tuple[Any, Callable[..., Any]]] = {}
         self._change_functions()

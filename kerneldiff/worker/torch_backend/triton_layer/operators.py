@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import triton.language as tl
+from triton.language.semantic import TritonSemantic
 
-from .blocks import Tensor, block
+from .blocks import Tensor, block, spread
 from .builder import COMPARISONS, Builder, divide_to_zero
 from .formats import FLOATS, stored_as
 
@@ -30,6 +31,34 @@ _ARITHMETIC: dict[str, tuple[Callable[..., Any], frozenset[str]]] = {
 _ALL = slice(None)
 
 Method = Callable[..., Any]
+
+
+class Semantic(TritonSemantic):  # type: ignore[misc]
+    """Triton's rules for types, with NumPy's for shapes, which are the same and far quicker."""
+
+    def broadcast_impl_value(self, lhs: Any, rhs: Any) -> tuple[Any, Any]:
+        if not (lhs.rank or rhs.rank):
+            return lhs, rhs
+        try:
+            shape = np.broadcast(lhs.handle.data, rhs.handle.data).shape
+        except ValueError:
+            super().broadcast_impl_value(lhs, rhs)  # Triton says which shapes do not fit.
+            raise
+        return _spread(lhs, shape), _spread(rhs, shape)
+
+    def where(self, condition: Any, x: Any, y: Any) -> Any:
+        condition = self.cast(condition, tl.int1)
+        x, y = self.binary_op_type_checking_impl(x, y, True, True)
+        chosen = self.builder.create_select(condition.handle, x.handle, y.handle)
+        return block(chosen.data, x.dtype, condition.rank or x.rank, chosen.padding)
+
+
+def _spread(tensor: Any, shape: tuple[int, ...]) -> Any:
+    handle = tensor.handle
+    if tensor.rank and handle.data.shape == shape:
+        return tensor
+    padding = None if handle.padding is None else spread(handle.padding, shape)
+    return block(spread(handle.data, shape), tensor.dtype, True, padding)
 
 
 def short_cuts(builder: Builder, general: dict[str, Method]) -> dict[str, Method]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import builtins
 import functools
-import inspect
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 import triton.language as tl
 
 from .blocks import Tensor, block, unwrap
+from .source import source_lines
 
 
 class BranchOnBlock(Exception):
@@ -24,7 +24,7 @@ def rewrite(kernel: Any, adapt: Callable[[Any], Any]) -> Callable[..., Any]:
     """`adapt` gives the interpreted form of a value that the kernel takes from outside."""
     original = kernel.fn
     tree = _Rewriter().visit(ast.parse(kernel.src))
-    lines, first = inspect.getsourcelines(original)
+    lines, first = source_lines(original)
     above = next(n for n, line in enumerate(lines) if line.lstrip().startswith("def "))
     ast.increment_lineno(ast.fix_missing_locations(tree), first + above - 1)
 
