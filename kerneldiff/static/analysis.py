@@ -1,13 +1,17 @@
 """What changed between two releases, or what one release holds, from reading alone."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from kerneldiff.model import Change, FileChange, Skipped
 from kerneldiff.options import Options
 from kerneldiff.static.code import CodeIndex, Definition, in_force
-from kerneldiff.static.pairing import Pairing
+from kerneldiff.static.facts import facts
+from kerneldiff.static.files import file_changes
+from kerneldiff.static.names import Symbol
+from kerneldiff.static.pairing import Match, Pairing
 from kerneldiff.static.paths import is_test_path, is_within
+from kerneldiff.static.review import Review
 
 
 @dataclass(frozen=True)
@@ -28,20 +32,132 @@ class StaticResult:
 
 def diff_code(old: CodeIndex, new: CodeIndex, options: Options) -> StaticResult:
     before, after = old.release.files, new.release.files
-    paths = sorted(
-        p for p in {*before, *after} if before.get(p) != after.get(p) and is_within(p, options.path)
-    )
-    with old.lock, new.lock:
-        pairing = Pairing(old, new, [p for p in paths if p.endswith(".py") and not is_test_path(p)])
-        changed = []
-        for a, b in pairing.differing():
-            if b and not a:
-                a = next((t.symbol for t in old.names.resolve(b.path, b.binding.name)), None)
-            pair = Pair(a and old.definition(a), b and new.definition(b))
-            if (pair.old or pair.new) and (not b or in_force(b)):
-                changed.append(pair)
-    return StaticResult((), (), (), tuple(changed), pairing.moved, True)
+    paths = sorted({path for path, _ in before.items() ^ after.items()})
+    paths = [path for path in paths if is_within(path, options.path)]
+    review = Review(options, new.release.version)
+    first, second = sorted((old, new), key=id)
+    with first.lock, second.lock:
+        python = [path for path in paths if path.endswith(".py")]
+        broken = {p: e for p in python for c in (old, new) if (e := _file_error(c, p))}
+        python = [path for path in python if path not in broken]
+        pairing = Pairing(old, new, [path for path in python if not is_test_path(path)])
+        tests = Pairing(
+            old, new, [p for p in python if is_test_path(p) and p in before and p in after]
+        )
+        matches = [match for match in pairing.differing() if _is_within(match, options)]
+        for code, side in ((old, 0), (new, 1)):
+            for symbol in filter(None, (match[side] for match in matches)):
+                if error := facts(symbol.binding).error:
+                    broken.setdefault(symbol.path, _unparsed(code, error))
+        for source, found in ((pairing, matches), (tests, tests.edited)):
+            readable = (m for m in found if not any(s and facts(s.binding).error for s in m))
+            review.compare(source, [m for m in readable if _is_named(old, new, m, options)])
+        if not _only(options):
+            for path in python:
+                if path in before and path in after:
+                    review.compare_modules(old, new, path)
+            review.build_files(old.release, new.release, paths)
+            if is_within("", options.path):
+                review.requirements(old.release, new.release)
+        changed = [*_changed(old, new, matches), *_unreadable(old, new, broken)]
+        changes = review.changes()
+        holding = {change.path for change in changes}
+        if only := _only(options):
+            paths = [p for p in paths if p in holding or only in p.lower().replace("/", ".")]
+        return StaticResult(
+            changes,
+            tuple(file_changes(old.release, new.release, paths, holding)),
+            _skipped(broken, review),
+            tuple(dict.fromkeys(changed)),
+            pairing.moved,
+            _matches(new, options) or _matches(old, options),
+        )
 
 
 def survey_code(code: CodeIndex, options: Options) -> StaticResult:
-    return StaticResult((), (), (), (), {}, True)
+    review, only = Review(options, code.release.version), _only(options)
+    paths = sorted(path for path in code.release.files if is_within(path, options.path))
+    paths = [path for path in paths if not is_test_path(path)] or paths
+    broken = {}
+    with code.lock:
+        for path in paths:
+            if path.endswith(".py") and code.may_define(path, only):
+                errors = (facts(symbol.binding).error for symbol in code.names.walk(path))
+                if error := code.names.scope(path).error or next(filter(None, errors), None):
+                    broken[path] = _unparsed(code, error)
+                review.survey(
+                    code, path, lambda s: _holds(code, s, only) and not facts(s.binding).error
+                )
+        if not only:
+            review.build_files(None, code.release, paths)
+        return StaticResult(
+            review.changes(), (), _skipped(broken, review), (), {}, _matches(code, options)
+        )
+
+
+def _only(options: Options) -> str:
+    return (options.only or "").lower() if options.static else ""
+
+
+def _holds(code: CodeIndex, symbol: Symbol | None, only: str) -> bool:
+    return symbol is not None and only in code.names.dotted(symbol).lower()
+
+
+def _is_named(old: CodeIndex, new: CodeIndex, match: Match, options: Options) -> bool:
+    return _holds(old, match.old, _only(options)) or _holds(new, match.new, _only(options))
+
+
+def _is_within(match: Match, options: Options) -> bool:
+    return any(symbol and is_within(symbol.path, options.path) for symbol in match)
+
+
+def _matches(code: CodeIndex, options: Options) -> bool:
+    only = _only(options)
+    if options.path in code.release.files:
+        paths: Iterable[str] = [options.path]
+    else:
+        paths = (path for path in code.release.files if is_within(path, options.path))
+    if not only:
+        return not options.path or any(paths)
+    likely = (path for path in paths if path.endswith(".py") and code.may_define(path, only))
+    return any(_holds(code, symbol, only) for path in likely for symbol in code.names.walk(path))
+
+
+def _file_error(code: CodeIndex, path: str) -> str | None:
+    error = code.names.scope(path).error
+    return error and _unparsed(code, error)
+
+
+def _unparsed(code: CodeIndex, error: str) -> str:
+    return f"does not parse in {code.release.version}: {error}"
+
+
+def _skipped(broken: Mapping[str, str], review: Review) -> tuple[Skipped, ...]:
+    files = [Skipped(what=path, why=why) for path, why in sorted(broken.items())]
+    return tuple(dict.fromkeys([*files, *review.skipped]))
+
+
+def _changed(old: CodeIndex, new: CodeIndex, matches: list[Match]) -> Iterator[Pair]:
+    for before, after in matches:
+        # Where a redefinition comes or goes, the name's other definition is the other side.
+        if before is None and after:
+            before = _namesake(old, after)
+        elif after is None and before:
+            after = _namesake(new, before)
+        pair = Pair(before and old.definition(before), after and new.definition(after))
+        if (pair.old or pair.new) and (after is None or in_force(after)):
+            yield pair
+
+
+def _namesake(code: CodeIndex, symbol: Symbol) -> Symbol | None:
+    targets = code.names.resolve(symbol.path, symbol.binding.name)
+    return next((found for found, rest in targets if found and not rest), None)
+
+
+def _unreadable(old: CodeIndex, new: CodeIndex, broken: Iterable[str]) -> Iterator[Pair]:
+    """All of a file may have changed, if one side of it cannot be read."""
+    for path in (path for path in broken if not is_test_path(path)):
+        if new.names.scope(path).error:
+            yield from (Pair(definition, None) for definition in old.definitions(path))
+        elif old.names.scope(path).error:
+            yield from (Pair(None, definition) for definition in new.definitions(path))

@@ -210,7 +210,8 @@ class Graph:
     def _is_root(self, symbol: Symbol) -> bool:
         path, binding = symbol
         if not binding.name:
-            return binding in self.names.scope(path).effects
+            scope = self.names.scope(path)
+            return binding in scope.effects or binding in scope.attempts
         if self.is_registered(symbol) or self.is_public(symbol):
             return True
         if binding.shadow or binding.kind not in DEFINITIONS:

@@ -89,6 +89,7 @@ class Scope:
         self.bindings: list[Binding] = []
         self.by_name: dict[str, list[Binding]] = {}
         self.effects: list[Binding] = []  # Statements that belong to no name.
+        self.attempts: list[Binding] = []  # Whole `try` statements.
         self.error: str | None = None
 
     def in_force(self, name: str, line: int | None = None) -> list[Binding]:
@@ -124,6 +125,13 @@ class Scope:
                     self.read(node.body, lines, (*conditions, test))
                     self.read(node.orelse, lines, (*conditions, f"not ({test})"))
                 case ast.Try() | ast.TryStar():
+                    start, end = node.lineno, node.end_lineno or node.lineno
+                    text = lines.whole(start, end)
+                    self.attempts.append(
+                        Binding(
+                            name="", kind="effect", text=text, start=start, line=start, end_line=end
+                        )
+                    )
                     self.read(node.body + node.orelse, lines, (*conditions, "'try'"))
                     for handler in node.handlers:
                         caught = ast.unparse(handler.type) if handler.type else ""

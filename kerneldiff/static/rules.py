@@ -1,0 +1,239 @@
+"""Rules: TOML files that say what to look for and what it does to the numbers."""
+
+import re
+import string
+import tomllib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kerneldiff.errors import InputError
+from kerneldiff.model import Action, Family
+
+if TYPE_CHECKING:
+    from kerneldiff.static.traits import Test
+
+FORMAT = 1
+SCOPES = ("kernels", "anywhere", "tests")
+ORDERS = ("dtype", "precision", "number")
+DETECTORS = ("arithmetic", "order", "redefinition", "delegation", "callee", "requirement")
+EFFECTS = (*Action, "moved")
+FIELDS = ("old", "new", "name", "range", "place", "old_place")
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """One way to write what a rule looks for."""
+
+    match: tuple[str, ...]
+    tests: tuple[tuple[str, "Test"], ...]
+    named: re.Pattern[str] | None
+    place: str
+    ignore: tuple[str, ...]
+    effects: Mapping[str, str]  # The rule's, with this form's own over them.
+
+
+@dataclass(frozen=True)
+class Example:
+    before: str
+    after: str
+    action: str | None  # None for an edit on which the rule is silent.
+    says: str  # Part of the effect.
+    path: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rule:
+    name: str
+    family: Family
+    summary: str
+    effects: Mapping[str, str]  # For each action that it reports.
+    examples: tuple[Example, ...]
+    rank: float
+    priority: int
+    scope: str
+    order: str
+    forms: tuple[Form, ...]
+    detector: str
+    files: re.Pattern[str] | None
+    text: re.Pattern[str] | None
+    stress: tuple[str, ...]
+    new_code: bool
+    shares: bool
+    rewrites: bool
+
+
+def load_rules(folders: Sequence[Path] = ()) -> tuple[Rule, ...]:
+    """The built-in rules, then the user's. A file replaces an earlier one of the same name."""
+    rules = {rule.name: rule for rule in _built_in()}
+    for folder in folders:
+        if not (found := _read_folder(Path(folder))):
+            raise InputError(f"{folder} is not a folder with rules (*.toml) in it")
+        rules |= {rule.name: rule for rule in found}
+    return tuple(rules[name] for name in sorted(rules))
+
+
+@cache
+def _built_in() -> list[Rule]:
+    package = Path(__file__).parent.parent
+    return _read_folder(package / "rules") or _read_folder(package.parent / "rules")
+
+
+def _read_folder(folder: Path) -> list[Rule]:
+    return [_read_rule(path) for path in sorted(folder.glob("*.toml"))]
+
+
+class _Table:
+    """Hands out a table's values, and names the file and the key in every complaint."""
+
+    def __init__(self, path: Path, values: dict[str, Any], prefix: str = "") -> None:
+        self.path, self.values, self.prefix = path, dict(values), prefix
+
+    @contextmanager
+    def about(self, key: str) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            raise InputError(f"{self.path}: key '{self.prefix}{key}': {error}") from None
+
+    def take(self, key: str, kind: type, default: Any = ..., among: Sequence[Any] = ()) -> Any:
+        with self.about(key):
+            if key not in self.values:
+                if default is ...:
+                    raise ValueError("is missing")
+                return default
+            value = self.values.pop(key)
+            if type(value) is not kind and (kind, type(value)) != (float, int):
+                raise ValueError(f"must be of type {kind.__name__}, not {type(value).__name__}")
+            if among and value not in among:
+                raise ValueError(f"{value!r} is not one of {', '.join(map(str, among))}")
+            return value
+
+    def strings(self, key: str, default: Any = ...) -> tuple[str, ...]:
+        if isinstance(self.values.get(key), str):
+            return (self.take(key, str),)
+        values = self.take(key, list, default)
+        with self.about(key):
+            if not all(isinstance(value, str) for value in values):
+                raise ValueError("must be a string or a list of strings")
+        return tuple(values)
+
+    def converted(self, key: str, convert: Callable[[str], Any]) -> Any:
+        text = self.take(key, str, None)
+        with self.about(key):
+            return text and convert(text)
+
+    def table(self, key: str) -> "_Table":
+        return _Table(self.path, self.take(key, dict, {}), f"{self.prefix}{key}.")
+
+    def tables(self, key: str) -> Iterator["_Table"]:
+        for number, values in enumerate(self.take(key, list, []), 1):
+            with self.about(key):
+                if not isinstance(values, dict):
+                    raise ValueError(f"must be written as [[{key}]] tables")
+            yield (table := _Table(self.path, values, f"{key}[{number}]."))
+            table.finish()
+
+    def finish(self) -> None:
+        for key in self.values:
+            with self.about(key):
+                raise ValueError("is not a known key")
+
+
+def _read_rule(path: Path) -> Rule:
+    from kerneldiff.static.traits import compile_regex
+
+    try:
+        table = _Table(path, tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: {error}") from None
+    table.take("format", int, among=[FORMAT])
+    effects = _read_effects(table)
+    rule = Rule(
+        name=path.stem,
+        family=Family(table.take("family", str, among=list(Family))),
+        summary=table.take("summary", str),
+        effects=effects,
+        rank=table.take("rank", float, 0.5),
+        priority=table.take("priority", int, 0),
+        scope=table.take("scope", str, "kernels", SCOPES),
+        order=table.take("order", str, "", ORDERS),
+        detector=table.take("detector", str, "", DETECTORS),
+        files=table.converted("files", compile_regex),
+        text=table.converted("text", compile_regex),
+        stress=table.strings("stress", ()),
+        new_code=table.take("new_code", bool, True),
+        shares=table.take("shares", bool, False),
+        rewrites=table.take("rewrites", bool, False),
+        forms=tuple(_read_form(form, effects) for form in table.tables("form")),
+        examples=tuple(map(_read_example, table.tables("example"))),
+    )
+    table.finish()
+    problems = {
+        "form": not (rule.forms or rule.detector or (rule.files and rule.text)) and "is missing",
+        "effect": not effects and "is missing",
+        "rank": not 0 <= rule.rank <= 1 and "must be from 0 to 1",
+    }
+    for key, problem in problems.items():
+        with table.about(key):
+            if problem:
+                raise ValueError(problem)
+    if not rule.forms:
+        _check_fields(table, effects, set())
+    return rule
+
+
+def _read_effects(owner: _Table) -> dict[str, str]:
+    table = owner.table("effect")
+    effects = {str(key): table.take(key, str) for key in EFFECTS if key in table.values}
+    table.finish()
+    return effects
+
+
+def _check_fields(table: _Table, effects: Mapping[str, str], captures: set[str]) -> None:
+    known = sorted({*FIELDS, *captures})
+    for action, text in effects.items():
+        with table.about(f"effect.{action}"):
+            for _, field, style, conversion in string.Formatter().parse(text):
+                if field is not None and (field not in known or conversion or style not in _STYLES):
+                    raise ValueError(
+                        f"cannot fill in {{{field}}}; the fields are {', '.join(known)}"
+                    )
+
+
+_STYLES = ("", "exp")
+
+
+def _read_form(table: _Table, inherited: Mapping[str, str]) -> Form:
+    from kerneldiff.static.patterns import captures_of, compile_pattern
+    from kerneldiff.static.traits import compile_regex, compile_test
+
+    match, named = table.strings("match"), table.converted("named", compile_regex)
+    with table.about("match"):
+        captures = {name for text in match for name in captures_of(text)}
+        if not match or (not named and any(compile_pattern(t).op == "global" for t in match)):
+            raise ValueError("needs a call or an operator, unless the form has `named`")
+    where, tests = table.table("where"), []
+    for name in list(where.values):
+        texts = where.strings(name)
+        with where.about(name):
+            if name not in captures | {"site"}:
+                raise ValueError("no pattern of this form captures that name")
+            tests += [(name, compile_test(text)) for text in texts]
+    effects = {**inherited, **_read_effects(table)}
+    _check_fields(table, effects, captures)
+    place, ignore = table.take("place", str, ""), table.strings("ignore", ())
+    return Form(match, tuple(tests), named, place, ignore, effects)
+
+
+def _read_example(table: _Table) -> Example:
+    return Example(
+        before=table.take("before", str),
+        after=table.take("after", str),
+        action=table.take("action", str, None, list(Action)),
+        says=table.take("says", str, ""),
+        path=table.take("path", str, "kernel.py"),
+    )

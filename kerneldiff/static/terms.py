@@ -1,0 +1,158 @@
+"""The form in which rules see code: expressions in one vocabulary, linked to their inputs."""
+
+import math
+import operator
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import libcst as cst
+
+_PRINTER = cst.Module([])
+_FOLDED: dict[str, Callable[..., float]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "**": math.pow,
+    "<<": lambda value, bits: value * math.pow(2, bits),
+    "neg": operator.neg,
+    "builtins.float": float,
+}
+
+
+@dataclass(eq=False)
+class Statement:
+    """One step of a function. The header of a block is a step, and so is a default value."""
+
+    kind: str  # assign, store, default, return, effect, guard, decorator, if, loop or handler.
+    path: str
+    line: int
+    source: list[str]  # The lines from `line` on.
+    parent: "Statement | None" = None  # The header of the block that holds it.
+    in_else: bool = False
+    target: str = ""  # The local that it assigns.
+    term: "Term" = field(init=False)
+
+    @property
+    def text(self) -> str:
+        if self.kind == "default" and not self.source:
+            return f"{self.target}={self.term.text}"
+        return _one_line(self.source)
+
+
+@dataclass(eq=False)
+class Term:
+    """`op` is an operator, a function's canonical name, or one of these:
+
+    local, global: `label` is its name, and `value` what it holds where only one thing can.
+    literal: `label` is its text.
+    named: a keyword, dictionary entry, default or assignment; `label` is the name.
+    """
+
+    op: str
+    args: tuple["Term", ...]
+    statement: Statement
+    label: str = ""
+    node: cst.CSTNode | None = None
+    value: "Term | None" = None
+    definitions: tuple[Statement, ...] = ()  # Those of a local that may reach this use.
+    is_call: bool = False
+    on_arrays: bool = False  # A call into an array library, or an array's method.
+
+    @cached_property
+    def number(self) -> float | None:
+        if self.op == "literal":
+            return _as_number(self.label)
+        if self.value is not None:
+            return self.value.number
+        if self.op == "cast" and self.args:
+            return self.args[0].number
+        if self.op in _FOLDED and self.args and None not in (n := [a.number for a in self.args]):
+            # A default shows what a parameter is like, but is no ground for working things out.
+            if self.op != "neg" and any(arg.is_default for arg in self.args):
+                return None
+            try:
+                return _FOLDED[self.op](*n)
+            except (ArithmeticError, ValueError, TypeError):
+                return None
+        return None
+
+    @property
+    def resolved(self) -> "Term":
+        """What a name holds."""
+        term = self
+        while term.value is not None:
+            term = term.value
+        return term
+
+    @property
+    def is_default(self) -> bool:
+        """A parameter's default value, which a caller can override."""
+        if self.op in ("neg", "cast") and self.args:
+            return self.args[0].is_default
+        source = self.value
+        return source is not None and (source.statement.kind == "default" or source.is_default)
+
+    @property
+    def is_none(self) -> bool:
+        return self.op == "literal" and self.label == "None"
+
+    @property
+    def text(self) -> str:
+        if self.node is None:
+            return self.args[0].text if self.op == "named" else self.label or self.op
+        node = self.node
+        if getattr(node, "lpar", None) and not isinstance(node, cst.Tuple | cst.GeneratorExp):
+            node = node.with_changes(lpar=(), rpar=())
+        return _one_line(_PRINTER.code_for_node(node).split("\n")).rstrip(",")
+
+    @property
+    def line(self) -> int:
+        source = self.statement.source
+        if self.node is not None and len(source) > 1:
+            first = _PRINTER.code_for_node(self.node).strip().split("\n")[0]
+            offset = next((i for i, line in enumerate(source) if first in line), 0)
+            return self.statement.line + offset
+        return self.statement.line
+
+    @property
+    def positional(self) -> list["Term"]:
+        return [arg for arg in self.args if arg.op != "named"]
+
+    def keyword(self, name: str) -> "Term | None":
+        return next((a.args[0] for a in self.args if a.op == "named" and a.label == name), None)
+
+    def walk(self) -> Iterator["Term"]:
+        """The term and its parts, as written."""
+        pending = [self]
+        while pending:
+            yield (term := pending.pop())
+            pending += reversed(term.args)
+
+    def ancestry(self, depth: int = 2) -> Iterator["Term"]:
+        """Its parts, and those of what its names hold, `depth` assignments back."""
+        for term in self.walk():
+            yield term
+            if term.value is not None and depth:
+                yield from term.value.ancestry(depth - 1)
+
+
+def _one_line(lines: list[str]) -> str:
+    text = " ".join(" ".join(map(_uncommented, lines)).split())
+    return re.sub(r"(?<=[(\[]) |,? (?=[)\]])", "", text)
+
+
+def _uncommented(line: str) -> str:
+    code, _, comment = line.partition("#")
+    inside_string = comment and (code.count('"') % 2 or code.count("'") % 2)
+    return (line if inside_string else code).rstrip("\\")
+
+
+def _as_number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
