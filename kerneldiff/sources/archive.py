@@ -32,7 +32,7 @@ _DAMAGE = (
     EOFError,
     OSError,
     ValueError,
-    RuntimeError,  # Encryption, an unknown compression, or an endless chain of headers.
+    RuntimeError,  # Encryption, or an endless chain of headers.
 )
 
 _Member = tuple[str, int, IO[bytes]]
@@ -44,7 +44,7 @@ def unpack(path: Path, what: str, blobs: Blobs, *, verify: bool = False) -> dict
     try:
         for name, size, member in _members(path, what):
             if size <= _WHOLE_BYTES:
-                files[name] = blobs.put(member.read(size + 1), verify=verify)
+                files[name] = blobs.put(member.read(size), verify=verify)
             else:
                 files[name] = blobs.put_stream(member.read, size)
     except _DAMAGE as error:
@@ -66,11 +66,15 @@ def _members(path: Path, what: str) -> Iterator[_Member]:
             return
         opener = next((o for m, o in _DECOMPRESSORS.items() if magic.startswith(m)), None)
         file.seek(0)
-        with opener(path) if opener else file as stream:
+        with _buffered(opener(path)) if opener else file as stream:
             yield from _tar_members(_Bounded(stream, what, 2 * _WHOLE_BYTES).typed(), tally)
             # tarfile takes a damaged header for the end; the checksum follows the padding.
-            if stream.read(_WHOLE_BYTES).strip(b"\0"):
+            if stream.read(limits.MIB).strip(b"\0"):
                 raise tarfile.ReadError("data after the last readable member")
+
+
+def _buffered(stream: io.BufferedIOBase) -> io.BufferedIOBase:
+    return io.BufferedReader(cast("io.RawIOBase", stream), 256 * 1024)
 
 
 def _tar_members(stream: IO[bytes], tally: limits.Tally) -> Iterator[_Member]:
@@ -79,14 +83,20 @@ def _tar_members(stream: IO[bytes], tally: limits.Tally) -> Iterator[_Member]:
             tally.add(info.name, info.size)
             info.pax_headers = {}  # tarfile keeps every member's.
             name = limits.safe_path(info.name)
-            if name and info.isreg() and (member := archive.extractfile(info)):
-                yield name, info.size, member
+            if name and info.isreg():
+                # A small member's bytes follow its header, and need no reader of their own.
+                plain = info.size <= _WHOLE_BYTES and not info.issparse()
+                if member := stream if plain else archive.extractfile(info):
+                    yield name, info.size, member
 
 
 def _zip_members(stream: IO[bytes], tally: limits.Tally) -> Iterator[_Member]:
     with zipfile.ZipFile(stream) as archive:
         for info in archive.infolist():
             tally.add(info.filename, info.file_size)
+            # zipfile puts no bound on what one read of the other methods expands to.
+            if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise zipfile.BadZipFile("it uses a compression method other than deflate")
         for info in archive.infolist():
             name = limits.safe_path(info.filename)
             if name and not info.is_dir() and not stat.S_ISLNK(info.external_attr >> 16):
@@ -99,13 +109,26 @@ class _Bounded:
 
     def __init__(self, stream: io.BufferedIOBase, what: str, most: int) -> None:
         self._stream, self._what, self._most = stream, what, most
-        self.seek, self.tell, self.seekable = stream.seek, stream.tell, stream.seekable
+        self._position = stream.tell()  # Asking a decompressor is slow, and tarfile asks often.
+        self.seekable = stream.seekable
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence == io.SEEK_SET and 0 <= offset - self._position <= tarfile.BLOCKSIZE:
+            self.read(offset - self._position)
+        else:
+            self._position = self._stream.seek(offset, whence)
+        return self._position
 
     def read(self, size: int = -1) -> bytes:
         if size > self._most:
             reason = f"it has a header larger than {limits.mebibytes(self._most)}"
             raise limits.refuse(self._what, reason)
-        return self._stream.read(size)
+        data = self._stream.read(size)
+        self._position += len(data)
+        return data
 
     def typed(self) -> IO[bytes]:
         return cast("IO[bytes]", self)

@@ -1,6 +1,7 @@
 """Files kept by content, so that releases share the ones they have in common."""
 
 import hashlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -42,9 +43,10 @@ class Blobs:
     def put(self, data: bytes, *, verify: bool = False) -> str:
         """Without `verify`, a file that is there is trusted until it is read."""
         digest = content_digest(data)
-        path = self.path(digest)
-        if not (self.is_sound(digest) if verify else path.exists()):
-            write_atomically(path, data)
+        # Called for every file of every archive, where pathlib would cost as much as hashing.
+        name = f"{self.folder}/{digest[:2]}/{digest[2:]}"
+        if not (self.is_sound(digest) if verify else os.access(name, os.F_OK)):
+            write_atomically(Path(name), data)
         return digest
 
     def put_stream(self, read: Callable[[int], bytes], size: int) -> str:

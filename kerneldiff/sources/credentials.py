@@ -4,12 +4,12 @@ import re
 from urllib.parse import unquote, urlsplit, urlunsplit
 
 _LOGIN = re.compile(r"(?<=://)[^\s/]+@")
-_QUERY_VALUE = re.compile(r"(?<=[?&])([\w.-]+)=[^\s&#'\")]+")
+_QUERY = re.compile(r"""(://[^\s?]{1,2000}\?)\S*[^\s:;,.'")]""")
 
 
 def redact(text: str) -> str:
-    """The text without the logins and query values (signed links, tokens) of its URLs."""
-    return _QUERY_VALUE.sub(r"\1=***", _LOGIN.sub("***@", text))
+    """The text without the logins and queries (signed links, tokens) of its URLs."""
+    return _QUERY.sub(r"\1***", _LOGIN.sub("***@", text))
 
 
 def split_login(url: str) -> tuple[str, tuple[str, str] | None]:

@@ -206,4 +206,5 @@ def _to_record(file: Distribution) -> dict[str, Any]:
 
 def _from_record(item: dict[str, Any]) -> Distribution:
     time = item["upload_time"] and datetime.fromisoformat(item["upload_time"])
-    return Distribution(**item | {"version": Version(item["version"]), "upload_time": time})
+    item = item | {"version": Version(item["version"]), "upload_time": time}
+    return Distribution(**item)

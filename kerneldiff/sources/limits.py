@@ -57,9 +57,10 @@ class Tally:
         if path.count("/") > NESTING:
             return f"{path[:60]!r}... is nested more than {NESTING} folders deep"
         raw = path.encode(errors="replace")
-        if len(raw) > PATH_BYTES or max(map(len, raw.split(b"/"))) > NAME_BYTES:
+        longest = max(map(len, raw.split(b"/"))) if len(raw) > NAME_BYTES else 0
+        if len(raw) > PATH_BYTES or longest > NAME_BYTES:
             return f"the name {path[:60]!r}... is too long"
-        if size > FILE_BYTES:
+        if not 0 <= size <= FILE_BYTES:
             return f"{path!r} is larger than {mebibytes(FILE_BYTES)}"
         if self._bytes > self._allowed:
             return f"its files come to more than {mebibytes(self._allowed)}"

@@ -16,6 +16,7 @@ from kerneldiff.sources.text import decode
 _HUNK_HEADER = re.compile(r"@@ -\d{1,9}(?:,(\d{1,9}))? \+\d{1,9}(?:,(\d{1,9}))? @@")
 _MOVE = re.compile(r"\{([^{}]*?) (?:→|=>|->) ([^{}]*)\}")
 _TITLE = re.compile(r"(\S+)(?: (?:→|=>|->) (\S+))?(?: (?:ADDED|CHANGED|DELETED|RENAMED))?")
+_EDIT = re.compile(r"\+|-(?!-)")  # `--` begins a header, or a mail's signature.
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _TRIMMED_LINES = 3  # Blank context that an editor may have cut from a patch's end.
 _ABSENT = "/dev/null"
@@ -78,6 +79,7 @@ def _unified(lines: list[str]) -> Iterator[str]:
     """The lines, with `---` and `+++` for each file that a web viewer gave only a title."""
     title = None
     old = new = 0  # The lines that the current hunk still owes.
+    in_file = False  # Not in prose, such as a commit's message.
     for line in lines:
         if old > 0 or new > 0:
             old -= line[:1] in ("", " ", "-")
@@ -86,13 +88,15 @@ def _unified(lines: list[str]) -> Iterator[str]:
             old, new = (int(count or 1) for count in header.groups())
             if title:
                 yield from (f"--- {title[0]}", f"+++ {title[1]}")
-            title = None
+            title, in_file = None, True
         elif line.startswith("+++ "):
-            title = None
-        elif line.startswith("@@"):
+            title, in_file = None, True
+        elif in_file and line.startswith("@@"):
             raise ValueError(f"cannot read the hunk header {line}")
+        elif in_file and _EDIT.match(line):
+            raise ValueError(f"a hunk has more lines than its header says: {line}")
         else:
-            title = _title(line) or title
+            title, in_file = _title(line) or title, in_file and line[:1] in (" ", "\\")
         yield line
     if old == new <= _TRIMMED_LINES:
         yield from [" "] * old

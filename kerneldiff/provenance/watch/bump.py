@@ -33,7 +33,7 @@ def reader_at(folder: Path, revision: str) -> Read:
 
 
 def check_bump(package: Package, before: Dependency | None, after: Dependency | None) -> Watched:
-    old, new = before and before.pinned, after and after.pinned
+    old, new = (dependency.pinned if dependency else None for dependency in (before, after))
     if old is None or new is None or old == new:
         side = "the base revision" if new else "the project"
         why = f"The pin stays at {new}" if old and new else f"There is no exact pin in {side}"

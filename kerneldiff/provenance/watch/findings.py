@@ -36,7 +36,7 @@ def joined(reports: Sequence[Report]) -> Report:
 
 def beyond(report: Report, known: Report) -> Report:
     """Of a comparison with the pin, what the one with the predecessor has not told already."""
-    told = {fingerprint(item) for item in (*known.divergences, *known.hazards)}
+    told = {*map(fingerprint, known.divergences), *map(fingerprint, known.hazards)}
     return replace(
         report,
         divergences=tuple(d for d in report.divergences if fingerprint(d) not in told),
@@ -58,7 +58,8 @@ def failing(report: Report, fail_on: Iterable[str]) -> Iterator[Found]:
 
 def with_accepted(report: Report, accepted: Mapping[str, str]) -> Report:
     """An accepted divergence stays, with its reason; an accepted edit or hazard becomes a note."""
-    dropped = [item for item in (*report.changes, *report.hazards) if fingerprint(item) in accepted]
+    found: list[Found] = [*report.changes, *report.hazards]
+    dropped = [item for item in found if fingerprint(item) in accepted]
     notes = (f"Accepted: {describe(item)} ({accepted[fingerprint(item)]})" for item in dropped)
     return replace(
         report,
@@ -85,16 +86,16 @@ def extent(report: Report) -> str:
         return "read only, nothing was run"
     entries = len({checked.entry for checked in report.checked})
     cases = sum(checked.cases for checked in report.checked)
-    parts = [f"{_count(entries, 'entry point')} ran, in {_count(cases, 'case')}"]
+    parts = [f"{count(entries, 'entry point')} ran, in {count(cases, 'case')}"]
     if not entries:
         parts = ["no kernel needed to run"]
     if report.coverage and report.coverage.changed:
-        changed = _count(report.coverage.changed, "changed function")
+        changed = count(report.coverage.changed, "changed function")
         parts.append(f"{report.coverage.ran} of {changed} executed")
     if report.skipped:
         parts.append(f"{len(report.skipped)} skipped")
     return "; ".join(parts)
 
 
-def _count(number: int, noun: str) -> str:
+def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"

@@ -65,9 +65,13 @@ def watch_package(package: Package, dependency: Dependency | None, memory: Memor
             if not _remember(memory, release, outcome, checker):
                 notices.append(f"{release.version} could not be checked against {pin.version}")
                 continue
-        if not set(memory.releases[release.version].regressions) - package.accepted.keys():
+        standing = set(memory.releases[release.version].regressions) - package.accepted.keys()
+        if not standing:
             clean = release
             break
+        if release is later[-1]:
+            count = findings.count(len(standing), "regression")
+            notices.append(f"The newest, {release.version}, has {count} against {pin.version}")
     if clean:
         notices.append(f"{clean.version}: {memory.releases[clean.version].extent}")
 

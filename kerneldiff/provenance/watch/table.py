@@ -49,7 +49,7 @@ class Table:
         value = self.raw(key)
         if value is not None and not _is_text(value):
             raise self.error(key, f"must be text in quotes, not {value!r}")
-        return value and value.strip()
+        return None if value is None else str(value).strip()
 
     def texts(self, key: str) -> tuple[str, ...] | None:
         """One text may stand for a list of one."""

@@ -1,0 +1,26 @@
+# Save as .github/workflows/kerneldiff-bump.yml, and replace OWNER with the account that hosts kerneldiff.
+name: Check bumped kernel packages
+
+on:
+  pull_request:
+    paths:
+      - "**/requirements*.txt"
+      - pyproject.toml
+      - uv.lock
+      - poetry.lock
+
+permissions:
+  contents: read
+
+jobs:
+  bump:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 2 # The merge commit, and its first parent: the base.
+          persist-credentials: false
+      - uses: OWNER/kerneldiff@main
+        with:
+          base: HEAD^1
