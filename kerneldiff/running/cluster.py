@@ -42,7 +42,9 @@ class ClusterExecutor:
         self._closed = False
         try:
             self._client = distributed.Client(
-                options.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False
+                options.scheduler,
+                timeout=min(_CONNECT_SECONDS, max(options.timeout, 1)),
+                set_as_default=False,
             )
         except (ValueError, TypeError) as error:
             raise InputError(f"--scheduler: {redact(str(error))}") from error

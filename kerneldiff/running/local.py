@@ -12,9 +12,9 @@ from kerneldiff.running.install import install
 from kerneldiff.running.pool import Pool, Turn
 from kerneldiff.running.process import Worker, WorkerLost, memory_limit
 from kerneldiff.running.sandbox import require_sandbox
-from kerneldiff.worker.protocol import Call, Outcome
+from kerneldiff.worker.protocol import Call, Outcome, Tensor
 
-# After this many losses in a row, the target's other calls are not tried.
+# After this many losses in a row, calls like them are not tried.
 _MOST_LOSSES = {"timeout": 2, "crashed": 4, "unavailable": 2}
 _DEVICE_FILES = {"gpu": ("nvidia[0-9]*", "dxg", "kfd"), "tpu": ("accel[0-9]*", "vfio/[0-9]*")}
 
@@ -24,7 +24,6 @@ class LocalExecutor:
         self._options = options
         self._pool = Pool(options.jobs, memory_limit(options))
         self._installed: dict[Environment, Installation] = {}
-        self._unstartable: dict[Hashable, Outcome] = {}
         self._losses: Counter[Hashable] = Counter()
         self._given_up: dict[Hashable, Outcome] = {}
 
@@ -48,11 +47,11 @@ class LocalExecutor:
         for framework, group in itertools.groupby(calls, lambda call: call.target.framework):
             batch = list(group)
             kind = (tree_key(site.release), site.environment.key, framework)
-            if kind not in self._unstartable:
+            if kind not in self._given_up:
                 try:
                     self.install(site.environment)
                 except CouldNotCheck as error:
-                    self._unstartable[kind] = Outcome("unavailable", str(error))
+                    self._given_up[kind] = Outcome("unavailable", str(error))
             with self._pool.turn(kind, batch[0].target) as turn:
                 for call in batch:
                     outcome = self._call(turn, site, call)
@@ -63,24 +62,28 @@ class LocalExecutor:
         self._pool.close()
 
     def _call(self, turn: Turn, site: Site, call: Call) -> Outcome:
-        target = (turn.kind, call.target)
-        if known := self._unstartable.get(turn.kind) or self._given_up.get(target):
-            return known
+        # Waiting is dear, so timeouts are counted broadly. A death may be one mode's alone.
+        broad = (turn.kind, call.target, call.float64, call.hazards)
+        settings = {k: v.dtype if isinstance(v, Tensor) else v for k, v in call.arguments.items()}
+        narrow = (broad, call.differentiate, repr(settings))
+        for key in (turn.kind, broad, narrow):
+            if key in self._given_up:
+                return self._given_up[key]
         for retry in (False, True):
             try:
                 worker = self._worker(turn, site, call.target.framework)
             except WorkerLost as lost:
-                return self._unstartable.setdefault(turn.kind, lost.outcome)
+                return self._given_up.setdefault(turn.kind, lost.outcome)
             try:
                 outcome = worker.call(call)
             except WorkerLost as lost:
                 outcome = lost.outcome
                 # An earlier call may have corrupted the heap, so a death must repeat to count.
                 if retry or outcome.status == "timeout":
-                    self._count_loss(target, outcome)
+                    self._count_loss(broad if outcome.status == "timeout" else narrow, outcome)
                     break
             else:
-                self._losses.pop(target, None)
+                self._losses[broad] = self._losses[narrow] = 0
                 if worker.alive or worker.calls == 1:  # Else the device faulted, maybe earlier.
                     break
         return outcome
@@ -91,9 +94,9 @@ class LocalExecutor:
         place = self.install(site.environment)
         return self._pool.start(turn, lambda: Worker(site, framework, place, self._options))
 
-    def _count_loss(self, target: Hashable, outcome: Outcome) -> None:
-        self._losses[target] += 1
-        if (losses := self._losses[target]) >= _MOST_LOSSES[outcome.status]:
+    def _count_loss(self, key: Hashable, outcome: Outcome) -> None:
+        self._losses[key] += 1
+        if (losses := self._losses[key]) >= _MOST_LOSSES[outcome.status]:
             why = f"not tried after {losses} calls in a row where {outcome.message}"
             status = "timeout" if outcome.status == "timeout" else "unavailable"
-            self._given_up[target] = Outcome(status, why)
+            self._given_up[key] = Outcome(status, why)

@@ -67,7 +67,9 @@ def needs_of(release: Release, imports: frozenset[str], python: str, device: str
     # A release that names one framework imports another only to convert or compare.
     on_jax = not {"jax", "jaxlib"}.isdisjoint(names | own)
     foreign = {"torch"} if on_jax else {"jax", "jaxlib"} if "torch" in names else set()
-    if device == "cpu" and "torch" not in names | (imports - foreign):
+    if "torch" in names | (imports - foreign):
+        imports |= {"packaging"}  # Many such releases compare versions with it, undeclared.
+    elif device == "cpu":
         foreign.add("triton")
     for module in sorted(imports - foreign):
         found = provider(module, release, python, device)

@@ -15,6 +15,7 @@ import kerneldiff.worker
 from kerneldiff.options import Options
 from kerneldiff.running import sandbox
 from kerneldiff.running.environment import Installation, Site, tree_key
+from kerneldiff.sources.storage import mark_used
 from kerneldiff.sources.tree import write_tree
 from kerneldiff.worker import wire
 from kerneldiff.worker.frames import LENGTH, framed
@@ -192,6 +193,7 @@ class Worker:
         name = f"{tree_key(site.release)}-{site.environment.key}"
         folder = self._options.cache.absolute() / "compiled-v1" / name
         folder.mkdir(parents=True, exist_ok=True)
+        mark_used(folder)
         return folder
 
 

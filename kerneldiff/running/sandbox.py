@@ -1,5 +1,6 @@
 """What a worker may see and touch. `confine.py` enforces it."""
 
+import ctypes
 import functools
 import importlib
 import importlib.util
@@ -16,12 +17,13 @@ _LARGEST_FILE = 4 << 30
 
 # Not the whole of /usr, /etc or /proc: they hold projects, pip's passwords and command lines.
 _SYSTEM = """
-    /bin /sbin /lib /lib64 /usr/bin /usr/sbin /usr/include /usr/lib /usr/lib64 /usr/libexec /usr/share
+    /bin /sbin /lib /lib64 /usr/bin /usr/sbin /usr/include /usr/lib /usr/lib64
+    /usr/libexec /usr/share
     /usr/local/bin /usr/local/include /usr/local/lib /usr/local/lib64 /nix/store /sys
     /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/localtime /etc/os-release
-    /etc/python3* /etc/passwd /etc/group /etc/nsswitch.conf /etc/mime.types /etc/ssl/openssl.cnf
+    /etc/python3* /etc/passwd /etc/group /etc/nsswitch.conf /etc/mime.types
     /proc/self /proc/cpuinfo /proc/meminfo /proc/stat /proc/version /proc/filesystems
-    /proc/sys/vm /proc/sys/kernel /dev/random /dev/urandom
+    /proc/sys/vm /proc/sys/kernel /etc/ssl/openssl.cnf /dev/random /dev/urandom
 """
 _DRIVERS = """
     /proc/driver /proc/devices /proc/modules /usr/local/nvidia /usr/local/cuda* /opt/cuda
@@ -54,6 +56,7 @@ def require_sandbox() -> None:
     try:
         if sys.platform != "linux":
             raise OSError("it needs Linux")
+        ctypes.set_errno(0)  # The binding takes any value that it finds there for its own failure.
         importlib.import_module("landlock").landlock_abi_version()
         importlib.import_module("pyseccomp")
     except (OSError, ImportError, RuntimeError, ValueError) as error:

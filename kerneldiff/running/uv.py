@@ -28,22 +28,32 @@ def uv_pip(
     arguments: list[str], requirements: Iterable[str], python: Path, options: Options
 ) -> str:
     """The output of `uv pip ...`, which reads the requirements from standard input."""
-    from uv import find_uv_bin
-
     settings = index_settings(options)
     command = ["pip", *arguments, "--python", str(python), "--only-binary", ":all:"]
-    command += ["--no-config", "--no-python-downloads", "--no-progress", "--color", "never"]
-    command += ["--cache-dir", str(options.cache.absolute() / "uv-v1"), "--link-mode", "hardlink"]
+    command += ["--link-mode", "hardlink"]
     command += ["--index-strategy", "unsafe-best-match"]  # As pip does: the best of all indexes.
     command += ["--offline"] * options.offline + ["--no-index"] * settings.no_index
     for path in map(local_path, settings.find_links):
         if path and path.exists():  # pip passes over a missing one, where uv would stop.
             command += ["--find-links", str(path.absolute())]
+    return _uv(command, "".join(f"{line}\n" for line in sorted(requirements)), options)
+
+
+def forget_wheels(names: Iterable[str], options: Options) -> None:
+    _uv(["cache", "clean", *names], "", options)
+
+
+def _uv(arguments: list[str], text: str, options: Options) -> str:
+    from uv import find_uv_bin
+
+    cache = options.cache.absolute() / "uv-v1"
+    command = ["--no-config", "--no-python-downloads", "--no-progress", "--color", "never"]
+    command += ["--cache-dir", str(cache), *arguments]
     try:
         done = subprocess.run(
             [find_uv_bin(), *command],
-            input="".join(f"{requirement}\n" for requirement in sorted(requirements)),
-            env=_variables(settings),
+            input=text,
+            env=_variables(index_settings(options)),
             capture_output=True,
             encoding="utf-8",
             errors="replace",

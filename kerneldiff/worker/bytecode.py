@@ -52,6 +52,8 @@ def answer(requests: BinaryIO, replies: BinaryIO, cache: Path) -> None:
     """In the supervisor: serve one worker. An empty reply leaves the compiling to it."""
     folder = cache / MAGIC_NUMBER.hex()
     stored = 0
+    with contextlib.suppress(OSError):
+        os.utime(folder)  # Pruning goes by this.
     with contextlib.suppress(OSError), requests, replies:
         while (source := receive(requests, _LONGEST_SOURCE)) is not None:
             digest = hashlib.sha256(source).hexdigest()

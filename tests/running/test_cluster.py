@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -89,6 +90,12 @@ def test_gpu_tasks_need_a_worker_that_declares_one(cluster):
         pytest.raises(CouldNotCheck, match='no worker that declares --resources "GPU=1"'),
     ):
         site_of(runner, "")
+
+
+def test_a_scheduler_that_does_not_answer_cannot_be_checked():
+    with socket.socket() as closed, pytest.raises(CouldNotCheck, match="cannot reach"):
+        closed.bind(("127.0.0.1", 0))
+        local_runner(scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}", timeout=0.3)
 
 
 def test_a_killed_worker_loses_nothing(cluster):

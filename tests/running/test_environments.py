@@ -29,7 +29,16 @@ def publish_libraries(index):
         module = {f"{name.replace('-', '_')}.py": f"VERSION = {version.partition('+')[0]}\n"}
         index.publish(name, version, module, date=date, kind="wheel", **more)
 
-    for name in ("numpy", "einops", "optional", "stranger", "nvidia-blas", "pandas", "plugin"):
+    for name in (
+        "numpy",
+        "einops",
+        "optional",
+        "stranger",
+        "nvidia-blas",
+        "pandas",
+        "plugin",
+        "packaging",
+    ):
         wheel(name, "1.0", day(1))
     for version, date in (("1.0", day(1)), ("2.0", day(3)), ("3.0", day(11))):
         wheel("lib", version, date)
@@ -63,7 +72,9 @@ def prepare(url, releases, imports=(), **options):
 
 def pins(site):
     assert not isinstance(site, Skipped), site.why
-    return " ".join(pin for pin in site.environment.pins if not pin.startswith("numpy"))
+    return " ".join(
+        pin for pin in site.environment.pins if not pin.startswith(("numpy", "packaging"))
+    )
 
 
 @pytest.mark.parametrize(
@@ -237,12 +248,15 @@ def test_a_release_that_fails_in_a_shared_environment_gets_its_own(installing):
     assert "its own date" in ran.notes[0]
 
 
-def test_a_damaged_environment_is_built_again_offline(installing):
-    needy = release(KERNELS, requires=("lib",), date=day(2))
-    for offline in (False, True):
+def test_a_damaged_environment_is_built_again(installing):
+    def run(code, offline=False):
         with Runner(replace(installing, offline=offline)) as runner:
-            [site] = runner.prepare([needy], frozenset())
-            [outcome] = runner.run(site, str(offline), [call("version", module="lib")])
-        assert number(outcome) == 1
-        packages = installing.cache / "environments-v1" / site.environment.key / "site-packages"
-        shutil.rmtree(packages / "numpy" / "linalg")
+            [site] = runner.prepare([release(KERNELS, requires=("lib",), date=day(2))], frozenset())
+            assert number(runner.run(site, code, [call("version", module="lib")])[0]) == 1
+        return installing.cache / "environments-v1" / site.environment.key / "site-packages"
+
+    packages = run("whole")
+    shutil.rmtree(packages / "numpy" / "linalg")
+    run("a folder lost", offline=True)
+    (packages / "lib.py").write_text("")  # Through its link, uv's own copy is cut too.
+    run("a file cut")

@@ -117,6 +117,12 @@ def test_a_crash_that_a_fresh_process_does_not_repeat_is_not_reported(run):
     assert number(run(call("poison"), call("victim"))[1]) == 7
 
 
+def test_calls_that_only_die_are_given_up_but_not_those_of_another_dtype(run):
+    dying = [call("segfault", tag=Tensor(np.full(1, n), "int64")) for n in range(5)]
+    outcomes = run(*dying, call("segfault", tag=Tensor(np.ones(1), "float64")))
+    assert [o.status for o in outcomes] == ["crashed"] * 4 + ["unavailable", "crashed"]
+
+
 def test_a_timeout_is_not_kept_and_a_target_that_only_hangs_is_given_up():
     with local_runner(timeout=0.5) as runner:
         site = site_of(runner, KERNELS)
