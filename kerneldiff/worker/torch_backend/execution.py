@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import importlib.util
 import re
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -23,11 +22,15 @@ from ..tracing import Recorder
 from . import gpu
 from .calling import Evaluation
 from .interception import intercepting, reach_callbacks
+from .memos import forget_tensors
 from .pretence import pretend_gpu, turn_compilers_off
 from .session import Session
 from .tensors import from_torch
 
-_OUT_OF_ROOM = re.compile(r"out of memory|can't allocate memory|OutOfResources")
+_MACHINES_FAULT = re.compile(
+    r"out of memory|can't allocate memory|OutOfResources|no kernel image|PTXASError"
+    r"|C compiler|CalledProcessError|libcuda\.so|no allocator was set"
+)
 _NEEDS_GPU = re.compile(
     r"not implemented for '|Could not run '|\b(CUDA|NVIDIA|cuDNN|NCCL)\b|_cuda_|on CPU"
     r"|dummy base class|process group has not been initialized"
@@ -146,7 +149,7 @@ class Executor:
         style = (session.on_gpu, session.pretend, session.wide)
         if style != self._last_style:
             self._last_style = style
-            _clear_caches(self._settings)
+            forget_tensors(self._settings)
         with self._set_up(session), torch.enable_grad():
             yield
         if session.on_gpu and not self.spent:
@@ -171,19 +174,9 @@ class Executor:
             if self._kernels and self._kernels.is_refusal(error):
                 return replace(outcome, status="refused")
             needs_gpu = not session.on_gpu and _NEEDS_GPU.search(outcome.message)
-            if needs_gpu or _OUT_OF_ROOM.search(outcome.message):
+            if needs_gpu or _MACHINES_FAULT.search(outcome.message):
                 return replace(outcome, status="unavailable")
         return outcome
-
-
-def _clear_caches(settings: Settings) -> None:
-    """Memoised tensors of one precision or device must not reach a run in another."""
-    for module in list(sys.modules.values()):
-        names = getattr(module, "__dict__", {})
-        if str(names.get("__file__")).startswith(settings.prefixes):
-            for value in list(names.values()):
-                if hasattr(type(value), "cache_clear"):
-                    value.cache_clear()
 
 
 def _bytes(outcome: Outcome) -> list[bytes]:

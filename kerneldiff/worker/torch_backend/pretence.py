@@ -80,6 +80,7 @@ def pretend_gpu(settings: Settings) -> None:
         setattr(torch.cuda, name, answering(value))
     for name in ("device", "device_of", "stream", "Stream", "Event"):
         setattr(torch.cuda, name, type(name, (_Idle,), {}))
+    torch.set_default_device = answering(None)
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, answering(None))
 

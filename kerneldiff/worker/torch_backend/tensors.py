@@ -53,6 +53,10 @@ def claimed_dtype(tensor: Any, session: Session) -> Any:
     return vars(_holder(tensor)).get("claimed_dtype") or torch_dtype(session.dtype)
 
 
+def is_widened(tensor: Any) -> bool:
+    return "claimed_dtype" in vars(_holder(tensor))
+
+
 def _holder(tensor: Any) -> Any:
     try:
         return tensor.untyped_storage()

@@ -7,6 +7,7 @@ release's checks and branches on dtypes go as they do natively, and only the rou
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ from .session import Session
 from .tensors import NARROW, claim, claimed_dtype
 
 _FLOATS = (*NARROW, torch.float64)
+_WRITES = re.compile(r"\w*[^_]_|__(set|i)\w+")
 _NAMED_CASTS = {
     "float": torch.float32,
     "half": torch.float16,
@@ -47,7 +49,7 @@ def run_wide(
         model = next(tensors_in(given[1:]), args[0])
         named = claimed_dtype(model, session)
 
-    writes = name.endswith("_") or "out" in kwargs
+    writes = "out" in kwargs or bool(_WRITES.fullmatch(name))
     result = function(
         *(_widen(item, tensors=place > 0 or not writes) for place, item in enumerate(args)),
         **{key: _widen(item, tensors=key != "out") for key, item in kwargs.items()},

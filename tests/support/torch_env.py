@@ -1,0 +1,67 @@
+"""A Python with PyTorch and Triton, built as for a release and kept between test runs."""
+
+import functools
+import os
+import subprocess
+from pathlib import Path
+
+from filelock import FileLock
+
+from kerneldiff.options import Options
+from kerneldiff.running.install import install
+from kerneldiff.running.runner import Runner
+from kerneldiff.sources.release import Release
+from kerneldiff.worker.protocol import Call, Target
+
+HOME = Path(__file__).resolve().parents[2] / ".test-cache" / "torch"
+
+
+@functools.cache
+def torch_python():
+    """For `--python`."""
+    HOME.mkdir(parents=True, exist_ok=True)
+    python, ready = HOME / "venv" / "bin" / "python", HOME / "ready"
+    with FileLock(HOME / "lock"):
+        if not (ready.exists() and python.exists() and Path(ready.read_text()).is_dir()):
+            ready.write_text(str(_build(python)))
+    return python
+
+
+def _build(python):
+    options = Options(cache=HOME / "cache")
+    with Runner(options) as runner:
+        (site,) = runner.prepare([release_of({})], frozenset({"torch", "triton"}))
+    installed = install(site.environment, options)
+    (packages,) = installed.site_folders
+    folder = python.parents[1]
+    subprocess.run([installed.python, "-m", "venv", "--clear", "--without-pip", folder], check=True)
+    (next(folder.glob("lib/*/site-packages")) / "packages.pth").write_text(str(packages))
+    # Workers may not write bytecode, and compiling PyTorch takes longer than most tests.
+    writing = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+    imports = "import torch, triton.runtime.interpreter, triton.testing"
+    subprocess.run([python, "-c", imports], env=writing, check=True)
+    return packages
+
+
+def release_of(files, version="1.0"):
+    empty = Release(
+        name="sample", version=version, files={}, load=bytes, requires=("torch", "triton")
+    )
+    return empty.with_files(files, version)
+
+
+class Module:
+    """Calls one sample file's functions in a real worker."""
+
+    def __init__(self, runner, file):
+        self._runner, self._file = runner, file
+        release = release_of({file.name: file.read_bytes()})
+        (self._site,) = runner.prepare([release], frozenset())
+
+    def __call__(self, name, arguments, **settings):
+        target = Target(self._file.stem, name, "torch", self._file.name)
+        return self._runner.run(self._site, "", [Call(target, arguments, **settings)])[0]
+
+    def line_of(self, text):
+        (line,) = (n for n, s in enumerate(self._file.read_text().splitlines(), 1) if text in s)
+        return line
