@@ -3,9 +3,12 @@
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 
 from kerneldiff.errors import CouldNotCheck, InputError, KerneldiffError
+from kerneldiff.report.untrusted import visible, without_commands
+from kerneldiff.sources.credentials import redact
 
 INTERRUPTED = 128 + signal.SIGINT
 
@@ -16,6 +19,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("kerneldiff: interrupted; finished work is kept in the cache", file=sys.stderr)
         return INTERRUPTED
+    except Exception:  # Python's own exit code, 1, would read as a finding.
+        text = without_commands(visible(redact(traceback.format_exc())))
+        print(f"kerneldiff: could not check, because of this fault:\n{text}", file=sys.stderr)
+        return CouldNotCheck.exit_code
 
 
 def _run(arguments: Sequence[str]) -> int:
@@ -36,19 +43,9 @@ def _run(arguments: Sequence[str]) -> int:
         return error.exit_code
     except OSError as error:
         if os.environ.get("KERNELDIFF_DEBUG"):
-            _report_bug()
+            raise
         inform(f"could not check: {error}")
-    except Exception:  # Python's own exit code, 1, would read as a finding.
-        _report_bug()
-    return CouldNotCheck.exit_code
-
-
-def _report_bug() -> None:
-    import traceback
-
-    from kerneldiff.cli.streams import inform
-
-    inform(f"could not check, because of a fault in kerneldiff:\n{traceback.format_exc()}")
+        return CouldNotCheck.exit_code
 
 
 if __name__ == "__main__":

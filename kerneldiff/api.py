@@ -171,8 +171,9 @@ def rules(name: str | None = None, **settings: Unpack[Settings]) -> tuple["Rule"
     named = tuple(rule for rule in known if rule.name == name)
     if found := named or tuple(rule for rule in known if rule.family == name):
         return found
-    nearest = difflib.get_close_matches(name, [rule.name for rule in known], n=1, cutoff=0)
-    raise InputError(f"there is no rule {name!r}; the nearest is {nearest[0]}")
+    nearest = difflib.get_close_matches(name, [rule.name for rule in known], n=1)
+    hint = f"did you mean {nearest[0]}?" if nearest else "`kerneldiff rules` lists them"
+    raise InputError(f"there is no rule {name!r}: {hint}")
 
 
 def cache(**settings: Unpack[Settings]) -> list["Area"]:

@@ -89,7 +89,7 @@ def _lines(lines: tuple[Line, ...]) -> Iterator[str]:
             yield from _fenced("\n".join(code), "diff", indent="  ")
             continue
         for line in run:
-            lead = f"{_code(one_line(line.lead, _LONGEST_TEXT))} " if line.lead else ""
+            lead = f"{_code(one_line(line.lead, _LONGEST_TEXT))} " if line.lead.strip() else ""
             aside = f": **{_prose(line.aside)}**" if line.aside else ""
             yield f"  - {lead}{_prose(line.text)}{aside}"
 

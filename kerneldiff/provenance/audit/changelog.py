@@ -1,6 +1,7 @@
 """Reads a changelog in Markdown, reStructuredText or plain text into its entries."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -11,7 +12,8 @@ _DATE = r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{4}"
 # Such as "1.2", "[1.2] - 2024-05-01", "name 1.2 (May 1)" and "What's new in v1.2: a title".
 _VERSION_TITLE = re.compile(
     rf"\W*(?:(?:{_DATE})\W+)?(?P<lead>(?:[^\W\d][\w'’-]*[ :-]+){{0,5}}?)[\[(]?{_VERSION}"
-    rf"(?:-\d+)?[\])]?(?P<rest>\s*(?:$|[-–—:,(/|~].*|(?:{_DATE}|release|final|on |\w+ \d).*|\W+))",
+    rf"(?:-\d+)?[\])]?(?P<rest>\s*(?:$|[-–—:,(/|~].*|"
+    rf"(?:{_DATE}|release|final|unstable|on |\w+ \d).*|\W+))",
     re.IGNORECASE,
 )
 _UNRELEASED_TITLE = re.compile(
@@ -19,11 +21,12 @@ _UNRELEASED_TITLE = re.compile(
     re.IGNORECASE,
 )
 _BULLET = re.compile(r"(\s*)(?:[-*+•–·]|\d{1,3}[.)]|#\.)\s+(.*)")
-_HASHES = re.compile(r" {0,3}(#{1,6})\s*([^\s#].*)")
+_HASHES = re.compile(r" {0,3}(#{1,6})(?:\s+|(?<=##)|(?=[^\W\d]))([^\s#].*)")
 _UNDERLINE = re.compile(r"\s*([-=~^\"'*+#_`])\1{2,}\s*")
 _FENCE = re.compile(r"\s*(```|~~~)[^`]*")
 _ASIDE = re.compile(r"\s*(\[[^\]]+\]:\s|\.\. (?!note|warning|important|version)|\|?[\s:|-]+$)")
 _HTML_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # As in a saved `git log --color`.
 _LONGEST_LINE = 2_000
 _LONGEST_TITLE = 120
 _INLINE = [
@@ -50,7 +53,7 @@ class Entry:
 
 def read_changelog(text: str) -> list[Entry]:
     reader = _Reader()
-    for block in _blocks(text):
+    for block in _blocks(unicodedata.normalize("NFC", _COLOUR.sub("", text))):
         reader.read(block)
     return reader.entries
 
@@ -172,7 +175,7 @@ class _Reader:
         if title and not (nested and not _bare_version(text)):
             self.version, self.version_depth, self.heading = title[2], block.depth, ""
             remark = re.sub(rf"\([^()]*\)|{_DATE}", "", text[title.start("rest") :])
-            if len(re.findall(r"[^\W\d]{2,}", remark)) >= 3:
+            if sum(any(map(str.isalpha, word)) for word in remark.split()) >= 3:
                 self._add(remark.strip(" -–—:,|"), block.line)
         elif _UNRELEASED_TITLE.fullmatch(text) and not nested:
             self.version, self.version_depth, self.heading = UNRELEASED, block.depth, ""

@@ -46,7 +46,7 @@ _DENIAL = _any(
     rf"|(?:no|without) (?:\w+ )?(?:changes?|differences?|impact|effects?|loss) (?:to|in|on|of) "
     rf"(?:\w+ ){{0,2}}?(?:{_RESULTS}|numeric\w*|functionality|precision)"
     rf"|(?:not|t|never|without) (?:chang|affect|alter)\w* (?:\w+ ){{0,2}}?(?:{_RESULTS})"
-    rf"|(?:{_RESULTS}) (?:\w+ ){{0,3}}?(?<!not )(?:unchanged|unaffected|identical|the same$)"
+    rf"|(?:{_RESULTS}) (?:\w+ ){{0,6}}?(?<!not )(?:unchanged|unaffected|identical|the same$)"
     r"|(?<!not )(?<!longer )(?:bit ?(?:wise|for bit)?|numerically|mathematically) "
     r"(?:identical|exact|equivalent|equal|unchanged)"
     rf"|(?:identical|same) (?:numerics|results)|behaviou?r preserving|nfc"
