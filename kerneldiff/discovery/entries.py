@@ -48,9 +48,9 @@ class Finder:
 
     def is_front(self, definition: Definition) -> bool:
         code = self.code
-        if definition.kind == "function" and code.is_registered(definition):
-            if not definition.qualname.startswith("_"):
-                return True
+        plain_function = definition.kind == "function" and not definition.qualname.startswith("_")
+        if plain_function and code.is_registered(definition):
+            return True
         if not code.is_public(definition) or _PART.search(naming.snake_case(definition.qualname)):
             return False
         if definition.kind != "class" or self.obstacle(definition):

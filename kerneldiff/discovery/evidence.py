@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from kerneldiff.discovery import shapes
+from kerneldiff.discovery.shapes import Shape
 from kerneldiff.static.code import CodeIndex, Definition
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -20,7 +21,7 @@ _CALLS_DEEP = 3
 
 @dataclass
 class Evidence:
-    shapes: list[shapes.Shape] = field(default_factory=list)  # Most trusted first.
+    shapes: list[Shape] = field(default_factory=list)  # Most trusted first.
     annotation: str = ""
     prose: str = ""
     used_as_array: bool = False
@@ -61,9 +62,8 @@ def method(code: CodeIndex, owner: Definition, *names: str) -> tuple[Definition,
         return owner, own[name]
     for parent in node.bases:
         found = code.resolve(owner.path, ast.unparse(parent).partition("[")[0])
-        if isinstance(found, Definition) and found != owner:
-            if inherited := method(code, found, *names):
-                return inherited
+        if isinstance(found, Definition) and found != owner and (it := method(code, found, *names)):
+            return it
     return None
 
 

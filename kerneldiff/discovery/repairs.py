@@ -7,6 +7,7 @@ from dataclasses import replace
 from kerneldiff.discovery.binding import Binding
 from kerneldiff.discovery.proposals import widened
 from kerneldiff.discovery.variations import with_arrays
+from kerneldiff.operations.kinds import Kind
 
 _ABOUT_SIZE = re.compile(r"(?i)128 ?(=|\.|,|$)|multiple|divisi|% ?\w|align|at least|too small|>=")
 _ABOUT_DTYPE = re.compile(r"(?i)float16|[bf]f?p?16|half")
@@ -25,6 +26,17 @@ def repairs(binding: Binding, message: str) -> Iterator[Binding]:
         wanted = wanted or [name for name in names if parameters[name].required]
         if wanted:
             yield replace(with_arrays(binding, wanted), label=f"{binding.label}, {wanted[0]}")
+
+
+def within_unit_interval(binding: Binding) -> Binding | None:
+    """For a function that gives NaN on ordinary input: it may take a logarithm or a root."""
+    slots = tuple(
+        replace(slot, kind=Kind.FRACTION) if slot.kind is Kind.ACTIVATION else slot
+        for slot in binding.slots
+    )
+    if binding.operation or slots == binding.slots:
+        return None
+    return replace(binding, label=f"{binding.label}, between 0 and 1", slots=slots)
 
 
 def last_resorts(binding: Binding) -> Iterator[Binding]:

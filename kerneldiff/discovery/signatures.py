@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -35,12 +35,16 @@ class Signature:
         return next((parameter for parameter in self.parameters if parameter.name == name), None)
 
 
+def framework_among(packages: Collection[str]) -> list[str]:
+    return [name for name, modules in _FRAMEWORKS.items() if not modules.isdisjoint(packages)]
+
+
 def framework(code: CodeIndex, definition: Definition) -> str | None:
     """The framework of its file, or failing that of the files that it reaches."""
 
     def among(paths: set[str]) -> str | None:
         imported = code.imported_packages(paths) | {definition.module.partition(".")[0]}
-        found = [name for name, modules in _FRAMEWORKS.items() if modules & imported]
+        found = framework_among(imported)
         if len(found) > 1 and "torch" in imported:
             used = {name.partition(".")[0] for name in code.externals(definition)}
             return "jax" if used & _FRAMEWORKS["jax"] else "torch"

@@ -1,0 +1,1 @@
+"""Errors, allowances and verdicts, as pure functions."""

@@ -1,0 +1,189 @@
+"""Which entry points to study, and in what order."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from kerneldiff.comparing.plan import Effort
+from kerneldiff.comparing.suspects import Transition
+from kerneldiff.discovery.entries import Candidate, Finder, closeness, counterpart
+from kerneldiff.errors import InputError
+from kerneldiff.options import Options
+from kerneldiff.static.code import CodeIndex, Definition, is_test_path
+from kerneldiff.static.paths import is_within
+
+_MOST_FRONTS = 3  # For one changed function. A shared helper can have hundreds of callers.
+Place = tuple[str, str]  # A path, and a qualified name in it.
+
+
+@dataclass(eq=False)
+class Entry:
+    """One callable through the releases, by which it may be known under several names."""
+
+    definitions: list[Definition | None]
+    front: bool
+    named: bool = False  # By `--only`.
+    suspicion: float = 0.0
+    effort: Effort = Effort.FULL
+
+    @property
+    def latest(self) -> tuple[int, Definition]:
+        return [(i, found) for i, found in enumerate(self.definitions) if found][-1]
+
+    @property
+    def name(self) -> str:
+        return self.latest[1].dotted
+
+
+@dataclass(eq=False)
+class Target:
+    """A changed function, and the entry points that may run it, the best first."""
+
+    definition: Definition
+    suspicion: float
+    routes: list[Entry] = field(default_factory=list)
+    obstacle: str = ""
+
+    def ran(self, executed: set[tuple[str, str]]) -> bool:
+        return (self.definition.path, self.definition.qualname.rpartition(".")[2]) in executed
+
+
+class Agenda:
+    def __init__(
+        self, codes: Sequence[CodeIndex], transitions: Sequence[Transition], options: Options
+    ) -> None:
+        self._codes, self._transitions, self._options = codes, transitions, options
+        self._finders = [Finder(code) for code in codes]
+        self._entries: dict[tuple[int, Definition], Entry] = {}
+        self._reaches: dict[Entry, frozenset[Place]] = {}
+        self.targets: list[Target] = []
+        self.uncallable: dict[str, str] = {}
+        if options.only or not transitions:
+            self.first = self._by_name()
+        else:
+            self.first = self._by_change()
+        self.first.sort(key=lambda entry: (-entry.effort, -entry.suspicion, entry.name))
+
+    def reach(self, entry: Entry) -> frozenset[Place]:
+        """In any release."""
+        if entry not in self._reaches:
+            pairs = zip(self._codes, entry.definitions, strict=True)
+            self._reaches[entry] = frozenset(
+                (one.path, one.qualname) for code, own in pairs if own for one in code.reach(own)
+            )
+        return self._reaches[entry]
+
+    def obstacle(self, index: int, definition: Definition) -> str | None:
+        return self._finders[index].obstacle(definition)
+
+    def entry(self, index: int, candidate: Candidate) -> Entry:
+        if known := self._entries.get((index, candidate.definition)):
+            return known
+        definitions: list[Definition | None] = [None] * len(self._codes)
+        definitions[index] = candidate.definition
+        for indices in (range(index + 1, len(self._codes)), range(index - 1, -1, -1)):
+            last = candidate.definition
+            for other in indices:
+                moved = self._transitions[other - (other > index)].static.moved
+                if other > index:
+                    moved = {old: new for new, old in moved.items()}
+                definitions[other] = counterpart(last, self._codes[other], moved)
+                last = definitions[other] or last
+        entry = Entry(definitions, candidate.front)
+        for place, found in enumerate(definitions):
+            if found:
+                self._entries.setdefault((place, found), entry)
+        return entry
+
+    def _changed(self) -> Iterable[tuple[int, Target]]:
+        """The newest change of each live function."""
+        seen = set()
+        for index, step in reversed(list(enumerate(self._transitions, 1))):
+            ranks: dict[Place, float] = {}
+            for change in step.static.changes:
+                place = change.path, change.function
+                ranks[place] = max(change.rank, ranks.get(place, 0))
+            for found in (pair.new for pair in step.static.changed if pair.new):
+                if (place := (found.path, found.qualname)) not in seen:
+                    seen.add(place)
+                    yield index, Target(found, ranks.get(place, 0.0))
+
+    def _by_change(self) -> list[Entry]:
+        first: dict[Entry, None] = {}
+        for index, target in sorted(self._changed(), key=lambda item: -item[1].suspicion):
+            finder, changed = self._finders[index], target.definition
+            if not finder.code.is_live(changed):
+                continue
+            above = sorted(
+                finder.above(changed),
+                key=lambda c: (not c.front, c.distance, -closeness(c.definition, changed)),
+            )
+            if finder.computes(changed):
+                self.targets.append(target)
+                target.obstacle = finder.obstacle(changed) or ""
+            fronts = self._nearest(finder, [one for one in above if one.front])
+            others = [one for one in above if one not in fronts]
+            others.sort(key=lambda one: (one.distance > 2, not one.front, -one.distance))
+            target.routes = [self.entry(index, one) for one in (*fronts, *others[:6])]
+            for entry in target.routes:
+                entry.suspicion = max(entry.suspicion, target.suspicion)
+            first |= dict.fromkeys(target.routes[: len(fronts)])
+        return list(first)
+
+    def _nearest(self, finder: Finder, fronts: list[Candidate]) -> list[Candidate]:
+        """Without those that only reach the code by way of another."""
+        kept: list[Candidate] = []
+        for candidate in fronts:
+            if len(kept) < _MOST_FRONTS and not _wraps(finder.code, candidate, kept):
+                kept.append(candidate)
+        return kept
+
+    def _by_name(self) -> list[Entry]:
+        """Every entry point that `--only` names or, for one release without it, that there is."""
+        text, matched = (self._options.only or "").lower(), False
+        entries: dict[Entry, None] = {}
+        for index in reversed(range(len(self._codes))):
+            finder = self._finders[index]
+            found = [d for d in finder.code.find(text) if is_within(d.path, self._options.path)]
+            found = [d for d in found if not is_test_path(d.path)]
+            matched |= bool(found)
+            fresh = [d for d in found if (index, d) not in self._entries and d.kind != "method"]
+            self.uncallable |= {d.dotted: why for d in fresh if (why := finder.obstacle(d))}
+            candidates = list(finder.named(fresh))
+            fronts = [one for one in candidates if one.front]
+            for candidate in candidates:
+                entry = self.entry(index, candidate)
+                entry.named = bool(text) and entry.name.lower().endswith(text)
+                if _wraps(finder.code, candidate, fronts):
+                    entry.effort = Effort.LIGHT
+                entries[entry] = None
+        if text and not matched:
+            raise InputError(f"--only {self._options.only!r} matches no function in any release")
+        if len(self._codes) == 2:  # What the new release no longer has is not a matter of numbers.
+            entries = {entry: None for entry in entries if entry.definitions[-1]} or entries
+        self._aim(list(entries))
+        return [entry for entry in entries if entry.front or entry.named] or list(entries)
+
+    def _aim(self, entries: list[Entry]) -> None:
+        """Targets for named entry points: the changed code below them, or all for one release."""
+        changed = list(self._changed())
+        if not self._transitions:
+            changed = [(0, Target(entry.latest[1], 0.0)) for entry in entries]
+        for index, target in changed:
+            place = target.definition.path, target.definition.qualname
+            routes = [entry for entry in entries if place in self.reach(entry)]
+            if routes and self._finders[index].computes(target.definition):
+                target.routes = sorted(routes, key=lambda e: (not e.front, -len(self.reach(e))))
+                self.targets.append(target)
+            for entry in routes:
+                entry.suspicion = max(entry.suspicion, target.suspicion)
+
+
+def _wraps(code: CodeIndex, candidate: Candidate, others: Iterable[Candidate]) -> bool:
+    """Whether it is the same operation as another that it calls, behind one more layer."""
+    reach = code.reach(candidate.definition)
+    return any(
+        other.definition in reach
+        and other.definition != candidate.definition
+        and candidate.definition not in code.reach(other.definition)
+        for other in others
+    )

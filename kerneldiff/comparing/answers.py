@@ -1,0 +1,68 @@
+"""A definition's answers, computed once for all the releases and entry points that share them."""
+
+import hashlib
+import threading
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from kerneldiff import operations
+from kerneldiff.comparing import definition
+from kerneldiff.comparing.definition import Key, Match
+from kerneldiff.comparing.inputs import Inputs, digest
+from kerneldiff.discovery.binding import Binding
+from kerneldiff.model import Pass
+from kerneldiff.options import Options
+from kerneldiff.sources.storage import cache_key, mark_used, write_atomically
+from kerneldiff.worker import wire
+from kerneldiff.worker.protocol import Array
+
+_CHECKSUM_SIZE = 32
+# Definitions are Python loops, so a second thread gains nothing, and might repeat the first's.
+_computing = threading.Lock()
+
+
+@cache
+def _source_digest() -> str:
+    files = [*sorted(Path(operations.__file__).parent.glob("*.py")), Path(definition.__file__)]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def answer(
+    options: Options,
+    binding: Binding,
+    inputs: Inputs,
+    found: Match,
+    seeds: Mapping[str, int],
+    gradients: tuple[str, ...],
+    precision: type = np.float64,
+) -> dict[Key, Array]:
+    assert binding.operation
+    slots = [(slot.parameter, slot.role, slot.kind, slot.axes) for slot in binding.slots]
+    question = (slots, binding.options(), found.conventions, found.outputs, seeds, gradients)
+    key = cache_key(
+        _source_digest(), binding.operation.name, repr(question), digest(inputs), precision.__name__
+    )
+    path = options.cache / "answers-v1" / key[:2] / key
+    if (stored := _read(path)) is not None:
+        return stored
+    with _computing:
+        if (stored := _read(path)) is not None:
+            return stored
+        results = definition.evaluate(binding, inputs, found, seeds, gradients, precision)
+        body = wire.encode([(str(which), name, array) for (which, name), array in results.items()])
+        write_atomically(path, hashlib.sha256(body).digest() + body)
+    return results
+
+
+def _read(path: Path) -> dict[Key, Array] | None:
+    try:
+        data = path.read_bytes()
+    except OSError:
+        return None
+    if hashlib.sha256(data[_CHECKSUM_SIZE:]).digest() != data[:_CHECKSUM_SIZE]:
+        return None
+    mark_used(path)
+    return {(Pass(which), name): array for which, name, array in wire.decode(data[_CHECKSUM_SIZE:])}

@@ -1,0 +1,195 @@
+"""An operation's definition, evaluated on a binding's inputs and in its layout."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import autograd.numpy as anp
+import numpy as np
+from autograd import make_vjp
+from autograd.tracer import getval
+
+from kerneldiff.comparing.inputs import Inputs
+from kerneldiff.discovery.binding import Binding
+from kerneldiff.judging.errors import distance
+from kerneldiff.model import Pass
+from kerneldiff.operations.base import Definition, Problem
+from kerneldiff.operations.kinds import Kind
+from kerneldiff.operations.maths import Traced
+from kerneldiff.worker.protocol import Array, Outcome, cotangent
+
+Key = tuple[Pass, str]  # An output's name in the outcome, or a differentiated parameter's.
+Conventions = Mapping[str, int]
+
+_MOST_CONVENTIONS = 48
+_SAME_FUNCTION = 1e-2
+_UNDEFINED = (ValueError, IndexError, TypeError, ZeroDivisionError)  # For these shapes or options.
+
+
+@dataclass(frozen=True)
+class Placement:
+    """One of the definition's outputs, as the callable returns it."""
+
+    name: str
+    order: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Match:
+    """How a callable's results line up with the definition's."""
+
+    conventions: Conventions
+    outputs: Mapping[str, Placement]  # By the callable's name for each.
+    error: float
+    settled: Conventions = field(default_factory=dict)  # What the benign run could tell apart.
+    mistaken_for: str = ""
+
+
+def _problem(binding: Binding, arrays: Mapping[str, Traced], conventions: Conventions) -> Problem:
+    assert binding.operation
+    spans = {spec.role: spec.axes for spec in binding.operation.inputs}
+    arranged = {}
+    for slot in (slot for slot in binding.slots if slot.role in spans):
+        array, span = arrays[slot.parameter], spans[slot.role]
+        if slot.kind is not Kind.OFFSETS:
+            own = ["B" if axis == "Q" else axis for axis in slot.axes]
+            shape = [array.shape[own.index(axis)] if axis in own else 1 for axis in span]
+            array = anp.transpose(array, [own.index(axis) for axis in span if axis in own])
+            array = anp.reshape(array, shape)
+        arranged[slot.role] = array
+    kinds = {slot.role: slot.kind for slot in binding.slots}
+    return Problem(arranged, binding.options(), kinds, conventions)
+
+
+def _arrays(inputs: Inputs, precision: type) -> dict[str, Array]:
+    return {
+        name: tensor.data.astype(precision) if tensor.data.dtype.kind == "f" else tensor.data
+        for name, tensor in inputs.items()
+    }
+
+
+def _explore(
+    binding: Binding, inputs: Inputs, define: Definition, fixed: Conventions
+) -> Iterator[tuple[Conventions, dict[str, Array]]]:
+    """The definition under each combination of the conventions that it consults."""
+    arrays, pending = _arrays(inputs, np.float64), [dict(fixed)]
+    for _ in range(_MOST_CONVENTIONS):
+        if not pending:
+            return
+        chosen = pending.pop(0)
+        problem = _problem(binding, arrays, chosen)
+        try:
+            with np.errstate(all="ignore"):
+                results = define(problem)
+        except _UNDEFINED:
+            results = {}
+        for name, count in problem.consulted.items():
+            if name not in chosen:
+                pending += [chosen | {name: other} for other in range(1, count)]
+                chosen = chosen | {name: 0}
+        if results:
+            yield chosen, {name: np.asarray(result) for name, result in results.items()}
+
+
+def other_conventions(binding: Binding, inputs: Inputs, found: Match) -> Iterator[Match]:
+    """Those that the benign run left open, and that this input may tell apart."""
+    assert binding.operation
+    for conventions, _ in _explore(binding, inputs, binding.operation.define, found.settled):
+        if any(found.conventions.get(name, 0) != value for name, value in conventions.items()):
+            yield replace(found, conventions=conventions)
+
+
+def match(
+    binding: Binding, inputs: Inputs, outcome: Outcome, mistakes: bool = False
+) -> Match | None:
+    """Whether the callable computes the operation or, with `mistakes`, a look-alike of it."""
+    if not binding.operation or not outcome.outputs:
+        return None
+    definitions = binding.operation.mistaken_for if mistakes else {"": binding.operation.define}
+    limit = _SAME_FUNCTION * (1 if binding.dtype == "float32" else 3)
+    for title, define in definitions.items():
+        found = [
+            Match(conventions, *placed, mistaken_for=title)
+            for conventions, results in _explore(binding, inputs, define, {})
+            if (placed := _place(results, outcome, limit))
+        ]
+        if found:
+            least = min(one.error for one in found)
+            alike = [one for one in found if one.error <= 2 * least + 1e-7]
+            settled = {
+                name: value
+                for name, value in alike[0].conventions.items()
+                if all(one.conventions.get(name, value) == value for one in alike)
+            }
+            return replace(alike[0], settled=settled)
+    return None
+
+
+def _place(
+    results: dict[str, Array], outcome: Outcome, limit: float
+) -> tuple[dict[str, Placement], float] | None:
+    placed: dict[str, Placement] = {}
+    errors = []
+    for name, result in results.items():
+        options = [
+            (found.tensor, place, theirs, order)
+            for place, (theirs, tensor) in enumerate(outcome.outputs.items())
+            if theirs not in placed and tensor.data.size == result.size
+            for order in _orders(result.shape)
+            if not (
+                found := distance(tensor.data.ravel(), result.transpose(order).ravel(), "float32")
+            ).broken
+            and not found.vacuous
+        ]
+        if options and (best := min(options))[0] <= limit:
+            placed[best[2]] = Placement(name, best[3])
+            errors.append(best[0])
+        elif not placed:
+            return None
+    return placed, errors[0]
+
+
+def _orders(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    long = [axis for axis, length in enumerate(shape) if length > 1]
+    for shuffled in itertools.permutations(long):
+        moves = dict(zip(long, shuffled, strict=True))
+        yield tuple(moves.get(axis, axis) for axis in range(len(shape)))
+
+
+def evaluate(
+    binding: Binding,
+    inputs: Inputs,
+    found: Match,
+    seeds: Mapping[str, int],
+    gradients: tuple[str, ...],
+    precision: type = np.float64,
+) -> dict[Key, Array]:
+    """Outputs in the callable's order of axes, and gradients. `seeds` place the cotangents."""
+    assert binding.operation
+    define, arrays = binding.operation.define, _arrays(inputs, precision)
+    expected: dict[Key, Array] = {}
+
+    def objective(varied: Traced) -> Traced:
+        given = arrays | {name: varied[index] for index, name in enumerate(gradients)}
+        results, total = define(_problem(binding, given, found.conventions)), precision(0)
+        for theirs, (name, order) in ((k, (v.name, v.order)) for k, v in found.outputs.items()):
+            result = anp.transpose(results[name], order)
+            expected[Pass.FORWARD, theirs] = np.asarray(getval(result))
+            if theirs in seeds:
+                total = total + anp.sum(result * cotangent(seeds[theirs], result.shape))
+        return total
+
+    try:
+        derivatives = _differentiate(objective, tuple(arrays[name] for name in gradients))
+    except _UNDEFINED:
+        return {}
+    return expected | {(Pass.BACKWARD, n): d for n, d in zip(gradients, derivatives, strict=True)}
+
+
+@np.errstate(all="ignore")
+def _differentiate(objective: Callable[[Traced], Traced], at: tuple[Array, ...]) -> list[Array]:
+    if not at:
+        objective(at)
+        return []
+    pull_back, value = make_vjp(objective)(at)
+    return [np.asarray(derivative) for derivative in pull_back(np.ones_like(value))]

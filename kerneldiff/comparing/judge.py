@@ -1,0 +1,83 @@
+"""Readings for every output of a trial, between each release and the one before it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+
+from kerneldiff.comparing import by_definition
+from kerneldiff.comparing.by_reevaluation import Reevaluation
+from kerneldiff.comparing.by_reference import References
+from kerneldiff.comparing.definition import Key
+from kerneldiff.comparing.ledger import Measurement
+from kerneldiff.comparing.readings import Reading, Standard, read
+from kerneldiff.comparing.setting import Run, Setting, Trial
+from kerneldiff.discovery.transfer import same_question
+from kerneldiff.judging.allowance import Score
+from kerneldiff.model import Oracle, Pass, Verdict
+from kerneldiff.operations.cases import Domain
+
+
+class Judge:
+    """For one setting. With `baseline`, the first release is also judged by itself."""
+
+    def __init__(self, setting: Setting, baseline: bool, scrubbed: bool, public: bool) -> None:
+        self.setting = setting
+        self._baseline = baseline
+        self._scrubbed = scrubbed
+        self._public = public
+        self._references = References(setting)
+
+    def measure(self, trial: Trial) -> Iterator[Measurement]:
+        setting = self.setting
+        # A release that could not run says nothing: its neighbours are compared across it.
+        runs = [run for run in trial.runs if run.outcome.status not in ("unavailable", "timeout")]
+        pairs: list[tuple[Run | None, Run]] = list(pairwise(runs))
+        if runs and (self._baseline or len(runs) == 1):
+            pairs.insert(0, (None, runs[0]))
+        measures = {run: by_definition.yardsticks(setting, trial, run) for run in runs}
+        reevaluation = Reevaluation(setting, trial, self._references, self._scrubbed)
+        for old, new in pairs:
+            for key in {**(old.results if old else {}), **new.results}:
+                before, after = old.result(key) if old else None, new.result(key)
+                if any(isinstance(x, str) and x == "unknown" for x in (before, after)):
+                    continue
+                if trial.case.domain is Domain.OUTSIDE and key[0] is Pass.BACKWARD:
+                    continue
+                was, now = measures[old].get(key) if old else None, measures[new].get(key)
+                if was or now:
+                    standard = Standard(Oracle.DEFINITION, was, now)
+                elif setting.has_definition:
+                    standard = Standard(Oracle.NONE, least_change=0.1)
+                else:
+                    standard = reevaluation.standard(old, new, key)
+                if trial.case.tails:
+                    standard = replace(standard, notable=1e300)
+                measure = partial(setting.yardstick, trial, key)
+                reading = read(before, after, standard, trial.case.domain, measure)
+                reading = self._temper(reading, key, old, new)
+                title = setting.title(trial.case)
+                yield Measurement(title, setting.dtype, key, old, new, reading, setting, trial.case)
+
+    def _temper(self, reading: Reading, key: Key, old: Run | None, new: Run) -> Reading:
+        """Drop or rename a verdict that may be an artefact of how we called it."""
+        found = reading.verdict
+        if found is None:
+            return reading
+        if key[0] is Pass.BACKWARD and reading.oracle is Oracle.DEFINITION:
+            cut = [run and (run.seat.side, key) in self.setting.stopped for run in (old, new)]
+            if cut[1]:
+                lost = found is Verdict.INTRODUCED and reading.old and reading.old.ran
+                return replace(
+                    reading, verdict=Verdict.LOST if lost else None, new=Score("refused")
+                )
+            if cut[0] and found is Verdict.FIXED:
+                return replace(reading, verdict=Verdict.GAINED, old=Score("refused"))
+        ours, theirs = old and old.seat.binding, new.seat.binding
+        fair = not (ours and theirs) or same_question(ours, theirs)
+        if not fair and reading.oracle is not Oracle.DEFINITION:
+            return replace(reading, verdict=None)
+        by_product = found is Verdict.CHANGED and self.setting.has_definition
+        if (found is Verdict.LOST or by_product) and not (self._public and fair):
+            return replace(reading, verdict=None)
+        return reading

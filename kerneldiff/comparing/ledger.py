@@ -1,0 +1,164 @@
+"""Groups hundreds of measurements into a few verdicts, each with its worst case."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from kerneldiff.comparing.definition import Key
+from kerneldiff.comparing.readings import Reading
+from kerneldiff.comparing.setting import Run, Setting
+from kerneldiff.comparing.side import Side
+from kerneldiff.judging.allowance import Score
+from kerneldiff.model import Backend, Divergence, Execution, Oracle, Pass, Verdict
+from kerneldiff.operations.cases import Case
+
+_BETTER = (Verdict.FIXED, Verdict.IMPROVED)
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """One output of one case, in a release and the one before it."""
+
+    title: str
+    dtype: str
+    key: Key
+    old: Run | None
+    new: Run
+    reading: Reading
+    setting: Setting | None = None  # These two are None for a probe.
+    case: Case | None = None
+
+    @property
+    def worse(self) -> Score:
+        reading = self.reading
+        return reading.old if reading.old and reading.verdict in _BETTER else reading.new
+
+    @property
+    def ran(self) -> Run:
+        return self.new if self.new.ran or not self.old else self.old
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    divergence: Divergence
+    witness: Measurement
+
+
+Group = tuple[Side, str, Pass, Verdict]
+
+
+@dataclass
+class Ledger:
+    witnesses: dict[Group, Measurement] = field(default_factory=dict)
+    titles: dict[Group, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
+    cases: dict[Side, set[tuple[str, str]]] = field(default_factory=lambda: defaultdict(set))
+    worst: dict[Side, float] = field(default_factory=dict)  # Of the sides that are wrong.
+    oracles: set[Oracle] = field(default_factory=set)
+
+    def add(self, measurement: Measurement) -> None:
+        reading, side = measurement.reading, measurement.new.seat.side
+        self.oracles.add(reading.oracle)
+        for run, score in ((measurement.old, reading.old), (measurement.new, reading.new)):
+            if run and score and score.ran and not score.vacuous:
+                self.cases[run.seat.side].add((measurement.title, measurement.dtype))
+        if reading.verdict is None:
+            return
+        judged = reading.valid and reading.oracle is not Oracle.NONE
+        if judged and reading.new.wrong and reading.verdict is not Verdict.FIXED:
+            self.worst[side] = max(_error(reading.new), self.worst.get(side, 0))
+        group = side, measurement.dtype, measurement.key[0], reading.verdict
+        self.titles[group][measurement.title] = None
+        known = self.witnesses.get(group)
+        if known is None or _weight(measurement) > _weight(known):
+            self.witnesses[group] = measurement
+
+    def findings(self, entry: str) -> list[Finding]:
+        """Without changes outside the domain where there is something firmer to say."""
+        firm = {
+            group[0]
+            for group, witness in self.witnesses.items()
+            if witness.reading.valid and group[3] is not Verdict.PRESENT
+        }
+        return [
+            Finding(_divergence(entry, witness, tuple(self.titles[group])), witness)
+            for group, witness in self.witnesses.items()
+            if witness.reading.valid or group[3] is Verdict.MASKED or group[0] not in firm
+        ]
+
+
+def _error(score: Score) -> float:
+    return math.inf if score.broken else score.error if score.tensor_excess > 1 else score.row_error
+
+
+def _weight(measurement: Measurement) -> tuple[bool, bool, bool, bool, float]:
+    """The worst case wins, among the plainest ones that show the verdict."""
+    setting, case, score = measurement.setting, measurement.case, measurement.worse
+    return (
+        measurement.reading.valid,
+        not (case and case.shows_magnitude),
+        not (setting and setting.variation.name),
+        bool(score.broken) or score.tensor_excess > 1,
+        _error(score),
+    )
+
+
+def _divergence(entry: str, witness: Measurement, titles: tuple[str, ...]) -> Divergence:
+    reading, ran = witness.reading, witness.ran
+    assert reading.verdict
+    by_row = witness.worse.tensor_excess <= 1 < witness.worse.row_excess
+    measured = reading.oracle is not Oracle.NONE
+
+    def figure(score: Score | None, known: bool) -> float | None:
+        if not (known and score and score.state == "finite"):
+            return None
+        return score.row_error if by_row else score.error
+
+    notes = [reading.note]
+    for run in filter(None, (witness.old, witness.new)):
+        message = run.outcome.message or run.outcome.gradient_message
+        if message and isinstance(run.result(witness.key), str):
+            notes.append(f"{run.seat.side.version}: {message}")
+    if ran.seat.match and ran.seat.match.mistaken_for:
+        notes.append(f"it computes {ran.seat.match.mistaken_for}")
+    operation = ran.seat.binding.operation if ran.seat.binding and ran.seat.match else None
+    yardstick = reading.yardstick
+    return Divergence(
+        entry=entry,
+        operation=operation.name if operation else None,
+        backend=backend_of(witness.old, witness.new),
+        device=ran.outcome.device,
+        dtype=witness.dtype,
+        pass_=witness.key[0],
+        case=witness.title,
+        output=_output_name(witness),
+        verdict=reading.verdict,
+        error_old=figure(reading.old, measured),
+        error_new=figure(reading.new, measured or bool(reading.new.error)),
+        oracle=reading.oracle,
+        release=witness.new.seat.side.version,
+        previous=witness.old.seat.side.version if witness.old else None,
+        state_old=reading.old.state if reading.old else "absent",
+        state_new=reading.new.state,
+        allowance=(yardstick.row_allowance if by_row else yardstick.allowance)
+        if yardstick
+        else None,
+        measure="worst row" if by_row else "tensor",
+        valid_input=reading.valid,
+        execution=Execution(ran.outcome.execution),
+        cases=titles,
+        notes=tuple(filter(None, notes)),
+    )
+
+
+def backend_of(*runs: Run | None) -> Backend:
+    """An entry point that ran a device kernel in any release is known by that kernel."""
+    found = [Backend(run.outcome.backend) for run in runs if run and run.outcome.backend]
+    kernels = [backend for backend in found if backend not in (Backend.XLA, Backend.TORCH)]
+    return (kernels or found or [Backend.XLA])[-1]
+
+
+def _output_name(witness: Measurement) -> str:
+    which, name = witness.key
+    if which is Pass.BACKWARD:
+        return f"gradient of {witness.ran.results.get(witness.key, witness.key)[1]}"
+    return "output" if name == "0" else f"output {name}" if name[0].isdigit() else name

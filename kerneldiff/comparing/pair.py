@@ -1,0 +1,40 @@
+"""`diff`: reads and runs two releases."""
+
+from kerneldiff.comparing.summary import static_report, with_survey
+from kerneldiff.comparing.survey import Survey, Surveyor
+from kerneldiff.comparing.suspects import Transition
+from kerneldiff.errors import InputError
+from kerneldiff.model import Report
+from kerneldiff.options import Options
+from kerneldiff.running.runner import Runner
+from kerneldiff.sources.release import Release
+from kerneldiff.static.analysis import StaticResult, diff_code
+from kerneldiff.static.code import CodeIndex
+
+
+def require_match(matched: bool, options: Options) -> None:
+    if not matched:
+        only = options.only if options.static else None
+        given = [f"--{k} {v!r}" for k, v in (("path", options.path), ("only", only)) if v]
+        raise InputError(f"{' with '.join(given)} matches nothing in any release")
+
+
+def read_pair(old: Release, new: Release, options: Options) -> Transition:
+    options.progress(f"Reading {new.name} {old.version} and {new.version}")
+    before, after = CodeIndex(old, options), CodeIndex(new, options)
+    result: StaticResult = diff_code(before, after, options)
+    require_match(result.matched, options)
+    return Transition(before, after, result)
+
+
+def run_pair(step: Transition, options: Options, runner: Runner) -> Survey:
+    return Surveyor([step.old, step.new], [step], options, runner).run()
+
+
+def compare(old: Release, new: Release, options: Options) -> Report:
+    step = read_pair(old, new, options)
+    report = static_report("diff", [old, new], [step.static], options)
+    if options.static:
+        return report
+    with Runner(options) as runner:
+        return with_survey(report, run_pair(step, options, runner), options, runner.sandbox)

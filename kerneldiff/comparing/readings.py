@@ -1,0 +1,114 @@
+"""What one output of one case says about two releases."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kerneldiff.judging.allowance import Score, Yardstick
+from kerneldiff.judging.verdicts import verdict
+from kerneldiff.model import Oracle, Verdict
+from kerneldiff.operations.cases import Domain
+from kerneldiff.worker.protocol import Array
+
+Result = Array | str  # An output, or the state that says why there is none.
+
+
+@dataclass(frozen=True, eq=False)
+class Standard:
+    """What each side is held to. A yardstick is None where nothing can say what is right."""
+
+    oracle: Oracle
+    old: Yardstick | None = None
+    new: Yardstick | None = None
+    notable: float = 1e-3  # See `verdict`.
+    least_change: float = 0.0  # Smaller differences are rounding, or may be.
+    note: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    verdict: Verdict | None
+    old: Score | None
+    new: Score
+    oracle: Oracle
+    yardstick: Yardstick | None  # For `changed`, the old result stands as the expected one.
+    valid: bool = True
+    note: str = ""
+
+
+def read(
+    old: Result | None,
+    new: Result,
+    standard: Standard,
+    domain: Domain,
+    measure: Callable[[Array], Yardstick],
+) -> Reading:
+    """`old` is None when there is one release. `measure` makes a yardstick of any array."""
+    if domain is Domain.OUTSIDE:
+        return _outside(old, new, standard, measure)
+    undefined = domain is Domain.UNDEFINED
+    yardstick = standard.new or standard.old
+    after = _score(new, standard.new, undefined)
+    before = None if old is None else _score(old, standard.old, undefined)
+    found = None
+    if yardstick or not after.ran or (before and not before.ran):
+        found = verdict(before, after, standard.notable)
+    if undefined and (found is Verdict.PRESENT or not (before and before.ran)):
+        found = None  # NaN for an undefined result is a choice, until it changes.
+    one_answer = yardstick and not undefined and _same_answer(standard)
+    if found is None and not one_answer and (changed := _changed(old, new, standard, measure)):
+        return Reading(Verdict.CHANGED, *changed, not undefined, standard.note)
+    return Reading(found, before, after, standard.oracle, yardstick, note=standard.note)
+
+
+def _score(result: Result, yardstick: Yardstick | None, any_number_will_do: bool) -> Score:
+    if isinstance(result, str):
+        return Score(result)
+    if any_number_will_do:
+        broken = int(np.isnan(result).sum())
+        return Score("NaN" if broken else "finite", broken=broken)
+    return yardstick.score(result) if yardstick else Score(_state(result))
+
+
+def _state(result: Array) -> str:
+    return "NaN" if np.isnan(result).any() else "Inf" if np.isinf(result).any() else "finite"
+
+
+def _same_answer(standard: Standard) -> bool:
+    if not standard.old or not standard.new:
+        return True
+    same = standard.old.expected is standard.new.expected
+    return same or not standard.old.score(standard.new.expected).wrong
+
+
+def _changed(
+    old: Result | None, new: Result, standard: Standard, measure: Callable[[Array], Yardstick]
+) -> tuple[Score, Score, Oracle, Yardstick] | None:
+    if not isinstance(old, np.ndarray) or not isinstance(new, np.ndarray):
+        return None
+    yardstick = measure(old)
+    score = yardstick.score(new)
+    # Where the old result is NaN, a yardstick made of it accepts anything.
+    filled = old.shape == new.shape and (np.isnan(old) & ~np.isnan(new)).any()
+    large = score.broken or max(score.error, score.row_error / 4) > standard.least_change
+    if filled or (score.wrong and large):
+        return Score(_state(old)), score, Oracle.NONE, yardstick
+    return None
+
+
+def _outside(
+    old: Result | None, new: Result, standard: Standard, measure: Callable[[Array], Yardstick]
+) -> Reading:
+    """Outside its domain a kernel owes nothing, but it should not start to hide a NaN."""
+    if not isinstance(old, np.ndarray) or not isinstance(new, np.ndarray):
+        return Reading(None, None, Score(vacuous=True), Oracle.NONE, None, False)
+    before, after = Score(_state(old)), Score(_state(new))
+    truth = standard.new
+    rightly_finite = truth and np.isfinite(truth.expected).all() and not truth.score(new).wrong
+    found = None
+    if before.state != "finite" and after.state == "finite" and not rightly_finite:
+        found = Verdict.MASKED
+    elif before.state == "finite" and after.state != "finite":
+        found = Verdict.CHANGED
+    return Reading(found, before, after, Oracle.NONE, measure(old), False)

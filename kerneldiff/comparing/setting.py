@@ -1,0 +1,156 @@
+"""One entry point under one variation and dtype, across the releases."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from kerneldiff.comparing.definition import Key, Match
+from kerneldiff.comparing.inputs import Inputs, digest, draw, make_call
+from kerneldiff.comparing.readings import Result
+from kerneldiff.comparing.side import Side, in_parallel
+from kerneldiff.discovery.binding import Binding
+from kerneldiff.discovery.variations import Variation
+from kerneldiff.judging.allowance import Yardstick, yardstick
+from kerneldiff.judging.errors import limits
+from kerneldiff.model import Pass
+from kerneldiff.operations.cases import ORDINARY, Case
+from kerneldiff.worker.protocol import Array, Call, Outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Seat:
+    """One release's part in a setting."""
+
+    side: Side
+    binding: Binding | None  # None where the release lacks the entry point or the option.
+    match: Match | None = None
+    seeded: tuple[str, ...] | None = None
+    gradients: bool = True
+    refusal: Outcome | None = None  # If it rejects the ordinary input, it is asked no more.
+
+    def call(self, inputs: Inputs, dtype: str) -> Call:
+        assert self.binding
+        call = replace(make_call(self.binding, inputs, dtype), seeded_outputs=self.seeded)
+        return call if self.gradients else replace(call, differentiate=())
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One case in one release."""
+
+    seat: Seat
+    inputs: Inputs | None
+    call: Call | None
+    outcome: Outcome
+
+    @property
+    def ran(self) -> bool:
+        return self.outcome.status == "ok"
+
+    @cached_property
+    def results(self) -> dict[Key, Key]:
+        """Its results, from names that all releases share to its own."""
+        binding, found = self.seat.binding, self.seat.match
+        places = found.outputs if found else {}
+        roles = {slot.parameter: slot.role for slot in binding.slots} if binding else {}
+        outputs = {
+            (Pass.FORWARD, places[name].name if name in places else name): (Pass.FORWARD, name)
+            for name in self.outcome.outputs
+        }
+        gradients = {
+            (Pass.BACKWARD, roles.get(name, name)): (Pass.BACKWARD, name)
+            for name in self.outcome.gradients
+        }
+        return outputs | gradients
+
+    def result(self, shared: Key) -> Result:
+        return result_of(self.outcome, self.results.get(shared, (shared[0], "")))
+
+
+def result_of(outcome: Outcome, key: Key) -> Result:
+    which, name = key
+    status = outcome.status
+    if status == "ok" and which is Pass.BACKWARD:
+        status = outcome.gradient_status
+    tensors = outcome.outputs if which is Pass.FORWARD else outcome.gradients
+    if name in tensors:
+        return tensors[name].data
+    return status if status in ("refused", "crashed", "absent") else "unknown"
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    case: Case
+    runs: tuple[Run, ...]  # One for each seat.
+
+
+@dataclass(eq=False)
+class Setting:
+    variation: Variation
+    dtype: str
+    seats: tuple[Seat, ...]
+    # From the ordinary input, by shared key:
+    natural_sizes: dict[Key, float] = field(default_factory=dict)
+    known_losses: dict[Key, float] = field(default_factory=dict)
+    unjudged: set[Key] = field(default_factory=set)
+    stopped: set[tuple[Side, Key]] = field(default_factory=set)  # Gradients that are all zero.
+    same_formula: bool = False  # The releases agree on it.
+    executed: frozenset[tuple[str, str]] = frozenset()
+    _seen: set[str] = field(default_factory=set)
+
+    @property
+    def has_definition(self) -> bool:
+        return any(seat.match for seat in self.seats)
+
+    @property
+    def binding(self) -> Binding:
+        return next(seat.binding for seat in reversed(self.seats) if seat.binding)
+
+    def title(self, case: Case) -> str:
+        return ", ".join(filter(None, (case.name, self.variation.name)))
+
+    def applicable(self, cases: Sequence[Case]) -> list[Case]:
+        """Those that give inputs which this setting has not had yet."""
+        fresh = []
+        for case in (ORDINARY, *cases):
+            inputs = draw(self.binding, case, self.dtype) if self.dtype in case.dtypes else None
+            if inputs and (key := digest(inputs)) not in self._seen:
+                self._seen.add(key)
+                fresh += [case] * (case is not ORDINARY)
+        return fresh
+
+    def run(self, cases: Sequence[Case]) -> list[Trial]:
+        columns = in_parallel(lambda seat: self._run_seat(seat, cases), self.seats)
+        return [Trial(case, tuple(runs[i] for runs in columns)) for i, case in enumerate(cases)]
+
+    def _run_seat(self, seat: Seat, cases: Sequence[Case]) -> list[Run]:
+        if not seat.binding or seat.refusal:
+            return [Run(seat, None, None, seat.refusal or Outcome("absent")) for _ in cases]
+        drawn = [draw(seat.binding, case, self.dtype) for case in cases]
+        calls = [
+            replace(seat.call(inputs, self.dtype), trace=case is ORDINARY) if inputs else None
+            for case, inputs in zip(cases, drawn, strict=True)
+        ]
+        outcomes = iter(seat.side.run([call for call in calls if call]))
+        return [
+            Run(seat, inputs, call, next(outcomes) if call else Outcome("unavailable"))
+            for inputs, call in zip(drawn, calls, strict=True)
+        ]
+
+    def yardstick(self, trial: Trial, key: Key, expected: Array) -> Yardstick:
+        binding, dtypes = self.binding, [self.dtype]
+        for run in trial.runs:
+            own = run.results.get(key)
+            if own and own[0] is Pass.FORWARD and self.dtype == "float32":
+                dtypes.append(run.outcome.outputs[own[1]].dtype)
+        # Returning a narrower type is a fault only if some release returns the wider one.
+        dtype = min(dtypes[1:] or dtypes, key=lambda name: limits(name)[0])
+        return yardstick(
+            expected,
+            max(dtype, self.dtype, key=lambda name: limits(name)[0]),
+            terms=max(max(binding.shape(slot), default=1) for slot in binding.slots),
+            matmul_bits=min((run.outcome.matmul_bits for run in trial.runs if run.ran), default=23),
+            natural_size=0.0 if trial.case.tails else self.natural_sizes.get(key, 0.0),
+            known_loss=self.known_losses.get(key, 0.0),
+            gradient=key[0] is Pass.BACKWARD,
+        )

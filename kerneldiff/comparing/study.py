@@ -1,0 +1,175 @@
+"""Stresses one entry point across releases."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from kerneldiff.comparing.calibration import in_another_dtype, open_setting
+from kerneldiff.comparing.edges import find_edge
+from kerneldiff.comparing.hazards import hidden_overflows
+from kerneldiff.comparing.judge import Judge
+from kerneldiff.comparing.ledger import Finding, Ledger, Measurement
+from kerneldiff.comparing.plan import Effort, Hints, Step, plan
+from kerneldiff.comparing.search import bind
+from kerneldiff.comparing.setting import Run, Seat, Setting, Trial
+from kerneldiff.comparing.side import Side
+from kerneldiff.discovery.variations import USUAL, Sort
+from kerneldiff.model import Hazard, Oracle, Pass, Verdict
+from kerneldiff.operations.cases import Case
+from kerneldiff.operations.kinds import DECAYS
+from kerneldiff.operations.sequence_stress import STEADY_DECAY
+
+_BATCH = 12  # Cases in memory at once.
+_MOST_EDGES = {Effort.LIGHT: 0, Effort.FRUGAL: 1, Effort.FULL: 3}
+_MOST_TIMEOUTS = 2
+
+
+@dataclass
+class Study:
+    """What came of one entry point."""
+
+    entry: str
+    sides: Sequence[Side]
+    ledger: Ledger = field(default_factory=Ledger)
+    findings: list[Finding] = field(default_factory=list)
+    hazards: dict[tuple[str, int], Hazard] = field(default_factory=dict)
+    usual: dict[Side, Run] = field(default_factory=dict)  # The ordinary input, where it ran.
+    obstacles: dict[Side, str] = field(default_factory=dict)  # And why not, where it did not.
+    executed: set[tuple[str, str]] = field(default_factory=set)
+    gaps: dict[str, None] = field(default_factory=dict)  # What is left unchecked.
+
+
+@dataclass
+class Examiner:
+    study: Study
+    hints: Hints
+    effort: Effort
+    public: bool
+    baseline: bool
+    deadline: float
+    _judges: dict[Setting, Judge] = field(default_factory=dict)
+    _timeouts: int = 0
+
+    def examine(self) -> None:
+        study = self.study
+        attempts = dict(zip(study.sides, bind(study.sides), strict=True))
+        for side, one in attempts.items():
+            if side.definition and not one.ran:
+                study.obstacles[side] = one.outcome.message or "it returns no array"
+        ran = [one for one in attempts.values() if one.ran]
+        if not ran:
+            return
+        seats = [
+            Seat(side, one.binding, one.match, refusal=None if one.ran else one.outcome)
+            for side, one in attempts.items()
+        ]
+        # Slow: Triton's interpreter takes a second for what the other back ends do in moments.
+        if any((one.outcome.backend, one.outcome.device) == ("triton", "cpu") for one in ran):
+            self.effort = min(self.effort, Effort.FRUGAL)
+        assert ran[-1].binding
+        for step in plan(ran[-1].binding, self.hints, self.effort):
+            if step.variation is not USUAL and self._must_stop():
+                break
+            seats = self._take(step, seats)
+        self._search_edges()
+
+    def _must_stop(self) -> bool:
+        if time.monotonic() > self.deadline:
+            self.study.gaps["the budget ended before all its cases had run"] = None
+        return time.monotonic() > self.deadline or self._timeouts >= _MOST_TIMEOUTS
+
+    def _take(self, step: Step, usual: list[Seat]) -> list[Seat]:
+        widest: Setting | None = None
+        for dtype, cases in step.cases.items():
+            if widest is None:
+                opened = open_setting(usual, step.variation, dtype)
+            else:
+                opened = None if self._must_stop() else in_another_dtype(widest, dtype)
+            if opened is None and widest is None:
+                return usual
+            if opened is None:
+                continue
+            setting, ordinary = opened
+            if widest is None and step.variation is USUAL:
+                self._note_usual(ordinary)
+            widest = widest or setting
+            self.study.executed |= setting.executed
+            self._record(setting, [ordinary])
+            cases = setting.applicable(cases)
+            for start in range(0, len(cases), _BATCH):
+                if not (start and self._must_stop()):
+                    self._measure(setting, cases[start : start + _BATCH], setting is widest)
+        return list(widest.seats) if widest and step.variation is USUAL else usual
+
+    def _note_usual(self, ordinary: Trial) -> None:
+        self.study.usual = {run.seat.side: run for run in ordinary.runs if run.ran}
+        last = list(self.study.usual.values())[-1].outcome
+        if last.gradient_status != "ok":
+            self.study.gaps[f"its gradients did not run: {last.gradient_message}"] = None
+
+    def _measure(
+        self, setting: Setting, cases: list[Case], hazards: bool = False
+    ) -> list[Measurement]:
+        trials = setting.run(cases)
+        gated = {slot.parameter for slot in setting.binding.slots if slot.kind in DECAYS}
+        variation = setting.variation
+        new_path = variation.sort is Sort.MODE or gated & set(variation.arrays)
+        for trial in trials if hazards and new_path else ():
+            if trial.case.overflows:
+                for hazard in hidden_overflows(self.study.entry, setting.title(trial.case), trial):
+                    self.study.hazards.setdefault((hazard.path, hazard.line), hazard)
+        return self._record(setting, trials)
+
+    def _record(self, setting: Setting, trials: list[Trial]) -> list[Measurement]:
+        if setting not in self._judges:
+            self._judges[setting] = Judge(setting, self.baseline, self.hints.scrubbed, self.public)
+        for trial in trials:
+            for run in (run for run in trial.runs if run.outcome.status == "timeout"):
+                self._timeouts += 1
+                where = f"{setting.title(trial.case)} in {run.seat.side.version}"
+                self.study.gaps[f"{where}: {run.outcome.message}"] = None
+        measurements = [one for trial in trials for one in self._judges[setting].measure(trial)]
+        for measurement in measurements:
+            self.study.ledger.add(measurement)
+        return measurements
+
+    def _search_edges(self) -> None:
+        """A sweep can also turn up verdicts, between the two releases' edges."""
+        study, edges = self.study, {}
+        findings = sorted(study.ledger.findings(study.entry), key=_edge_priority)
+        swept = [one for one in findings if _sweepable(one)][: _MOST_EDGES[self.effort]]
+        for witness in (finding.witness for finding in swept if not self._must_stop()):
+            setting, case = witness.setting, witness.case
+            assert setting and case
+            # A steady gate gives a figure that a user can compare with their own model's.
+            for along in [STEADY_DECAY] * (case.parameter == "gate scale") + [case]:
+                edge = find_edge(witness, along, partial(self._measure, setting))
+                if edge:
+                    edges[_place(witness)] = edge
+                    break
+        study.findings = [
+            replace(one, divergence=replace(one.divergence, edge=edges.get(_place(one.witness))))
+            for one in study.ledger.findings(study.entry)
+        ]
+
+
+def _place(witness: Measurement) -> object:
+    case = witness.case.parameter.split()[:1] if witness.case else []
+    return witness.new.seat.side, witness.setting, witness.key[0], *case
+
+
+def _sweepable(finding: Finding) -> bool:
+    witness = finding.witness
+    if not (witness.case and witness.case.parameter and witness.reading.valid):
+        return False
+    if witness.reading.verdict is Verdict.PRESENT and witness.old:
+        # Wrong on both sides: worth a look only if the code differs, and the edge may have moved.
+        differs = witness.old.seat.side.digest != witness.new.seat.side.digest
+        return differs and bool(witness.worse.broken)
+    return witness.reading.oracle is not Oracle.NONE
+
+
+def _edge_priority(finding: Finding) -> tuple[bool, bool, bool]:
+    found = finding.divergence
+    return found.pass_ is Pass.BACKWARD, found.verdict is Verdict.PRESENT, found.dtype != "float32"

@@ -1,0 +1,215 @@
+"""Studies every entry point that matters, across one, two or many releases."""
+
+import math
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from kerneldiff.comparing import probes
+from kerneldiff.comparing.agenda import Agenda, Entry, Place
+from kerneldiff.comparing.plan import Effort
+from kerneldiff.comparing.side import Side, in_parallel
+from kerneldiff.comparing.study import Examiner, Study
+from kerneldiff.comparing.suspects import Transition, hints, suspected_causes
+from kerneldiff.discovery.entries import Candidate
+from kerneldiff.discovery.references import bundled_reference
+from kerneldiff.discovery.signatures import read_signature
+from kerneldiff.model import Skipped, Verdict
+from kerneldiff.options import Options
+from kerneldiff.running.runner import Runner, Site
+from kerneldiff.static.code import CodeIndex
+
+# Without --budget: how many entry points that run get all their cases, and how many get any.
+_IN_FULL, _IN_ALL, _MOST_TRIED = 8, 24, 60
+_ROUNDS = 4
+
+
+@dataclass
+class Survey:
+    agenda: Agenda
+    studies: list[Study] = field(default_factory=list)
+    sites: dict[CodeIndex, Site] = field(default_factory=dict)
+    # Each release's stand-in, by study: the first of a run of releases with the same code.
+    stand_ins: dict[str, dict[CodeIndex, Side]] = field(default_factory=dict)
+    skipped: dict[Skipped, None] = field(default_factory=dict)
+    entries: dict[Entry, Study] = field(default_factory=dict)
+    left_out: list[Entry] = field(default_factory=list)
+
+    @property
+    def executed(self) -> set[tuple[str, str]]:
+        return {place for study in self.studies for place in study.executed}
+
+
+class Surveyor:
+    """`transitions` lead from each release to the next."""
+
+    def __init__(
+        self,
+        codes: Sequence[CodeIndex],
+        transitions: Sequence[Transition],
+        options: Options,
+        runner: Runner,
+        baseline: bool = False,
+    ) -> None:
+        self._codes, self._transitions = codes, transitions
+        self._options, self._runner, self._baseline = options, runner, baseline
+        self._deadline = time.monotonic() + (options.budget or math.inf)
+        self._probes = [probes.Probe(path) for path in options.probes]
+        options.progress("Finding entry points")
+        self.survey = Survey(Agenda(codes, transitions, options))
+        self._prepared: dict[str, list[Site | Skipped]] = {}
+        self._lock = threading.Lock()
+
+    def run(self) -> Survey:
+        survey = self.survey
+        for probe in self._probes:
+            survey.studies.append(self._probe(probe))
+        self._examine_all(survey.agenda.first)
+        for _ in range(_ROUNDS):
+            self._examine_all(self._fallbacks())
+        self._examine_all(self._references())
+        return survey
+
+    def _fallbacks(self) -> list[Entry]:
+        """For each changed function that nothing has executed yet, the next way to reach it."""
+        survey, executed = self.survey, self.survey.executed
+        chosen: dict[Entry, None] = {}
+        for target in (target for target in survey.agenda.targets if not target.ran(executed)):
+            done = {*survey.entries, *survey.left_out}
+            untried = [entry for entry in target.routes if entry not in done]
+            if not any(entry in chosen or entry in survey.left_out for entry in target.routes):
+                chosen |= dict.fromkeys(untried[:1])
+        return list(chosen)
+
+    def _references(self) -> list[Entry]:
+        """They change too, and can be wrong."""
+        found: dict[Entry, None] = {}
+        for entry, study in self.survey.entries.items():
+            index, kernel = entry.latest
+            reference = study.usual and bundled_reference(self._codes[index], kernel)
+            if reference and not self.survey.agenda.obstacle(index, reference):
+                found[self.survey.agenda.entry(index, Candidate(reference, 0, True))] = None
+        fresh = [entry for entry in found if entry not in self.survey.entries]
+        for entry in fresh:
+            entry.effort = Effort.LIGHT
+        return [entry for entry in fresh if entry not in self.survey.left_out]
+
+    def _examine_all(self, entries: list[Entry]) -> None:
+        survey, waiting = self.survey, list(entries)
+        while waiting:
+            room = len(waiting)
+            if self._options.budget is None:
+                ran = sum(bool(study.usual) for study in survey.entries.values())
+                room = min((_IN_FULL if ran < _IN_FULL else _IN_ALL) - ran, room)
+                room = min(_MOST_TRIED - len(survey.entries), room)
+                for entry in waiting if ran >= _IN_FULL else ():
+                    entry.effort = Effort.LIGHT
+            if room <= 0:
+                break
+            batch, waiting = waiting[:room], waiting[room:]
+            studies = in_parallel(self._examine, batch, self._options.jobs)
+            for entry, study in zip(batch, studies, strict=True):
+                if study:
+                    survey.entries[entry] = study
+                    survey.studies.append(study)
+                else:
+                    survey.left_out.append(entry)
+        survey.left_out += waiting
+
+    def _examine(self, entry: Entry) -> Study | None:
+        if time.monotonic() > self._deadline:
+            return None
+        pairs = zip(self._codes, entry.definitions, strict=True)
+        digests = [code.reach_digest(found) if found else "" for code, found in pairs]
+        sides = self._sides(entry.name, self._sites(self._framework(entry)), entry, digests)
+        study, reach = Study(entry.name, sides), self.survey.agenda.reach(entry)
+        if any(side.definition for side in sides):
+            self._options.progress(f"Running {entry.name}")
+            suggested = hints(self._transitions, reach)
+            baseline = self._baseline or len(sides) == 1
+            Examiner(
+                study, suggested, entry.effort, entry.front, baseline, self._deadline
+            ).examine()
+        if not (entry.front or self._options.only):
+            self._set_internal_changes_aside(study)
+        return self._with_causes(study, reach)
+
+    def _set_internal_changes_aside(self, study: Study) -> None:
+        """An inner function may return other things than before, if its callers expect them."""
+        kept = [one for one in study.findings if one.divergence.verdict is not Verdict.CHANGED]
+        if len(kept) < len(study.findings):
+            study.gaps[
+                "its results differ, but it is internal and its callers may allow for it"
+            ] = None
+        study.findings = kept
+
+    def _probe(self, probe: probes.Probe) -> Study:
+        self._options.progress(f"Running the probe {probe.name}")
+        packages = frozenset().union(*map(probe.packages, self._codes))
+        sites = self._runner.prepare([code.release for code in self._codes], packages)
+        sides = self._sides(probe.name, sites, None, [probe.digest(code) for code in self._codes])
+        if not sides:
+            return Study(probe.name, sides)
+        study = probes.examine(probe.target(packages), sides, self._baseline)
+        reach = probe.reach(self._codes[-1]) or ()
+        return self._with_causes(study, frozenset((one.path, one.qualname) for one in reach))
+
+    def _framework(self, entry: Entry) -> str:
+        index, definition = entry.latest
+        return read_signature(self._codes[index], definition).target.framework
+
+    def _sites(self, framework: str) -> list[Site | Skipped]:
+        with self._lock:
+            if framework not in self._prepared:
+                agenda, packages = self.survey.agenda, {framework}
+                entries = agenda.first or [e for target in agenda.targets for e in target.routes]
+                for entry in entries[:_MOST_TRIED]:
+                    index, definition = entry.latest
+                    if (
+                        not agenda.obstacle(index, definition)
+                        and self._framework(entry) == framework
+                    ):
+                        code = self._codes[index]
+                        packages |= code.imported_packages({d.path for d in code.reach(definition)})
+                # A package that serves both frameworks needs only one for these entry points.
+                packages -= {"torch"} if framework == "jax" else {"jax", "jax_triton", "flax"}
+                releases = [code.release for code in self._codes]
+                self._prepared[framework] = self._runner.prepare(releases, frozenset(packages))
+            return self._prepared[framework]
+
+    def _sides(
+        self, name: str, sites: list[Site | Skipped], entry: Entry | None, digests: list[str]
+    ) -> list[Side]:
+        sides: list[Side] = []
+        stand_ins = self.survey.stand_ins[name] = {}
+        for index, (code, site) in enumerate(zip(self._codes, sites, strict=True)):
+            if isinstance(site, Skipped):
+                self.survey.skipped[site] = None
+                continue
+            self.survey.sites[code] = site
+            definition = entry.definitions[index] if entry else None
+            side = Side(self._runner, code, site, definition, digests[index])
+            if not (self._baseline and sides and _same_code(sides[-1], side)):
+                sides.append(side)
+            stand_ins[code] = sides[-1]
+        return sides
+
+    def _with_causes(self, study: Study, reach: frozenset[Place]) -> Study:
+        for index, finding in enumerate(study.findings):
+            witness = finding.witness
+            if witness.old:
+                start, end = (
+                    self._codes.index(run.seat.side.code) for run in (witness.old, witness.new)
+                )
+                changes = [c for step in self._transitions[start:end] for c in step.static.changes]
+                causes = suspected_causes(finding, changes, reach)
+                study.findings[index] = replace(
+                    finding, divergence=replace(finding.divergence, causes=causes)
+                )
+        return study
+
+
+def _same_code(one: Side, other: Side) -> bool:
+    same_toolchain = one.site.environment.key == other.site.environment.key
+    return one.digest == other.digest and (same_toolchain or not one.digest)

@@ -1,0 +1,109 @@
+"""Which edits probably caused a divergence, and what the diff suggests trying."""
+
+import ast
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from kerneldiff.comparing.ledger import Finding
+from kerneldiff.comparing.plan import Hints
+from kerneldiff.discovery.naming import snake_case
+from kerneldiff.model import Action, Cause, Change, Family, Verdict
+from kerneldiff.static.analysis import StaticResult
+from kerneldiff.static.code import CodeIndex, Definition
+
+_MOST_CAUSES = 4
+_MOST_MAGNITUDES = 3
+_OF_PRECISION = (Family.CAST, Family.ACCUMULATOR, Family.MATMUL_PRECISION)
+_OF_RANGE = (Family.CLIP, Family.STABILISER, Family.MASK, Family.EPSILON, Family.NAN_SCRUB)
+_INERT = (Family.TOLERANCE, Family.TOOLCHAIN, Family.STUB)
+
+
+@dataclass(frozen=True)
+class Transition:
+    """The step from one release to the next."""
+
+    old: CodeIndex
+    new: CodeIndex
+    static: StaticResult
+
+
+def hints(transitions: Iterable[Transition], reach: frozenset[tuple[str, str]]) -> Hints:
+    """`reach` holds the path and qualified name of all that an entry point reaches."""
+    words: set[str] = set()
+    changes: list[Change] = []
+    for step in transitions:
+        changes += [c for c in step.static.changes if c.live and (c.path, c.function) in reach]
+        for pair in step.static.changed:
+            if pair.old and pair.new and (pair.new.path, pair.new.qualname) in reach:
+                words.update(_edited_words(_lines(step.old, pair.old), _lines(step.new, pair.new)))
+    sizes = (abs(size) for change in changes for size in change.stress if 1e-30 < abs(size) < 1e30)
+    scrubbed = any((c.family, c.action) == (Family.NAN_SCRUB, Action.ADDED) for c in changes)
+    return Hints(frozenset(words), tuple(dict.fromkeys(sizes))[:_MOST_MAGNITUDES], scrubbed)
+
+
+def _lines(code: CodeIndex, definition: Definition) -> list[str]:
+    return re.sub(r'(?s)""".*?"""', "", ast.unparse(code.node(definition))).splitlines()
+
+
+def _edited_words(old: list[str], new: list[str]) -> Iterator[str]:
+    """The names on edited lines, and in the conditions around them."""
+    for tag, a, b, c, d in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        for lines, start, end in [(old, a, b), (new, c, d)] if tag != "equal" else []:
+            edited = lines[start:end]
+            depth = min((_indent(line) for line in edited if line.strip()), default=0)
+            for line in reversed(lines[:start]):
+                if line.strip() and _indent(line) < depth:
+                    edited += [line] * line.lstrip().startswith(("if ", "elif "))
+                    depth = _indent(line) + line.lstrip().startswith("el")
+            # A signature, or a call that hands everything on, names every option.
+            text = " ".join(line for line in edited if line.count(",") < 6)
+            yield from map(snake_case, re.findall(r"[A-Za-z_]\w*", text))
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def suspected_causes(
+    finding: Finding, changes: Sequence[Change], reach: frozenset[tuple[str, str]]
+) -> tuple[Cause, ...]:
+    """The live edits in code that ran, those whose family fits the symptom first."""
+    if finding.divergence.verdict is Verdict.PRESENT:
+        return ()
+    witness = finding.witness
+    executed = witness.setting.executed if witness.setting else witness.ran.outcome.executed
+    suspects = [
+        change
+        for change in changes
+        if change.live
+        and change.family not in _INERT
+        and (
+            any((change.path, part) in executed for part in change.function.split("."))
+            or (not executed and (change.path, change.function) in reach)
+        )
+    ]
+    suspects.sort(key=lambda change: -(_fit(change, finding) + change.rank))
+    places = {(one.path, one.function, one.family): one for one in reversed(suspects)}
+    best = [one for one in suspects if places[one.path, one.function, one.family] is one]
+    return tuple(
+        Cause(path=one.path, function=one.function, line=one.line, summary=one.effect)
+        for one in best[:_MOST_CAUSES]
+    )
+
+
+def _fit(change: Change, finding: Finding) -> float:
+    found, family = finding.divergence, change.family
+    better = found.verdict in (Verdict.FIXED, Verdict.IMPROVED)
+    if found.verdict in (Verdict.GAINED, Verdict.LOST) or found.state_old == "refused":
+        return 2.0 * (family is Family.GUARD)
+    if family in _OF_PRECISION:
+        with_the_grain = change.action is not (Action.NARROWED if better else Action.WIDENED)
+        return (1.5 if found.dtype != "float32" else 0.0) if with_the_grain else -1.0
+    if family is Family.REROUTE:
+        return 1.0
+    if family is Family.CLIP and change.action is Action.ADDED and not better:
+        return 1.2 * (found.state_new == "finite")
+    finite = found.state_old == found.state_new == "finite"
+    return -1.0 if family is Family.GUARD else 0.5 * (family in _OF_RANGE and not finite)
