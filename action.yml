@@ -107,7 +107,7 @@ runs:
         count='import json, sys; print(sum(len(w["new_releases"]) for w in json.load(sys.stdin)["watched"]))'
         echo "new-releases=$("$home/venv/bin/python" -I -c "$count" < "$reports/report.json")" >> "$GITHUB_OUTPUT"
         echo "reports=$reports" >> "$GITHUB_OUTPUT"
-        "$home/venv/bin/kerneldiff" cache --prune --older-than 60
+        "$home/venv/bin/kerneldiff" cache prune --older-than 60
 
     # Only once the summary is written: a release that is marked as seen is not reported again.
     - name: Save the state

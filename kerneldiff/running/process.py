@@ -84,7 +84,7 @@ class Worker:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=[*pipes, their_lifeline],
-                cwd=scratch,
+                cwd="/",  # Not where the worker writes: the loader may look for libraries there.
                 env=sandbox.clean_variables(scratch, compile_cache, options.device),
                 start_new_session=True,
             )

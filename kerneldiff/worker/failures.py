@@ -42,6 +42,8 @@ def describe(error: BaseException, settings: Settings) -> str:
         text = str(error)
     except Exception:  # A release's own exception class can do anything.
         text = ""
+    if "Traceback (most recent call last)" in text:  # From a callback; the end says what it was.
+        return _clean(text.strip().rpartition("\n")[2], settings)
     return _clean(f"{type(error).__name__}: {text}".removesuffix(": "), settings)
 
 
@@ -66,6 +68,9 @@ def frames(error: BaseException) -> list[TracebackType]:
 def _on_purpose(error: BaseException, settings: Settings) -> bool:
     if type(error).__module__.partition(".")[0] in _CHECKERS:
         return True
+    cause = error.__cause__
+    if cause is not None and cause is not error and str(cause) and str(cause) in str(error):
+        return _on_purpose(cause, settings)  # A wrapper that passes on whatever went wrong.
     entries = frames(error)
     if not entries:
         return False

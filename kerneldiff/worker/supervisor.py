@@ -34,6 +34,7 @@ def supervise(plan: dict[str, Any]) -> None:
     worker = subprocess.Popen(
         [*plan["command"], str(sources_end), str(compiled_end)],
         pass_fds=passed,
+        cwd=plan["scratch"],
         start_new_session=True,
     )
     for descriptor in passed:

@@ -27,7 +27,7 @@ from .float64 import in_float64
 from .hazards import watched
 from .jaxprs import is_float, opened
 from .limits import explain, needs_values
-from .pallas import Interpreters, Kernel
+from .pallas import Interpreters, Kernel, recover
 from .programs import Program, Recent
 
 _EAGER = "run eagerly, because it needs the values of its inputs"
@@ -89,6 +89,7 @@ class Executor:
             with refusing_stand_ins():
                 outcome = self._run(plan, call, function, inputs)
         except Exception as error:
+            recover()
             outcome = explain(error, self._settings)
             if call.float64 and (plan.jaxpr is not None or plan.eager):
                 message = f"cannot be re-evaluated in float64: {outcome.message}"
@@ -169,6 +170,7 @@ class Executor:
             program = _variant(plan, "native", _as_traced, inputs, self._executables)
             return self._repeated(lambda: _run_program(program, plan, call, inputs))
         except Exception as error:
+            recover()
             interpreted = any(kernel.interpreted for kernel in plan.kernels)
             if not interpreted and self._settings.device != "cpu":
                 raise
@@ -217,6 +219,7 @@ class Executor:
             find = _variant(plan, "hazards", watched, inputs, self._executables, self._settings)
             return dataclasses.replace(outcome, overflows=find(inputs))
         except Exception as error:
+            recover()
             note = f"not searched for hidden overflows: {explain(error, self._settings).message}"
             return dataclasses.replace(outcome, notes=(*outcome.notes, note))
 

@@ -80,7 +80,7 @@ class _Lifter(Reinterpreter):
     def _is_harmless(self, equation: Any) -> bool:
         """It computes no floats, or is the Pallas interpreter moving them about."""
         return not any(is_float(var.aval.dtype) for var in equation.outvars) or any(
-            outer.primitive.name == "pallas_call" for outer in self.enclosing
+            "interpret" in outer.params for outer in self.enclosing
         )
 
     def _param(self, key: str, value: Any) -> Any:

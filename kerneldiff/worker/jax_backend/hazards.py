@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "convert_element_type"})
 _GATHERING = frozenset(
     {"dot_general", "conv_general_dilated", "reduce_sum", "reduce_prod", "cumsum", "cumprod"}
 )
+# When the release is JAX itself, these frames lie between its functions and an operation.
+_MACHINERY = re.compile(r"jax/_src/(\w+\.py|(lax|interpreters|state|pallas|numpy)/)")
 _MOST_SITES = 1024
 _MASK = 1e9  # No logit is this negative unless it stands for minus infinity.
 
@@ -40,8 +43,11 @@ def watched(
 
     def find(inputs: Sequence[Any]) -> tuple[Overflow, ...]:
         raised = program.run(inputs)[0]
-        found = (site for site, flag in zip(watcher.sites, raised, strict=False) if flag)
-        return tuple(sorted(found, key=lambda site: (site.path, site.line, site.operation)))
+        by_line: dict[tuple[str, int], Overflow] = {}
+        for site, flag in zip(watcher.sites, raised, strict=False):
+            if flag:
+                by_line.setdefault((site.path, site.line), site)
+        return tuple(by_line[line] for line in sorted(by_line))
 
     return find
 
@@ -69,7 +75,7 @@ class _Watcher(Reinterpreter):
             (path, line)
             for holder in (equation, *reversed(self.enclosing))
             for filename, line in stack_of(holder)
-            if (path := self._settings.relative(filename)) and not path.startswith("jax/_src/lax/")
+            if (path := self._settings.relative(filename)) and not _MACHINERY.match(path)
         )
         inner = next(lines, None)
         if inner is None:

@@ -5,11 +5,15 @@ from __future__ import annotations
 import dataclasses
 import functools
 import importlib
-from collections.abc import Callable, Iterable, Mapping
-from types import ModuleType
+import sys
+from collections.abc import Mapping
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from ..failures import Unavailable
+from jax._src import dispatch
+from jax._src.interpreters import mlir
+
+from . import ref_views
 from .chips import Pretence
 from .hooks import when_imported
 from .jaxprs import equations, inner_jaxprs, stack_of
@@ -17,6 +21,16 @@ from .jaxprs import equations, inner_jaxprs, stack_of
 _LAUNCHERS = {"pallas_call": "pallas_call", "core_map": "core", "mpmd_map": "mpmd"}
 # The plain interpreter lacks these, or quietly shifts a copy that is out of bounds.
 _TPU_MACHINERY = ("dma_", "semaphore_", "get_barrier", "prng_", "run_scoped")
+_TPU_INTERPRETER = (
+    "jax._src.pallas.mosaic.interpret",
+    "jax._src.pallas.mosaic.interpret.interpret_pallas_call",
+)
+# A chip reads whatever lies past the end of an array, and pads each buffer to whole tiles.
+_LIKE_A_CHIP = {
+    "out_of_bounds_reads": "uninitialized",
+    "buffer_bounds": "padded",
+    "allow_hbm_allocation_in_run_scoped": True,
+}
 
 
 @dataclasses.dataclass(frozen=True, order=True)
@@ -35,6 +49,8 @@ class Interpreters:
     def install(self) -> None:
         for name, module in _LAUNCHERS.items():
             when_imported(f"jax._src.pallas.{module}", functools.partial(self._intercept, name))
+        for module in _TPU_INTERPRETER:
+            when_imported(module, ref_views.install)
         when_imported("triton.runtime.autotuner", _pin_autotuning)
 
     def kernels_in(self, jaxpr: Any) -> set[Kernel]:
@@ -89,21 +105,32 @@ class Interpreters:
         return _parameters("mosaic", "InterpretParams", "TPUInterpretParams") or True
 
 
-def as_plain_jax(params: Mapping[str, Any]) -> Callable[..., Any]:
-    """A `pallas_call` as a function of ordinary operations."""
-    rest = {key: value for key, value in params.items() if key != "interpret"}
-    mode = params["interpret"]
-    if not isinstance(mode, bool):
-        folder = "mosaic_gpu" if "GPU" in type(mode).__name__ else "mosaic"
-        modules = (f"{folder}.interpret.interpret_pallas_call", f"{folder}.interpret")
-        function = _find(modules, ["interpret_pallas_call"])
-        return functools.partial(function, interpret_params=mode, **rest)
-    names = ["pallas_call_hlo_interpret", "_pallas_call_impl_interpret"]
-    if function := _find(["hlo_interpreter", "pallas_call"], names):
-        return functools.partial(function, **rest)
-    if function := _find(["pallas_call"], ["_pallas_call_impl"]):
-        return functools.partial(function, interpret=True, **rest)
-    raise Unavailable("this version of JAX has no Pallas interpreter that we know")
+def as_plain_jax(equation: Any) -> Any:
+    """A kernel's launch as a function of ordinary operations.
+
+    Every version of JAX lowers an interpreted launch by handing such a function to `lower_fun`.
+    """
+    mode = equation.params["interpret"] or True
+    if hasattr(mode, "dma_execution_mode"):
+        # A wait counts bytes of the original dtype, which a widened copy would reach too early.
+        mode = dataclasses.replace(mode, dma_execution_mode="eager")
+    avals = [variable.aval for variable in equation.invars]
+    context = SimpleNamespace(avals_in=avals, module_context=SimpleNamespace(platforms=("cpu",)))
+    entry = mlir._lowerings[equation.primitive]
+    lower_fun, mlir.lower_fun = mlir.lower_fun, lambda function, **_: lambda *_: function
+    try:
+        rule = getattr(entry, "rule", entry)
+        return rule(context, *avals, **{**equation.params, "interpret": mode})
+    finally:
+        mlir.lower_fun = lower_fun
+
+
+def recover() -> None:
+    """Forget a failure inside the TPU interpreter, or every later kernel would inherit it."""
+    dispatch.runtime_tokens.clear()
+    for name in _TPU_INTERPRETER:
+        if reset := getattr(sys.modules.get(name), "reset_tpu_interpret_mode_state", None):
+            reset()
 
 
 def _compiler_marks(params: Mapping[str, Any]) -> str:
@@ -116,24 +143,15 @@ def _compiler_marks(params: Mapping[str, Any]) -> str:
 
 @functools.cache
 def _parameters(folder: str, *names: str) -> Any:
-    places = ("interpret.params", "interpret.interpret_pallas_call", "interpret")
-    kind = _find([f"{folder}.{place}" for place in places], names)
-    if kind is None:
-        return None
-    # A chip reads whatever lies past the end of an array, and kernels mask it afterwards.
-    wanted = {"out_of_bounds_reads": "uninitialized", "allow_hbm_allocation_in_run_scoped": True}
-    return kind(**{f.name: wanted[f.name] for f in dataclasses.fields(kind) if f.name in wanted})
-
-
-def _find(modules: Iterable[str], names: Iterable[str]) -> Any:
-    for module in modules:
+    """The settings of this folder's own interpreter, if this version of JAX has one."""
+    for place in ("interpret.params", "interpret.interpret_pallas_call", "interpret"):
         try:
-            members = vars(importlib.import_module(f"jax._src.pallas.{module}"))
+            members = vars(importlib.import_module(f"jax._src.pallas.{folder}.{place}"))
         except ImportError:
             continue
-        for name in names:
-            if callable(members.get(name)):
-                return members[name]
+        for kind in filter(None, map(members.get, names)):
+            known = {field.name for field in dataclasses.fields(kind)}
+            return kind(**{key: value for key, value in _LIKE_A_CHIP.items() if key in known})
     return None
 
 

@@ -179,8 +179,8 @@ class Reinterpreter:
         self.state, results = mapped(self.state, tuple(operands))
         return list(results)
 
-    def _pallas_call(self, equation: Any, operands: Values) -> Values:
-        return self._expanded(as_plain_jax(equation.params), equation, operands)
+    def _launch(self, equation: Any, operands: Values) -> Values:
+        return self._expanded(as_plain_jax(equation), equation, operands)
 
     def _run_state(self, equation: Any, operands: Values) -> Values:
         def discharged(*arguments: Any) -> Any:
@@ -202,6 +202,7 @@ _RULES: dict[str, Callable[[Reinterpreter, Any, Values], Values]] = {
     "cond": Reinterpreter._cond,
     "custom_linear_solve": Reinterpreter._linear_solve,
     "shard_map": Reinterpreter._shard_map,
-    "pallas_call": Reinterpreter._pallas_call,
+    "pallas_call": Reinterpreter._launch,
+    "mpmd_map": Reinterpreter._launch,
     "run_state": Reinterpreter._run_state,
 }
