@@ -1,5 +1,11 @@
+import os
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
+
+from tests.support.index import LoopbackIndex
+from tests.support.upstream import Upstream
 
 settings.register_profile("kerneldiff", derandomize=True, database=None, deadline=None)
 settings.load_profile("kerneldiff")
@@ -16,3 +22,16 @@ def session_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def isolated_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def upstream(tmp_path_factory):
+    """Set KERNELDIFF_TEST_CACHE to a folder to keep the results from one session to the next."""
+    session = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        session = session.parent
+    cache_home = Path(os.environ.get("KERNELDIFF_TEST_CACHE") or session / "shared-cache")
+    with LoopbackIndex() as index:
+        index.publish_fixture("tinykernels")
+        index.publish_fixture("tinytriton")
+        yield Upstream(index, cache_home.absolute())

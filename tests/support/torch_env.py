@@ -5,8 +5,11 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
 from filelock import FileLock
 
+from kerneldiff.errors import CouldNotCheck
+from kerneldiff.model import Skipped
 from kerneldiff.options import Options
 from kerneldiff.running.install import install
 from kerneldiff.running.runner import Runner
@@ -14,23 +17,41 @@ from kerneldiff.sources.release import Release
 from kerneldiff.worker.protocol import Call, Target
 
 HOME = Path(__file__).resolve().parents[2] / ".test-cache" / "torch"
+PYTHON = HOME / "venv" / "bin" / "python"
+
+
+def torch_python():
+    """For `--python`. Skips the test where PyTorch is not to be had."""
+    if why := _obstacle():
+        pytest.skip(f"needs PyTorch and Triton: {why}")
+    return PYTHON
 
 
 @functools.cache
-def torch_python():
-    """For `--python`."""
-    HOME.mkdir(parents=True, exist_ok=True)
-    python, ready = HOME / "venv" / "bin" / "python", HOME / "ready"
+def _obstacle():
+    ready = HOME / "ready"
     with FileLock(HOME / "lock"):
-        if not (ready.exists() and python.exists() and Path(ready.read_text()).is_dir()):
-            ready.write_text(str(_build(python)))
-    return python
+        if not (ready.exists() and PYTHON.exists() and Path(ready.read_text()).is_dir()):
+            try:
+                ready.write_text(str(_build(PYTHON)))
+            except CouldNotCheck as error:
+                return str(error)
+    return None
 
 
 def _build(python):
     options = Options(cache=HOME / "cache")
     with Runner(options) as runner:
         (site,) = runner.prepare([release_of({})], frozenset({"torch", "triton"}))
+    if isinstance(site, Skipped):
+        raise CouldNotCheck(site.why)
+    if "triton" not in site.environment.versions:
+        raise CouldNotCheck("Triton has no wheel for this machine")
+    if "+cpu" not in site.environment.versions["torch"]:
+        raise CouldNotCheck(
+            "pip's sources offer no CPU build of PyTorch, and a CUDA build takes several GB; "
+            "name one in PIP_FIND_LINKS or PIP_EXTRA_INDEX_URL"
+        )
     installed = install(site.environment, options)
     (packages,) = installed.site_folders
     folder = python.parents[1]
