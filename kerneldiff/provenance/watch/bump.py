@@ -43,11 +43,12 @@ def check_bump(package: Package, before: Dependency | None, after: Dependency | 
     outcome = Checker(package, pin).against_pin(release)
     report = final_report(package, [outcome.report], listed if old < new else listed[::-1])
     clean = report.complete and not set(outcome.regressions) - package.accepted.keys()
-    notices = [f"{release.version} was yanked"] * release.yanked
+    notices = [f"The pin moves from {pin.version} to {release.version}"]
+    notices += [f"{release.version} was yanked"] * release.yanked
     notices += [f"{release.version}: {outcome.extent}"] * report.complete
     return Watched(
         package=package.name,
-        pin=pin.version,
+        pin=release.version,
         new_releases=(release.version,),
         unchecked=() if report.complete else (release.version,),
         newest_clean=release.version if clean and not release.yanked else pin.version,

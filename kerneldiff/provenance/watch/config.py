@@ -23,7 +23,7 @@ STATE_FILE = ".kerneldiff-state.json"
 
 _SHARED_KEYS = ("fail-on", "budget", "timeout", "static", "pre", "device", "numerics", "rules")
 _TOP_KEYS = ("version", "packages", "pins", "state", *_SHARED_KEYS)
-_PACKAGE_KEYS = ("only", "path", "probes", "pin", "accepted", *_SHARED_KEYS)
+_PACKAGE_KEYS = ("only", "path", "probes", "pin", "ignore", "accepted", *_SHARED_KEYS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +33,7 @@ class Package:
     only: tuple[str, ...]
     fail_on: tuple[str, ...]
     pin: Version | None
+    ignored: frozenset[Version]
     accepted: Mapping[str, str]  # Fingerprint to reason.
 
 
@@ -111,7 +112,8 @@ def _packages(top: Table, folder: Path, options: Options) -> Iterator[Package]:
             options=replace(options, **settings),
             only=(options.only,) if options.only else table.texts("only") or (),
             fail_on=_fail_on(table) or _fail_on(top),
-            pin=_pin(table),
+            pin=_version(table, "pin", text) if (text := table.text("pin")) else None,
+            ignored=frozenset(_version(table, "ignore", t) for t in table.texts("ignore") or ()),
             accepted=dict(_accepted(table)),
         )
 
@@ -151,12 +153,11 @@ def _fail_on(table: Table) -> tuple[str, ...]:
         raise table.error("fail-on", f"is wrong: {error}") from None
 
 
-def _pin(table: Table) -> Version | None:
-    text = table.text("pin")
+def _version(table: Table, key: str, text: str) -> Version:
     try:
-        return Version(text.removeprefix("==")) if text else None
+        return Version(text.removeprefix("=="))
     except InvalidVersion:
-        raise table.error("pin", f"must be one version, not {text!r}") from None
+        raise table.error(key, f"must be one version, not {text!r}") from None
 
 
 def _accepted(table: Table) -> Iterator[tuple[str, str]]:

@@ -43,22 +43,23 @@ def watch_package(package: Package, dependency: Dependency | None, memory: Memor
     later = [
         release
         for release in listed[listed.index(pin) + 1 :]
-        if package.options.pre or not Version(release.version).is_prerelease
+        if (package.options.pre or not Version(release.version).is_prerelease)
+        and Version(release.version) not in package.ignored
     ]
     notices += _refresh(memory, pin, later, listed)
 
     checker = Checker(package, pin)
-    new = [r for r in later if not r.yanked and not memory.releases[r.version].reported]
+    offered = [release for release in later if not release.yanked]
+    new = [release for release in offered if not memory.releases[release.version].reported]
     reports, unchecked = [], []
     for release in new:
-        between = [r for r in later[: later.index(release)] if not r.yanked]
-        outcome = checker.against_both(release, between)
+        outcome = checker.against_both(release, offered[: offered.index(release)])
         reports.append(outcome.report)
         if not _remember(memory, release, outcome, checker):
             unchecked.append(release.version)
 
     clean = None
-    for release in reversed([r for r in later if not r.yanked and r.version not in unchecked]):
+    for release in reversed([r for r in offered if r.version not in unchecked]):
         if memory.releases[release.version].basis != checker.basis:
             # The pin or the settings have changed. Its findings were reported once already.
             outcome = checker.against_pin(release)
@@ -69,7 +70,7 @@ def watch_package(package: Package, dependency: Dependency | None, memory: Memor
         if not standing:
             clean = release
             break
-        if release is later[-1]:
+        if release is offered[-1]:
             count = findings.count(len(standing), "regression")
             notices.append(f"The newest, {release.version}, has {count} against {pin.version}")
     if clean:

@@ -21,6 +21,8 @@ from kerneldiff.sources.text import read_text
 USUAL_FILES = ("uv.lock", "poetry.lock", "requirements.txt", "pyproject.toml")
 
 _INCLUDE = re.compile(r"(?:-([rc])|--([rc])(?:equirement|onstraint)\b)[\s=]*(.+)")
+_LOCKED = re.compile(r"(?m)^\s*\[\[\s*package\s*\]\]")
+_MEANT_AS_PIN = re.compile(r"\s*\w[\w.-]*\s*(\[.*\])?(\s*[=<>~!]|\s+v?\d+\.\d)")
 
 Read = Callable[[Path], str | None]  # A file's text, or None if there is no such file.
 
@@ -54,8 +56,10 @@ def read_dependencies(paths: Sequence[Path], read: Read = read_file) -> list[Dep
     for path in paths:
         if (text := read(path)) is None:
             continue
-        if path.suffix == ".toml" or (path.suffix == ".lock" and "[[package]]" in text):
-            reader = _from_lock if path.suffix == ".lock" else _from_pyproject
+        # Some tools name a requirements file .lock.
+        is_lock = path.suffix == ".lock" and (path.name in USUAL_FILES or _LOCKED.search(text))
+        if is_lock or path.suffix == ".toml":
+            reader = _from_lock if is_lock else _from_pyproject
             found += reader(parse_toml(text, str(path)), text.split("\n"), path)
         else:
             found += _from_requirements(text, path, read, {path}, direct=True)
@@ -91,16 +95,21 @@ def _from_requirements(
                 raise InputError(f"{path}, line {number}: there is no file {name}")
             required = direct and "r" in include.group(1, 2)
             yield from _from_requirements(included, inner, read, seen, required)
-        elif requirement := parse_requirement(line):
-            yield _dependency(requirement, path, number, direct)
-        elif re.match(r"[\w.-]+(\[.*\])?\s*[=<>~!]", line) and "${" not in line:
-            # Passing over a mistyped pin would check against another release.
-            raise InputError(f"{path}, line {number}: not a valid requirement")
+        else:
+            yield from _declared(line, path, number, direct)
+
+
+def _declared(text: str, path: Path, line: int, direct: bool) -> Iterator[Dependency]:
+    if requirement := parse_requirement(text):
+        yield _dependency(requirement, path, line, direct)
+    elif _MEANT_AS_PIN.match(text) and "${" not in text:
+        # Passing over a mistyped pin would check against another release.
+        raise InputError(f"{path}, line {line}: not a valid requirement")
 
 
 def _from_lock(document: dict[str, Any], lines: list[str], path: Path) -> Iterator[Dependency]:
     """uv and Poetry both list `[[package]]` tables, each with its name above its version."""
-    starts = [n for n, line in enumerate(lines, 1) if line.strip() == "[[package]]"]
+    starts = [n for n, line in enumerate(lines, 1) if _LOCKED.match(line)]
     for package, start in zip(_listed(document.get("package")), starts, strict=False):
         source = dig(package, "source")
         if any(dig(source, kind) for kind in ("editable", "virtual")):
@@ -121,11 +130,8 @@ def _from_pyproject(document: dict[str, Any], lines: list[str], path: Path) -> I
         *_values(dig(document, "dependency-groups")),
     ]
     for text in (text for group in groups for text in _listed(group) if isinstance(text, str)):
-        if requirement := parse_requirement(text):
-            line = _line_of(
-                rf"""["']\s*{re.escape(text.partition(";")[0].strip())}\s*["';]""", lines
-            )
-            yield _dependency(requirement, path, line, direct=True)
+        quoted = rf"""["']\s*{re.escape(text.partition(";")[0].strip())}\s*["';]"""
+        yield from _declared(text, path, _line_of(quoted, lines), direct=True)
     poetry = dig(document, "tool", "poetry")
     for group in (poetry, *_values(dig(poetry, "group"))):
         table = dig(group, "dependencies")

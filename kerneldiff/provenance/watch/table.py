@@ -31,7 +31,10 @@ class Table:
         for written, item in value.items():
             key = written.lower().replace("_", "-")
             if key not in keys:
-                raise InputError(f"{file}: unknown key {self.at(written)}; {nearest(key, keys)}")
+                hint = nearest(key, keys)
+                if item == {} and hint.startswith("use"):  # As [packages.a.b] gives.
+                    hint = "a name with a dot needs quotes"
+                raise InputError(f"{file}: unknown key {self.at(written)}; {hint}")
             if key in self._values:
                 raise self.error(key, "is given twice")
             self._values[key] = item
