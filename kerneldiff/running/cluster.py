@@ -14,7 +14,7 @@ from kerneldiff.errors import CouldNotCheck, InputError
 from kerneldiff.options import Options, default_cache
 from kerneldiff.running.environment import Environment, Site, tree_key
 from kerneldiff.running.local import LocalExecutor
-from kerneldiff.running.results import worker_digest
+from kerneldiff.running.results import is_lasting, worker_digest
 from kerneldiff.sources.credentials import redact
 from kerneldiff.sources.distributions import local_path
 from kerneldiff.sources.release import Release
@@ -33,6 +33,7 @@ class ClusterExecutor:
             import distributed
         except ImportError as error:
             raise InputError("--scheduler needs Dask: install kerneldiff[cluster]") from error
+        self.troubled = False
         self._options = options
         self._where = f"the Dask scheduler at {redact(str(options.scheduler))}"
         self._resources = {} if options.device == "cpu" else {options.device.upper(): 1}
@@ -69,7 +70,10 @@ class ClusterExecutor:
 
     def execute(self, site: Site, calls: Sequence[Call]) -> Generator[Outcome, None, None]:
         for start in range(0, len(calls), _CALLS_IN_A_TASK):
-            yield from self._task(site, list(calls[start : start + _CALLS_IN_A_TASK]))
+            outcomes = self._task(site, list(calls[start : start + _CALLS_IN_A_TASK]))
+            # From here, a release that does not import looks like a machine that failed.
+            self.troubled |= not all(map(is_lasting, outcomes))
+            yield from outcomes
 
     def close(self) -> None:
         self._closed = True

@@ -11,6 +11,7 @@ from kerneldiff.running.environment import Environment, Installation, Site, tree
 from kerneldiff.running.install import install
 from kerneldiff.running.pool import Pool, Turn
 from kerneldiff.running.process import Worker, WorkerLost, memory_limit
+from kerneldiff.running.results import is_lasting
 from kerneldiff.running.sandbox import require_sandbox
 from kerneldiff.worker.protocol import Call, Outcome, Tensor
 
@@ -21,6 +22,7 @@ _DEVICE_FILES = {"gpu": ("nvidia[0-9]*", "dxg", "kfd"), "tpu": ("accel[0-9]*", "
 
 class LocalExecutor:
     def __init__(self, options: Options) -> None:
+        self.troubled = False
         self._options = options
         self._pool = Pool(options.jobs, memory_limit(options))
         self._installed: dict[Environment, Installation] = {}
@@ -51,6 +53,7 @@ class LocalExecutor:
                 try:
                     self.install(site.environment)
                 except CouldNotCheck as error:
+                    self.troubled = True
                     self._given_up[kind] = Outcome("unavailable", str(error))
             with self._pool.turn(kind, batch[0].target) as turn:
                 for call in batch:
@@ -73,11 +76,13 @@ class LocalExecutor:
             try:
                 worker = self._worker(turn, site, call.target.framework)
             except WorkerLost as lost:
+                self.troubled = True
                 return self._given_up.setdefault(turn.kind, lost.outcome)
             try:
                 outcome = worker.call(call)
             except WorkerLost as lost:
                 outcome = lost.outcome
+                self.troubled |= not is_lasting(outcome)
                 # An earlier call may have corrupted the heap, so a death must repeat to count.
                 if retry or outcome.status == "timeout":
                     self._count_loss(broad if outcome.status == "timeout" else narrow, outcome)

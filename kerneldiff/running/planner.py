@@ -23,6 +23,10 @@ _SERIES_SPANS_AT_MOST = timedelta(days=180)
 _DELAYS = (0, 7, 60, None)  # Days, for a release that asks for what came out after it.
 
 
+class _NoWheels(CouldNotCheck):
+    """No Python, date or concession lets a release's requirements be met."""
+
+
 @dataclass(frozen=True)
 class _Solution:
     """The dated part of an environment, and the whole."""
@@ -39,6 +43,7 @@ class _Group:
 
 class Planner:
     def __init__(self, options: Options) -> None:
+        self.troubled = False  # Whether something failed that may succeed another time.
         self._options = options
         self._resolver = Resolver(options)
         self._lock = threading.Lock()
@@ -81,8 +86,12 @@ class Planner:
     def _asking(self) -> Iterator[None]:
         with self._lock:
             self._resolver.forget_failures()
-            yield
-            self._resolver.keep_failures()
+            try:
+                yield
+                self._resolver.keep_failures()
+            except CouldNotCheck as error:
+                self.troubled |= not isinstance(error, Unsatisfiable | _NoWheels)
+                raise
 
     def _join(self, group: _Group, release: Release, imports: frozenset[str], pair: bool) -> bool:
         first, own = _cutoff(group.releases[0]), _cutoff(release)
@@ -148,7 +157,7 @@ class Planner:
                 return self._solve_needs(needs, python, _cutoff(release))
             except Unsatisfiable as error:
                 failures.append(error)
-        raise CouldNotCheck(f"its dependencies cannot be installed from wheels: {failures[0]}")
+        raise _NoWheels(f"its dependencies cannot be installed from wheels: {failures[0]}")
 
     def _solve_needs(self, needs: Needs, python: str, cutoff: date | None) -> _Solution:
         for delay in _DELAYS:

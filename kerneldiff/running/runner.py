@@ -25,6 +25,8 @@ _MOST_REPAIRS = 8
 
 
 class Executor(Protocol):
+    troubled: bool
+
     def check(self) -> None:
         """Raises if nothing can run."""
 
@@ -52,6 +54,11 @@ class Runner:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    @property
+    def troubled(self) -> bool:
+        """Whether the network, the disk or a limit spoiled anything, so a repeat may do better."""
+        return self._planner.troubled or self._executor.troubled
 
     def close(self) -> None:
         """Ends every worker. A thread that is in `run` gets `CouldNotCheck`."""

@@ -154,6 +154,13 @@ def test_a_release_without_an_environment_is_skipped_alone(index, metadata, why)
     assert why in bad.why
 
 
+@pytest.mark.parametrize(("offline", "troubled"), [(False, False), (True, True)])
+def test_only_a_failure_that_may_pass_is_trouble(index, offline, troubled):
+    with Runner(Options(index_url=index.url, offline=offline)) as runner:
+        [site] = runner.prepare([release(requires=("jax>=9",))], frozenset())
+    assert (type(site), runner.troubled) == (Skipped, troubled)
+
+
 def test_a_repeat_asks_no_index_and_works_offline(index):
     releases = [
         release(requires=("lib<2", "user"), date=day(2, 20)),

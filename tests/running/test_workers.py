@@ -128,11 +128,13 @@ def test_a_timeout_is_not_kept_and_a_target_that_only_hangs_is_given_up():
         site = site_of(runner, KERNELS)
         outcomes = runner.run(site, "code", [call("hang", tag=n) for n in range(3)])
     assert [outcome.status for outcome in outcomes] == ["timeout"] * 3
-    assert outcomes[0].message == "it did not finish in 0.5 s"
+    assert (outcomes[0].message, runner.troubled) == ("it did not finish in 0.5 s", True)
     assert outcomes[2].message.startswith("not tried after 2 calls in a row")
     with local_runner() as runner:
         site = site_of(runner, "def hang(tag): return 5")
         assert number(runner.run(site, "code", [call("hang", tag=0)])[0]) == 5
+        [absent] = runner.run(site, "code", [Call(Target("absent", "f", "numpy"), {})])
+    assert (absent.status, runner.troubled) == ("unavailable", False)
 
 
 def test_outcomes_are_kept_by_code_and_redone_when_damaged():
