@@ -1,7 +1,6 @@
 """`locate`: which release first shipped each hunk of a patch, and which one dropped it."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +15,7 @@ from kerneldiff.sources.patch import FilePatch, read_patch
 from kerneldiff.sources.patching import find_path
 from kerneldiff.sources.release import Release
 from kerneldiff.sources.series import Listed, list_releases
+from kerneldiff.sources.threads import map_in_threads
 from kerneldiff.static.code import CodeIndex, is_test_path
 
 
@@ -32,8 +32,7 @@ def locate(
         raise InputError(f"--path {options.path} matches no file of {patch.name}")
     # A repository's commits are not narrowed to --path: the code may have lived elsewhere.
     listed = list_releases(package, replace(options, path=None), start, end, tags)
-    with ThreadPoolExecutor(options.jobs) as pool:
-        fetched = list(pool.map(_fetch, listed))
+    fetched = map_in_threads(_fetch, listed, options.jobs)
     releases = [item for item in fetched if isinstance(item, Release)]
     unread = [item for item in fetched if isinstance(item, Skipped)]
     if not releases:

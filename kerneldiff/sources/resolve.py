@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from kerneldiff.sources.distributions import Distribution, best_file, local_path
 from kerneldiff.sources.index import Index, file_name
 from kerneldiff.sources.release import Release
 from kerneldiff.sources.remote import is_repository, is_url, open_repository
+from kerneldiff.sources.threads import map_in_threads
 from kerneldiff.sources.unpacked import unpack_local
 
 _NAME = r"[A-Za-z0-9][\w.-]*"
@@ -81,8 +81,7 @@ def _published_pair(index: Index, pins: Sequence[tuple[str, str]]) -> tuple[Rele
     found = [(name, published.find_version(index, name, version)) for name, version in pins]
     # A wheel lacks an sdist's tests and `src/`, so compare like with like where there is a choice.
     wheels = any(best_file(files).is_wheel for _, files in found)
-    with ThreadPoolExecutor(2) as pool:
-        old, new = pool.map(lambda item: published.fetch(index, *item, prefer_wheel=wheels), found)
+    old, new = map_in_threads(lambda f: published.fetch(index, *f, prefer_wheel=wheels), found, 2)
     if old.version == new.version and old.name != new.name:
         return _named(old), _named(new)
     return old, new

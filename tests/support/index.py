@@ -83,7 +83,8 @@ class LoopbackIndex:
         self.intercept = lambda handler: False
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.index = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}/simple/"
+        self.port = self._server.server_port
+        self.url = f"http://127.0.0.1:{self.port}/simple/"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
