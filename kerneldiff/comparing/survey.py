@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from kerneldiff.comparing import probes
 from kerneldiff.comparing.agenda import Agenda, Entry, Place
+from kerneldiff.comparing.finish import finish
 from kerneldiff.comparing.plan import Effort
 from kerneldiff.comparing.side import Side, in_parallel
 from kerneldiff.comparing.study import Examiner, Study
@@ -69,6 +70,7 @@ class Surveyor:
         for _ in range(_ROUNDS):
             self._examine_all(self._fallbacks())
         self._examine_all(self._references())
+        finish(survey, self._options)
         return survey
 
     def _fallbacks(self) -> list[Entry]:

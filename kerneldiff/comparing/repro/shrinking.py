@@ -1,0 +1,161 @@
+"""Makes a witness smaller and plainer, for as long as the same judge gives the same verdict."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from kerneldiff.comparing.judge import Judge
+from kerneldiff.comparing.ledger import Measurement
+from kerneldiff.comparing.repro.evidence import evidence_of
+from kerneldiff.comparing.repro.literals import pattern_of
+from kerneldiff.comparing.setting import Setting
+from kerneldiff.discovery.binding import Binding
+from kerneldiff.model import Pass, Verdict
+from kerneldiff.operations.cases import ORDINARY, Case, Draft
+from kerneldiff.operations.kinds import INTEGERS, Kind
+
+_MOST_SHAPES = 32  # Each costs a compilation in both releases.
+_MOST_VALUES = 96
+_FEW = 12  # An array of so many numbers is short enough.
+_CLEAR_EXCESS = 20
+
+
+def ladder(length: int) -> list[int]:
+    """Shorter lengths to try, in order. One that is off a power of two may have to stay so."""
+    powers = [2**n for n in range(length.bit_length())]
+    beside = [n + 1 for n in powers] if length & (length - 1) else []
+    return sorted({n for n in (*powers, *beside) if n < length})
+
+
+def shows_the_same(original: Measurement, other: Measurement) -> bool:
+    """The same verdict and symptoms, and not by a hair."""
+
+    def symptoms(one: Measurement) -> object:
+        reading = one.reading
+        return reading.verdict, reading.valid, reading.old and reading.old.state, reading.new.state
+
+    clear = other.worse.excess >= min(original.worse.excess / 2, _CLEAR_EXCESS)
+    return symptoms(original) == symptoms(other) and clear and evidence_of(other) is not None
+
+
+def shrink(witness: Measurement) -> Measurement:
+    shrinker = _Shrinker(witness)
+    shrinker.shorten_axes()
+    shrinker.simplify_values()
+    return shrinker.best
+
+
+class _Shrinker:
+    def __init__(self, witness: Measurement) -> None:
+        assert witness.setting and witness.case
+        if witness.reading.verdict is Verdict.PRESENT:
+            witness = replace(witness, old=None, reading=replace(witness.reading, old=None))
+        assert witness.setting and witness.case
+        self._original = self.best = witness
+        seats = [run.seat for run in (witness.old, witness.new) if run]
+        if witness.key[0] is Pass.FORWARD:
+            seats = [replace(seat, gradients=False) for seat in seats]
+        self._setting, self._case = replace(witness.setting, seats=tuple(seats)), witness.case
+        # With no good release as a control, ordinary input has to vouch for each new shape.
+        alone = not (witness.old and witness.old.ran)
+        self._needs_control = alone and self._is_sound(self._setting)
+
+    def shorten_axes(self) -> None:
+        tries = 0
+        for axis in _free_axes(self._setting.binding):
+            for length in ladder(self._setting.binding.length(axis)):
+                tries += 1
+                if tries > _MOST_SHAPES or self._adopt(self._resized(axis, length), self._case):
+                    break
+
+    def simplify_values(self) -> None:
+        for _, choices in zip(range(_MOST_VALUES), self._repetitions(), strict=False):
+            any(self._bend(choice) for choice in choices)
+        any(self._bend(partial(_round, digits)) for digits in (1, 2, 3, 5))
+
+    def _repetitions(self) -> Iterator[list[Callable[[Draft], None]]]:
+        """For each axis of each array that is still long to write, ways to make it repeat."""
+        for index, slot in enumerate(self._setting.binding.slots):
+            for axis in range(len(slot.axes)) if slot.kind not in INTEGERS else ():
+                inputs = list((self.best.ran.inputs or {}).values())
+                pattern = pattern_of(inputs[index].data)
+                if pattern.size > _FEW:
+                    periods = [p for p in (1, 2, 3, 5, 8) if 2 * p <= pattern.shape[axis]]
+                    yield [
+                        partial(_repeat, index, axis, period, from_end)
+                        for period in periods
+                        for from_end in (False, True)
+                    ]
+
+    def _bend(self, further: Callable[[Draft], None]) -> bool:
+        earlier = self._case.bend
+
+        def bend(draft: Draft, magnitude: float) -> None:
+            earlier(draft, magnitude)
+            further(draft)
+
+        return self._adopt(self._setting, replace(self._case, bend=bend))
+
+    def _resized(self, axis: str, length: int) -> Setting:
+        seats = (
+            replace(seat, binding=seat.binding and _with_length(seat.binding, axis, length))
+            for seat in self._setting.seats
+        )
+        return replace(self._setting, seats=tuple(seats))
+
+    def _adopt(self, setting: Setting, case: Case) -> bool:
+        found = self._measure(setting, case)
+        if not (found and shows_the_same(self._original, found)):
+            return False
+        if self._needs_control and not self._is_sound(setting):
+            return False
+        self._setting, self._case, self.best = setting, case, found
+        return True
+
+    def _is_sound(self, setting: Setting) -> bool:
+        found = self._measure(setting, ORDINARY)
+        return found is not None and found.new.ran and not found.reading.new.wrong
+
+    def _measure(self, setting: Setting, case: Case) -> Measurement | None:
+        try:
+            (trial,) = setting.run([case])
+        except (IndexError, ValueError, ZeroDivisionError):
+            return None  # The case cannot be drawn so small.
+        scrubbed = self._original.reading.verdict is Verdict.MASKED
+        found = Judge(setting, False, scrubbed, True).measure(trial)
+        return next((one for one in found if one.key == self._original.key), None)
+
+
+def _with_length(binding: Binding, axis: str, length: int) -> Binding:
+    return replace(binding, sizes={**binding.sizes, axis: length})
+
+
+def _free_axes(binding: Binding) -> list[str]:
+    """Those that do not follow another, the shortest first: they are the likeliest to be idle."""
+    words = {word for axis in binding.axes for word in re.split(r"[+*]", axis)}
+    open_words, free = {word for word in words if not word.isdigit()}, []
+    for axis in dict.fromkeys([*binding.all_sizes(), *sorted(open_words)]):
+        longer = _with_length(binding, axis, 2 * binding.length(axis))
+        moved = {word for word in open_words if longer.length(word) != binding.length(word)}
+        if moved and axis != "_":
+            free.append(axis)
+            open_words -= moved
+    return sorted(free, key=binding.length)
+
+
+def _repeat(index: int, axis: int, period: int, from_end: bool, draft: Draft) -> None:
+    field = draft.fields[index]
+    length = field.values.shape[axis]
+    chosen = np.arange(length) % period + (length - period) * from_end
+    field.values = np.take(field.values, chosen, axis)
+
+
+def _round(digits: int, draft: Draft) -> None:
+    for field in draft.fields:
+        if field.kind not in (*INTEGERS, Kind.COSINE, Kind.SINE):
+            distinct, places = np.unique(field.values, return_inverse=True)
+            plain = np.array([float(f"{value:.{digits}g}") for value in distinct])
+            field.values = plain[places].reshape(field.values.shape)

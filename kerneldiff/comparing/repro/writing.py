@@ -1,0 +1,90 @@
+"""Shrinks each witness, tries its script on both releases, and writes it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from kerneldiff.comparing.ledger import Finding
+from kerneldiff.comparing.quoting import comment, short, slug
+from kerneldiff.comparing.repro.evidence import Evidence, evidence_of
+from kerneldiff.comparing.repro.heading import heading
+from kerneldiff.comparing.repro.probing import shrink_probe
+from kerneldiff.comparing.repro.scripts import bodies
+from kerneldiff.comparing.repro.shrinking import shrink
+from kerneldiff.comparing.side import Side, in_parallel
+from kerneldiff.comparing.study import Study
+from kerneldiff.model import Divergence
+from kerneldiff.options import Options
+from kerneldiff.running.environment import tree_key
+from kerneldiff.running.runner import Runner
+from kerneldiff.sources.storage import write_atomically
+from kerneldiff.worker.protocol import Call, Outcome, Target
+
+
+def reproduce(studies: Sequence[Study], options: Options) -> None:
+    if options.repro is None:
+        return
+    files: dict[Finding, Path] = {}
+    for finding in (finding for study in studies for finding in study.findings):
+        stem = _stem(finding.divergence)
+        taken = {file.stem.lower() for file in files.values()}
+        stems = (stem, *(f"{stem}_{number}" for number in range(2, len(taken) + 3)))
+        files[finding] = options.repro / f"{next(s for s in stems if s.lower() not in taken)}.py"
+    for study in studies:
+        study.findings = in_parallel(
+            lambda finding: _reproduced(finding, files[finding], options),
+            study.findings,
+            options.jobs,
+        )
+
+
+def _stem(found: Divergence) -> str:
+    name = found.entry.rpartition(".")[2]
+    parts = (found.backend, found.dtype, found.pass_, found.verdict, short(found.release)[-30:])
+    return slug(name, *parts)
+
+
+def _reproduced(finding: Finding, file: Path, options: Options) -> Finding:
+    found, witness = finding.divergence, finding.witness
+    options.progress(f"Shrinking {found.entry}: {found.dtype}, {found.pass_}, {found.verdict}")
+    evidence = evidence_of(shrink(witness) if witness.setting else shrink_probe(witness))
+    if evidence is None:
+        note = "no reproducer: no few values tell the two results apart"
+        return replace(finding, divergence=replace(found, notes=(*found.notes, note)))
+    attempts = []
+    for body in bodies(witness, evidence):
+        attempts.append((body, _doubt(body, evidence, options)))
+        if not attempts[-1][1]:
+            break
+    body, doubt = attempts[0] if attempts[-1][1] else attempts[-1]
+    assert witness.ran.call
+    lines = heading(found, evidence, witness.ran.call.target.framework, file.name)
+    if doubt:
+        note = f"its reproducer is not confirmed: {attempts[-1][1]}"
+        note += "; it may need the accelerator" * (found.execution != "hardware")
+        lines += ["#", *comment(f"Warning: {note.replace('its', 'this', 1)}.")]
+        found = replace(found, notes=(*found.notes, note))
+    write_atomically(file, "\n".join([*lines, "", body]).encode())
+    return replace(finding, divergence=replace(found, reproducer=str(file)))
+
+
+def _doubt(body: str, evidence: Evidence, options: Options) -> str:
+    """Why the script does not fail on the bad release and pass on the good one, if it does not."""
+    if good := evidence.good and evidence.good.seat.side:
+        outcome = _execute(body, good, options)
+        if outcome.status != "ok":
+            return f"here it fails on {short(good.version)} too ({outcome.message})"
+    bad = evidence.bad.seat.side
+    outcome = _execute(body, bad, options)
+    if outcome.status == "ok":
+        return f"here it passes on {short(bad.version)}"
+    if outcome.status == "timeout" or not outcome.message.startswith(evidence.failure):
+        return f"here it fails on {short(bad.version)} for another reason ({outcome.message})"
+    return ""
+
+
+def _execute(body: str, side: Side, options: Options) -> Outcome:
+    """In the sandbox, in a process of its own, where no framework has been set up for it."""
+    target = Target("reproducer", "run", "numpy", probe=f"{body}\ndef run():\n    return 0\n")
+    with Runner(replace(options, scheduler=None)) as runner:
+        return runner.run(side.site, tree_key(side.code.release), [Call(target, {})])[0]

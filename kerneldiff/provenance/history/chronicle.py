@@ -1,0 +1,123 @@
+"""One entry point through the releases: its events, and its health in each."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kerneldiff.comparing.ledger import Finding
+from kerneldiff.comparing.quoting import short
+from kerneldiff.comparing.retrial import differs, result_in
+from kerneldiff.comparing.side import Side
+from kerneldiff.comparing.study import Study
+from kerneldiff.comparing.survey import Survey
+from kerneldiff.model import Cell, Health, Oracle, Pass, Verdict
+from kerneldiff.provenance.history.faults import Faults
+from kerneldiff.provenance.history.reading import Series
+
+_MOST_NAMED = 4
+
+
+class Chronicle:
+    def __init__(self, study: Study, survey: Survey, series: Series) -> None:
+        self._study, self._series = study, series
+        stand_ins = survey.stand_ins[study.entry]
+        self._sides = {code.release.version: side for code, side in stand_ins.items()}
+        entry = next((one for one, its in survey.entries.items() if its is study), None)
+        pairs = zip(series.codes, entry.definitions if entry else (), strict=False)
+        self._absent = {code.release.version for code, found in pairs if not found}
+        start = series.versions.index(series.codes[0].release.version)
+        self._absent |= set(series.versions[:start]) - series.unread
+        self._faults: dict[tuple[str, Pass], Faults] = defaultdict(Faults)
+        self._wrong: dict[Side, float | None] = {}
+        self._follow()
+
+    @property
+    def ran_anywhere(self) -> bool:
+        return bool(self._study.usual)
+
+    def exists_in(self, version: str) -> bool:
+        return version not in self._absent
+
+    def is_unheard(self, version: str) -> bool:
+        """Whether the release may have the entry point, and we know nothing of how it fares."""
+        side = self._sides.get(version)
+        heard = side is not None and (side in self._wrong or self._study.ledger.cases.get(side))
+        return self.exists_in(version) and not heard
+
+    def events(self) -> list[Finding]:
+        told = [one for faults in self._faults.values() for one in faults.told()]
+        return [self._placed(self._unless_undone(one)) for one in told]
+
+    def cells(self) -> Iterator[Cell]:
+        judged = bool(self._study.ledger.oracles - {Oracle.NONE})
+        for version in self._series.versions:
+            side, error = self._sides.get(version), None
+            if not self.exists_in(version):
+                health = Health.ABSENT
+            elif side in self._wrong:
+                health, error = Health.WRONG, self._wrong[side]
+            else:
+                health = Health.CLEAN if judged and not self.is_unheard(version) else Health.UNKNOWN
+            yield Cell(entry=self._study.entry, release=version, health=health, error=error)
+
+    def _follow(self) -> None:
+        study, ledger, error = self._study, self._study.ledger, None
+        for side in study.sides:
+            found = [one for one in study.findings if one.witness.new.seat.side is side]
+            ran = ledger.cases.get(side, set())
+            if not (ran or found or side.version in self._absent):
+                continue  # What was wrong before is taken to be so until a release says otherwise.
+            for dtype, which in dict.fromkeys([*self._faults, *map(_thread, found)]):
+                self._faults[dtype, which].advance(
+                    [one for one in found if _thread(one) == (dtype, which)],
+                    {v: set(ledger.titles.get((side, dtype, which, v), ())) for v in Verdict},
+                    {title for title, its_dtype in ran if its_dtype == dtype},
+                    exists=side.version not in self._absent,
+                )
+            if any(faults.wrong for faults in self._faults.values()):
+                error = self._wrong[side] = ledger.worst.get(side, error)
+            elif found and not ran:
+                self._wrong[side] = None  # It refuses all that it used to take.
+
+    def _unless_undone(self, finding: Finding) -> Finding:
+        """No oracle calls a change back a fix, so the last result is held against earlier ones."""
+        found, witness = finding.divergence, finding.witness
+        if not (found.verdict is Verdict.CHANGED and found.remains and witness.old):
+            return finding
+        ran = [side for side in self._study.sides if self._study.ledger.cases.get(side)]
+        if len(ran) < 3:
+            return finding
+        last = result_in(witness, ran[-1])
+        earlier = (result_in(witness, side) for side in (ran[0], witness.old.seat.side))
+        remains = all(differs(witness, result, last) is not False for result in earlier)
+        return replace(finding, divergence=replace(found, remains=remains))
+
+    def _placed(self, finding: Finding) -> Finding:
+        """Between the last release known to be without it and the first known to have it."""
+        found, old, versions = finding.divergence, finding.witness.old, self._series.versions
+        before = versions[: versions.index(found.release)]
+        alike = [one for one in before if old and self._sides.get(one) is old.seat.side]
+        previous = alike[-1] if alike else None
+        gap = before[before.index(previous) + 1 :] if previous else before
+        notes = []
+        if gap and previous:
+            notes.append(
+                f"it happened after {short(previous)} and no later than {short(found.release)}: "
+                f"{_listing(gap)} could not run"
+            )
+        elif gap:
+            notes.append(f"it may be older: {_listing(gap)} could not run")
+        if found.remains and found.verdict is not Verdict.FIXED and self.is_unheard(versions[-1]):
+            notes.append(f"{short(versions[-1])} could not run, so it may have changed since")
+        placed = replace(found, previous=previous, notes=(*notes, *found.notes))
+        return replace(finding, divergence=placed)
+
+
+def _thread(finding: Finding) -> tuple[str, Pass]:
+    return finding.divergence.dtype, finding.divergence.pass_
+
+
+def _listing(versions: tuple[str, ...]) -> str:
+    if len(versions) > _MOST_NAMED:
+        return f"{short(versions[0])} to {short(versions[-1])}"
+    return ", ".join(map(short, versions))

@@ -1,0 +1,54 @@
+"""Lists the releases, and reads and runs them unless that very question has been answered."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kerneldiff.model import ReleaseInfo, Report
+from kerneldiff.options import Options
+from kerneldiff.provenance.history.memory import Memory
+from kerneldiff.sources.series import Listed, list_releases
+
+
+def history(
+    package: str,
+    options: Options,
+    start: str | None = None,
+    end: str | None = None,
+    tags: bool = False,
+) -> Report:
+    listed = list_releases(package, options, start, end, tags)
+    memory = Memory(package, listed, options)
+    if (known := memory.recall()) is not None:
+        options.progress("Nothing has changed since the last run")
+        return known
+    # Imported late: a repeat needs neither LibCST nor NumPy.
+    from kerneldiff.provenance.history.reading import read_series
+
+    series = read_series(listed, options)
+    report, lasting = series.report, not series.unread
+    if not options.static:
+        from kerneldiff.provenance.history.running import run_series
+
+        report, undisturbed = run_series(series, options)
+        lasting &= undisturbed
+    report = _with_every_release(report, listed)
+    if listed[-1].version in series.unread:
+        report = replace(report, complete=False)
+    if lasting:
+        memory.keep(report)
+    return report
+
+
+def _with_every_release(report: Report, listed: Sequence[Listed]) -> Report:
+    studied = {release.version: release for release in report.releases}
+    releases = (
+        studied.get(item.version)
+        or ReleaseInfo(
+            name=report.package,
+            version=item.version,
+            date=item.date.isoformat() if item.date else None,
+            yanked=item.yanked,
+        )
+        for item in listed
+    )
+    return replace(report, releases=tuple(releases))

@@ -1,0 +1,56 @@
+"""Runs a series of releases, and tells each entry point's story."""
+
+from dataclasses import replace
+
+from kerneldiff.comparing.repro import reproduce
+from kerneldiff.comparing.summary import with_survey
+from kerneldiff.comparing.survey import Survey, Surveyor
+from kerneldiff.model import Family, Report
+from kerneldiff.options import Options
+from kerneldiff.provenance.history.chronicle import Chronicle
+from kerneldiff.provenance.history.reading import Series
+from kerneldiff.running.runner import Runner
+
+
+def run_series(series: Series, options: Options) -> tuple[Report, bool]:
+    """The report, and whether it owes nothing to a passing fault, such as a timeout."""
+    with Runner(options) as runner:
+        # Reproducers wait until the repetitions are gone.
+        plain = replace(options, repro=None)
+        survey = Surveyor(series.codes, series.transitions, plain, runner, baseline=True).run()
+        chronicles = [Chronicle(study, survey, series) for study in survey.studies]
+        for study, chronicle in zip(survey.studies, chronicles, strict=True):
+            study.findings = chronicle.events()
+        reproduce(survey.studies, options)
+    report = with_survey(series.report, survey, options, runner.sandbox)
+    position = {version: index for index, version in enumerate(series.versions)}
+    told = [chronicle for chronicle in chronicles if chronicle.ran_anywhere]
+    newest = series.versions[-1]
+    unheard = [chronicle.is_unheard(newest) for chronicle in told if chronicle.exists_in(newest)]
+    report = replace(
+        _to_the_point(report, survey, options),
+        divergences=tuple(sorted(report.divergences, key=lambda one: position[one.release])),
+        timeline=tuple(cell for chronicle in told for cell in chronicle.cells()),
+        # The exit code speaks of the last release, so silence from it is no all-clear.
+        complete=report.complete and not (unheard and all(unheard)),
+    )
+    return report, not runner.troubled
+
+
+def _to_the_point(report: Report, survey: Survey, options: Options) -> Report:
+    """With `--only`, the edits to what it names or reaches: a long history has thousands more."""
+    if not options.only:
+        return report
+    text = options.only.lower()
+    reach = frozenset().union(*map(survey.agenda.reach, (*survey.entries, *survey.left_out)))
+    paths = {path for path, _ in reach}
+    changes = tuple(
+        change
+        for change in report.changes
+        if (change.path, change.function) in reach
+        or (change.path in paths and not change.function)
+        or change.family is Family.TOOLCHAIN
+        or text in f"{change.path.removesuffix('.py').replace('/', '.')}.{change.function}".lower()
+    )
+    paths |= {change.path for change in changes}
+    return replace(report, changes=changes, files=tuple(f for f in report.files if f.path in paths))
