@@ -1,17 +1,21 @@
 """Which entry points to study, and in what order."""
 
+import posixpath
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from kerneldiff.comparing.plan import Effort
-from kerneldiff.comparing.suspects import Transition
+from kerneldiff.comparing.transition import Transition
 from kerneldiff.discovery.entries import Candidate, Finder, closeness, counterpart
 from kerneldiff.errors import InputError
+from kerneldiff.model import Change, Family
 from kerneldiff.options import Options
 from kerneldiff.static.code import CodeIndex, Definition, is_test_path
 from kerneldiff.static.paths import is_within
 
 _MOST_FRONTS = 3  # For one changed function. A shared helper can have hundreds of callers.
+_MOST_BELOW = 400
 Place = tuple[str, str]  # A path, and a qualified name in it.
 
 
@@ -68,9 +72,19 @@ class Agenda:
         if entry not in self._reaches:
             pairs = zip(self._codes, entry.definitions, strict=True)
             self._reaches[entry] = frozenset(
-                (one.path, one.qualname) for code, own in pairs if own for one in code.reach(own)
+                (one.path, one.qualname) for code, own in pairs if own for one in _below(code, own)
             )
         return self._reaches[entry]
+
+    def concerns(self, change: Change) -> bool:
+        """With `--only`, whether it is in a file that the entry points use, or that is named."""
+        only = (self._options.only or "").lower()
+        named = only in f"{change.path.replace('/', '.')}.{change.function}".lower()
+        return named or change.family is Family.TOOLCHAIN or change.path in self._files
+
+    @cached_property
+    def _files(self) -> set[str]:
+        return {path for entry in self.first for path, _ in self.reach(entry)}
 
     def obstacle(self, index: int, definition: Definition) -> str | None:
         return self._finders[index].obstacle(definition)
@@ -176,6 +190,17 @@ class Agenda:
                 self.targets.append(target)
             for entry in routes:
                 entry.suspicion = max(entry.suspicion, target.suspicion)
+
+
+def _below(code: CodeIndex, start: Definition) -> frozenset[Definition]:
+    """What it reaches. In a framework that is everything, so there only what it calls itself."""
+    reach = code.reach(start)
+    if len(reach) <= _MOST_BELOW:
+        return reach
+    folder = posixpath.dirname(start.path)
+    called = {one for first in code.callees(start) for one in (first, *code.callees(first))}
+    near = called if len(called) < _MOST_BELOW / 4 else code.callees(start)
+    return frozenset({start, *near, *(one for one in reach if is_within(one.path, folder))})
 
 
 def _wraps(code: CodeIndex, candidate: Candidate, others: Iterable[Candidate]) -> bool:

@@ -11,7 +11,7 @@ from kerneldiff.model import CurvePoint, Edge
 from kerneldiff.operations.cases import Case
 
 _GRID = 6
-_HALVINGS = 6
+_HALVINGS = 5
 
 
 def find_edge(
@@ -32,7 +32,8 @@ def find_edge(
         return [(at, score) for at, score in found if score and score.ran]
 
     def is_bad(score: Score) -> bool:
-        return bool(score.broken) if witness.worse.broken else score.wrong
+        excess = score.row_excess if witness.by_row else score.tensor_excess
+        return bool(score.broken) or (excess > 1 and not witness.worse.broken)
 
     def bracket(new: bool) -> tuple[float | None, float | None]:
         """The last magnitude that is right, and the first that is not."""
@@ -56,7 +57,7 @@ def find_edge(
         return None  # Wrong throughout or nowhere: this magnitude is not what decides.
     symptom = witness.worse.state if witness.worse.broken else "wrong"
     summary = _summary(f"{symptom} from {case.parameter}", old, new, bool(scores(False)))
-    curve = (_point(at, seen[at]) for at in sorted(seen, key=abs))
+    curve = (_point(at, seen[at], witness.by_row) for at in sorted(seen, key=abs))
     return Edge(parameter=case.parameter, old=old, new=new, summary=summary, curve=tuple(curve))
 
 
@@ -73,11 +74,11 @@ def _summary(start: str, old: float | None, new: float | None, compared: bool) -
     return f"{start} {number(old)}, now from {number(new)}"
 
 
-def _point(magnitude: float, measurement: Measurement) -> CurvePoint:
+def _point(magnitude: float, measurement: Measurement, by_row: bool) -> CurvePoint:
     reading = measurement.reading
     old, new = (
-        score.error if score and score.state == "finite" else None
+        (score.row_error if by_row else score.error) if score and score.state == "finite" else None
         for score in (reading.old, reading.new)
     )
-    allowance = reading.yardstick.allowance if reading.yardstick else 0.0
+    allowance = reading.yardstick.bound(by_row) if reading.yardstick else 0.0
     return CurvePoint(magnitude=magnitude, error_old=old, error_new=new, allowance=allowance)

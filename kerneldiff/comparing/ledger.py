@@ -9,6 +9,7 @@ from kerneldiff.comparing.readings import Reading
 from kerneldiff.comparing.setting import Run, Setting
 from kerneldiff.comparing.side import Side
 from kerneldiff.judging.allowance import Score
+from kerneldiff.judging.verdicts import CLEARLY
 from kerneldiff.model import Backend, Divergence, Execution, Oracle, Pass, Verdict
 from kerneldiff.operations.cases import Case
 
@@ -34,6 +35,10 @@ class Measurement:
         return reading.old if reading.old and reading.verdict in _BETTER else reading.new
 
     @property
+    def by_row(self) -> bool:
+        return self.worse.tensor_excess <= 1 < self.worse.row_excess
+
+    @property
     def ran(self) -> Run:
         return self.new if self.new.ran or not self.old else self.old
 
@@ -54,6 +59,7 @@ class Ledger:
     cases: dict[Side, set[tuple[str, str]]] = field(default_factory=lambda: defaultdict(set))
     worst: dict[Side, float] = field(default_factory=dict)  # Of the sides that are wrong.
     oracles: set[Oracle] = field(default_factory=set)
+    _old_faults: dict[object, float] = field(default_factory=dict)
 
     def add(self, measurement: Measurement) -> None:
         reading, side = measurement.reading, measurement.new.seat.side
@@ -61,7 +67,7 @@ class Ledger:
         for run, score in ((measurement.old, reading.old), (measurement.new, reading.new)):
             if run and score and score.ran and not score.vacuous:
                 self.cases[run.seat.side].add((measurement.title, measurement.dtype))
-        if reading.verdict is None:
+        if reading.verdict is None or self._is_old_fault(measurement):
             return
         judged = reading.valid and reading.oracle is not Oracle.NONE
         if judged and reading.new.wrong and reading.verdict is not Verdict.FIXED:
@@ -71,6 +77,16 @@ class Ledger:
         known = self.witnesses.get(group)
         if known is None or _weight(measurement) > _weight(known):
             self.witnesses[group] = measurement
+
+    def _is_old_fault(self, measurement: Measurement) -> bool:
+        """A new option that inherits a fault which both releases have introduces nothing."""
+        reading, case = measurement.reading, measurement.case
+        where = measurement.new.seat.side, measurement.dtype, measurement.key, case and case.title
+        known = self._old_faults.get(where, 0)
+        if reading.verdict is Verdict.PRESENT and measurement.old:
+            self._old_faults[where] = max(known, reading.new.excess)
+        newly_run = reading.verdict is Verdict.INTRODUCED and not (reading.old and reading.old.ran)
+        return bool(case) and newly_run and reading.new.excess <= CLEARLY * known
 
     def findings(self, entry: str) -> list[Finding]:
         """Without changes outside the domain where there is something firmer to say."""
@@ -105,7 +121,7 @@ def _weight(measurement: Measurement) -> tuple[bool, bool, bool, bool, float]:
 def _divergence(entry: str, witness: Measurement, titles: tuple[str, ...]) -> Divergence:
     reading, ran = witness.reading, witness.ran
     assert reading.verdict
-    by_row = witness.worse.tensor_excess <= 1 < witness.worse.row_excess
+    by_row = witness.by_row
     measured = reading.oracle is not Oracle.NONE
 
     def figure(score: Score | None, known: bool) -> float | None:
@@ -118,14 +134,16 @@ def _divergence(entry: str, witness: Measurement, titles: tuple[str, ...]) -> Di
         message = run.outcome.message or run.outcome.gradient_message
         if message and isinstance(run.result(witness.key), str):
             notes.append(f"{run.seat.side.version}: {message}")
+    backend = backend_of(witness.old, witness.new)
+    if witness.new.ran and witness.new.outcome.backend != backend:
+        notes.append(f"the {backend.partition('-')[0].title()} kernel no longer runs")
     if ran.seat.match and ran.seat.match.mistaken_for:
         notes.append(f"it computes {ran.seat.match.mistaken_for}")
     operation = ran.seat.binding.operation if ran.seat.binding and ran.seat.match else None
-    yardstick = reading.yardstick
     return Divergence(
         entry=entry,
         operation=operation.name if operation else None,
-        backend=backend_of(witness.old, witness.new),
+        backend=backend,
         device=ran.outcome.device,
         dtype=witness.dtype,
         pass_=witness.key[0],
@@ -139,12 +157,10 @@ def _divergence(entry: str, witness: Measurement, titles: tuple[str, ...]) -> Di
         previous=witness.old.seat.side.version if witness.old else None,
         state_old=reading.old.state if reading.old else "absent",
         state_new=reading.new.state,
-        allowance=(yardstick.row_allowance if by_row else yardstick.allowance)
-        if yardstick
-        else None,
+        allowance=reading.yardstick.bound(by_row) if reading.yardstick else None,
         measure="worst row" if by_row else "tensor",
         valid_input=reading.valid,
-        execution=Execution(ran.outcome.execution),
+        execution=_least_real(witness.old, witness.new),
         cases=titles,
         notes=tuple(filter(None, notes)),
     )
@@ -155,6 +171,11 @@ def backend_of(*runs: Run | None) -> Backend:
     found = [Backend(run.outcome.backend) for run in runs if run and run.outcome.backend]
     kernels = [backend for backend in found if backend not in (Backend.XLA, Backend.TORCH)]
     return (kernels or found or [Backend.XLA])[-1]
+
+
+def _least_real(*runs: Run | None) -> Execution:
+    found = (Execution(run.outcome.execution) for run in runs if run and run.ran)
+    return max(found, key=list(Execution).index, default=Execution.HARDWARE)
 
 
 def _output_name(witness: Measurement) -> str:

@@ -1,15 +1,21 @@
 """`diff`: reads and runs two releases."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from kerneldiff.comparing.summary import static_report, with_survey
-from kerneldiff.comparing.survey import Survey, Surveyor
-from kerneldiff.comparing.suspects import Transition
+from kerneldiff.comparing.transition import Transition
 from kerneldiff.errors import InputError
 from kerneldiff.model import Report
 from kerneldiff.options import Options
-from kerneldiff.running.runner import Runner
 from kerneldiff.sources.release import Release
 from kerneldiff.static.analysis import StaticResult, diff_code
 from kerneldiff.static.code import CodeIndex
+
+if TYPE_CHECKING:  # --static does without them, and starts twice as fast.
+    from kerneldiff.comparing.survey import Survey
+    from kerneldiff.running.runner import Runner
 
 
 def require_match(matched: bool, options: Options) -> None:
@@ -28,6 +34,8 @@ def read_pair(old: Release, new: Release, options: Options) -> Transition:
 
 
 def run_pair(step: Transition, options: Options, runner: Runner) -> Survey:
+    from kerneldiff.comparing.survey import Surveyor
+
     return Surveyor([step.old, step.new], [step], options, runner).run()
 
 
@@ -36,5 +44,7 @@ def compare(old: Release, new: Release, options: Options) -> Report:
     report = static_report("diff", [old, new], [step.static], options)
     if options.static:
         return report
+    from kerneldiff.running.runner import Runner
+
     with Runner(options) as runner:
         return with_survey(report, run_pair(step, options, runner), options, runner.sandbox)

@@ -58,7 +58,9 @@ def read(
         found = None  # NaN for an undefined result is a choice, until it changes.
     one_answer = yardstick and not undefined and _same_answer(standard)
     if found is None and not one_answer and (changed := _changed(old, new, standard, measure)):
-        return Reading(Verdict.CHANGED, *changed, not undefined, standard.note)
+        # An input that gave no number at all was hardly a valid one.
+        valid = not undefined and changed[0].state == "finite"
+        return Reading(Verdict.CHANGED, *changed, valid, standard.note)
     return Reading(found, before, after, standard.oracle, yardstick, note=standard.note)
 
 

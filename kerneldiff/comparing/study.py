@@ -9,13 +9,13 @@ from kerneldiff.comparing.calibration import in_another_dtype, open_setting
 from kerneldiff.comparing.edges import find_edge
 from kerneldiff.comparing.hazards import hidden_overflows
 from kerneldiff.comparing.judge import Judge
-from kerneldiff.comparing.ledger import Finding, Ledger, Measurement
+from kerneldiff.comparing.ledger import Finding, Ledger, Measurement, backend_of
 from kerneldiff.comparing.plan import Effort, Hints, Step, plan
 from kerneldiff.comparing.search import bind
 from kerneldiff.comparing.setting import Run, Seat, Setting, Trial
 from kerneldiff.comparing.side import Side
 from kerneldiff.discovery.variations import USUAL, Sort
-from kerneldiff.model import Hazard, Oracle, Pass, Verdict
+from kerneldiff.model import Backend, Hazard, Oracle, Pass, Verdict
 from kerneldiff.operations.cases import Case
 from kerneldiff.operations.kinds import DECAYS
 from kerneldiff.operations.sequence_stress import STEADY_DECAY
@@ -38,6 +38,11 @@ class Study:
     obstacles: dict[Side, str] = field(default_factory=dict)  # And why not, where it did not.
     executed: set[tuple[str, str]] = field(default_factory=set)
     gaps: dict[str, None] = field(default_factory=dict)  # What is left unchecked.
+    remarks: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def backend(self) -> Backend:
+        return backend_of(*self.usual.values())
 
 
 @dataclass

@@ -1,12 +1,12 @@
 """A survey, as the parts of a report."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from kerneldiff.comparing.ledger import backend_of
-from kerneldiff.comparing.study import Study
-from kerneldiff.comparing.survey import Survey
 from kerneldiff.model import (
     Checked,
     Coverage,
@@ -21,6 +21,10 @@ from kerneldiff.model import (
 from kerneldiff.options import Options
 from kerneldiff.sources.release import Release
 from kerneldiff.static.analysis import StaticResult
+
+if TYPE_CHECKING:  # They bring NumPy and the runner, which --static does without.
+    from kerneldiff.comparing.study import Study
+    from kerneldiff.comparing.survey import Survey
 
 _OVER_BUDGET = "over the budget: give more with --budget SECONDS, or choose with --only"
 
@@ -65,6 +69,7 @@ def with_survey(report: Report, survey: Survey, options: Options, sandbox: str) 
             else one
             for one in report.releases
         ),
+        changes=tuple(filter(survey.agenda.concerns, report.changes)),
         device=checked[0].device if checked else None,
         sandbox=sandbox if studies else None,
         complete=probes_ran and (bool(checked) or not was_to_run),
@@ -103,14 +108,14 @@ def _checked(study: Study, survey: Survey, command: str) -> Iterator[Checked]:
         operation = run.seat.binding.operation if run.seat.binding and run.seat.match else None
         yield Checked(
             entry=study.entry,
-            backend=backend_of(*study.usual.values()),
+            backend=study.backend,
             device=run.outcome.device,
             cases=len(study.ledger.cases[side]),
             release=code.release.version,
             operation=operation.name if operation else None,
             oracle=oracle,
             execution=Execution(run.outcome.execution),
-            notes=run.outcome.notes,
+            notes=(*run.outcome.notes, *study.remarks),
         )
 
 
@@ -147,6 +152,7 @@ def _skipped(survey: Survey, any_ran: bool) -> Iterator[Skipped]:
 
 
 def _notes(survey: Survey) -> Iterator[str]:
+    yield from survey.notes
     environments = [site.environment for site in survey.sites.values()]
     yield from sorted(note for environment in environments for note in environment.notes)
     programs = defaultdict(list)

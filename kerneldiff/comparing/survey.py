@@ -12,7 +12,9 @@ from kerneldiff.comparing.finish import finish
 from kerneldiff.comparing.plan import Effort
 from kerneldiff.comparing.side import Side, in_parallel
 from kerneldiff.comparing.study import Examiner, Study
-from kerneldiff.comparing.suspects import Transition, hints, suspected_causes
+from kerneldiff.comparing.suspects import hints, suspected_causes
+from kerneldiff.comparing.transition import Transition
+from kerneldiff.comparing.wrappers import defer_to_kernels
 from kerneldiff.discovery.entries import Candidate
 from kerneldiff.discovery.references import bundled_reference
 from kerneldiff.discovery.signatures import read_signature
@@ -36,6 +38,7 @@ class Survey:
     skipped: dict[Skipped, None] = field(default_factory=dict)
     entries: dict[Entry, Study] = field(default_factory=dict)
     left_out: list[Entry] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     @property
     def executed(self) -> set[tuple[str, str]]:
@@ -70,6 +73,7 @@ class Surveyor:
         for _ in range(_ROUNDS):
             self._examine_all(self._fallbacks())
         self._examine_all(self._references())
+        defer_to_kernels(survey.agenda, survey.studies)
         finish(survey, self._options)
         return survey
 

@@ -2,31 +2,23 @@
 
 import ast
 import difflib
+import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from kerneldiff.comparing.ledger import Finding
 from kerneldiff.comparing.plan import Hints
+from kerneldiff.comparing.transition import Transition
 from kerneldiff.discovery.naming import snake_case
 from kerneldiff.model import Action, Cause, Change, Family, Verdict
-from kerneldiff.static.analysis import StaticResult
 from kerneldiff.static.code import CodeIndex, Definition
 
 _MOST_CAUSES = 4
 _MOST_MAGNITUDES = 3
 _OF_PRECISION = (Family.CAST, Family.ACCUMULATOR, Family.MATMUL_PRECISION)
 _OF_RANGE = (Family.CLIP, Family.STABILISER, Family.MASK, Family.EPSILON, Family.NAN_SCRUB)
+_HIDE_NAN = (Family.NAN_SCRUB, Family.CLIP)
 _INERT = (Family.TOLERANCE, Family.TOOLCHAIN, Family.STUB)
-
-
-@dataclass(frozen=True)
-class Transition:
-    """The step from one release to the next."""
-
-    old: CodeIndex
-    new: CodeIndex
-    static: StaticResult
 
 
 def hints(transitions: Iterable[Transition], reach: frozenset[tuple[str, str]]) -> Hints:
@@ -39,7 +31,7 @@ def hints(transitions: Iterable[Transition], reach: frozenset[tuple[str, str]]) 
             if pair.old and pair.new and (pair.new.path, pair.new.qualname) in reach:
                 words.update(_edited_words(_lines(step.old, pair.old), _lines(step.new, pair.new)))
     sizes = (abs(size) for change in changes for size in change.stress if 1e-30 < abs(size) < 1e30)
-    scrubbed = any((c.family, c.action) == (Family.NAN_SCRUB, Action.ADDED) for c in changes)
+    scrubbed = any(c.family in _HIDE_NAN and c.action is Action.ADDED for c in changes)
     return Hints(frozenset(words), tuple(dict.fromkeys(sizes))[:_MOST_MAGNITUDES], scrubbed)
 
 
@@ -82,15 +74,22 @@ def suspected_causes(
         and (
             any((change.path, part) in executed for part in change.function.split("."))
             or (not executed and (change.path, change.function) in reach)
+            or (not change.function and any(path == change.path for path, _ in executed))
         )
     ]
-    suspects.sort(key=lambda change: -(_fit(change, finding) + change.rank))
+    entry = witness.ran.seat.side.definition
+    home = entry.path if entry else ""
+    suspects.sort(key=lambda c: -(_fit(c, finding) + c.rank + _nearness(c.path, home)))
     places = {(one.path, one.function, one.family): one for one in reversed(suspects)}
     best = [one for one in suspects if places[one.path, one.function, one.family] is one]
     return tuple(
         Cause(path=one.path, function=one.function, line=one.line, summary=one.effect)
         for one in best[:_MOST_CAUSES]
     )
+
+
+def _nearness(path: str, other: str) -> float:
+    return 0.3 * (path == other) + 0.3 * (posixpath.dirname(path) == posixpath.dirname(other))
 
 
 def _fit(change: Change, finding: Finding) -> float:
@@ -101,6 +100,8 @@ def _fit(change: Change, finding: Finding) -> float:
     if family in _OF_PRECISION:
         with_the_grain = change.action is not (Action.NARROWED if better else Action.WIDENED)
         return (1.5 if found.dtype != "float32" else 0.0) if with_the_grain else -1.0
+    if family is Family.NAN_SCRUB and found.verdict is Verdict.MASKED:
+        return 2.0
     if family is Family.REROUTE:
         return 1.0
     if family is Family.CLIP and change.action is Action.ADDED and not better:

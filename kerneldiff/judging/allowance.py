@@ -1,7 +1,7 @@
 """How much error is only rounding, and how a result scores against that."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from kerneldiff.judging.errors import Distance, distance, limits
 from kerneldiff.worker.protocol import Array
@@ -46,9 +46,14 @@ class Yardstick:
     margin: float  # Only this many allowances make a result clearly wrong.
     least: float = 0.0
     by_median: bool = True
+    # By identity. Each array is kept, so that no other can take its place.
+    _measured: dict[int, tuple[Array, Distance]] = field(default_factory=dict)
 
     def distance(self, actual: Array) -> Distance:
-        return distance(actual, self.expected, self.dtype, self.least, self.by_median)
+        if id(actual) not in self._measured:
+            found = distance(actual, self.expected, self.dtype, self.least, self.by_median)
+            self._measured[id(actual)] = actual, found
+        return self._measured[id(actual)][1]
 
     def score(self, actual: Array) -> Score:
         if actual.shape != self.expected.shape:
@@ -58,11 +63,15 @@ class Yardstick:
             found.state,
             found.tensor,
             found.row,
-            found.tensor / (self.allowance * self.margin),
-            found.row / (self.row_allowance * self.margin),
+            found.tensor / self.bound(by_row=False),
+            found.row / self.bound(by_row=True),
             found.broken,
             found.vacuous,
         )
+
+    def bound(self, by_row: bool) -> float:
+        """The error above which a result is wrong."""
+        return self.margin * (self.row_allowance if by_row else self.allowance)
 
     def allowing_for(self, baseline: Array) -> "Yardstick":
         """With room for what the definition itself loses in float32."""

@@ -3,7 +3,7 @@
 from kerneldiff.judging.allowance import Score
 from kerneldiff.model import Verdict
 
-_CLEARLY = 4  # Rounding in another order moves an error by less than this factor.
+CLEARLY = 4  # Rounding in another order moves an error by less than this factor.
 _SLIGHT = 1e-3  # An error that an ill-conditioned input can explain, if it does not change much.
 _OVERWHELMINGLY = 100
 
@@ -42,13 +42,13 @@ def _size(score: Score) -> float:
 
 def _outweighs(worse: Score, better: Score) -> bool:
     if worse.broken:
-        return worse.broken > _CLEARLY * better.broken
+        return worse.broken > CLEARLY * better.broken
     if better.wrong and _size(worse) < 10 * _SLIGHT:
         return worse.excess > _OVERWHELMINGLY * better.excess
-    return worse.wrong and worse.excess > _CLEARLY * better.excess
+    return worse.wrong and worse.excess > CLEARLY * better.excess
 
 
 def _counts(score: Score, beside: Score) -> bool:
     """Whether the better result is wrong too, and not just a little off beside a real fault."""
-    dwarfed = _size(score) <= _SLIGHT and beside.excess > _OVERWHELMINGLY * score.excess
-    return score.wrong and not dwarfed
+    slight = _size(score) <= _SLIGHT or score.excess < CLEARLY
+    return score.wrong and not (slight and beside.excess > _OVERWHELMINGLY * score.excess)

@@ -13,7 +13,6 @@ from kerneldiff.operations.base import Form, Input, Operation, Problem
 from kerneldiff.operations.cases import Draft
 from kerneldiff.operations.kinds import Kind
 from kerneldiff.operations.maths import Traced
-from kerneldiff.operations.recurrence import at, read
 
 
 def _unit_length(problem: Problem, x: Traced) -> Traced:
@@ -26,18 +25,8 @@ def _define(problem: Problem, delta: bool = True) -> dict[str, Traced]:
     if problem.option("l2norm", False, True):
         query, key = _unit_length(problem, query), _unit_length(problem, key)
     query = query * problem.option("scale", query.shape[-1] ** -0.5, 1.0)
-    gate, beta = recurrence.gate_multiplier(problem, "gate"), problem["beta"]
-
-    def step(state: Traced, token: int) -> tuple[Traced, Traced]:
-        if gate is not None:
-            state = state * at(gate, token)[..., None]
-        k, update = key[:, token], value[:, token]
-        if delta:
-            update = update - read(k, state)
-        state = state + k[..., None] * (at(beta, token) * update)[..., None, :]
-        return state, read(query[:, token], state)
-
-    return recurrence.scan(problem, step, key.shape[1], recurrence.blank_state(key, value))
+    gate, state = recurrence.gate_multiplier(problem, "gate")[..., None], problem.get("state")
+    return recurrence.scan(problem, (query, key, value), gate, state, problem["beta"], delta)
 
 
 def _confine(draft: Draft) -> None:

@@ -4,25 +4,15 @@ from kerneldiff.operations import base, recurrence
 from kerneldiff.operations.base import Form, Input, Operation, Problem
 from kerneldiff.operations.kinds import Kind
 from kerneldiff.operations.maths import Traced
-from kerneldiff.operations.recurrence import at, gate_multiplier, read
+from kerneldiff.operations.recurrence import gate_multiplier
 
 
 def _define(problem: Problem) -> dict[str, Traced]:
     query, key, value = recurrence.query_key_value(problem)
     query = query * problem.option("scale", query.shape[-1] ** -0.5, 1.0)
-    key_gates = [gate_multiplier(problem, role) for role in ("gate", "key gate", "head gate")]
-    value_gate = gate_multiplier(problem, "value gate")
-
-    def step(state: Traced, token: int) -> tuple[Traced, Traced]:
-        for gate in key_gates:
-            if gate is not None:
-                state = state * at(gate, token)[..., None]
-        if value_gate is not None:
-            state = state * at(value_gate, token)[..., None, :]
-        state = state + key[:, token][..., None] * value[:, token][..., None, :]
-        return state, read(query[:, token], state)
-
-    return recurrence.scan(problem, step, key.shape[1], recurrence.blank_state(key, value))
+    gate = gate_multiplier(problem, "gate", "key gate", "head gate")[..., None]
+    gate = gate * gate_multiplier(problem, "value gate")[..., None, :]
+    return recurrence.scan(problem, (query, key, value), gate, problem.get("state"))
 
 
 LINEAR_ATTENTION = Operation(

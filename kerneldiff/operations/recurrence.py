@@ -1,14 +1,16 @@
-"""What the linear recurrences share: their inputs, and one loop over tokens."""
+"""What the linear recurrences share: their inputs, and the sequences that they run over."""
 
-from collections.abc import Callable
+from itertools import pairwise
 
 import autograd.numpy as anp
 import numpy as np
+from autograd.tracer import getval
 
 from kerneldiff.operations import base
 from kerneldiff.operations.base import Form, Input, Problem
 from kerneldiff.operations.kinds import Kind
 from kerneldiff.operations.maths import Traced, share_heads
+from kerneldiff.operations.sweep import sweep
 
 QUERY_KEY_VALUE = (
     Input("query", base.QUERY_NAMES, Kind.QUERY, "BTHK"),
@@ -23,14 +25,14 @@ STATE = Input("state", base.STATE_NAMES, Kind.STATE, "BHKV", required=False)
 GATE_NAMES = r"g|gk|gates?|(log_)?decay|log_(gate|alpha|a)|alpha"
 GATE_ENCODINGS = (Form("log gate"), Form("plain gate", kinds={"gate": Kind.DECAY}))
 
-Step = Callable[[Traced, int], tuple[Traced, Traced]]
 
-
-def gate_multiplier(problem: Problem, role: str) -> Traced:
-    gate = problem.get(role)
-    if gate is None:
-        return None
-    return gate if problem.kinds.get(role) is Kind.DECAY else anp.exp(gate)
+def gate_multiplier(problem: Problem, *roles: str) -> Traced:
+    """The product of those of these gates that are given."""
+    product = np.ones((1, 1, 1, 1), getval(problem["value"]).dtype)
+    for role in (role for role in roles if problem.get(role) is not None):
+        gate = problem[role]
+        product = product * (gate if problem.kinds.get(role) is Kind.DECAY else anp.exp(gate))
+    return product
 
 
 def query_key_value(problem: Problem) -> tuple[Traced, Traced, Traced]:
@@ -40,36 +42,32 @@ def query_key_value(problem: Problem) -> tuple[Traced, Traced, Traced]:
     return query, key, value
 
 
-def at(array: Traced, token: int) -> Traced:
-    """One token's slice of an array that may be the same for all tokens."""
-    return array[:, token if array.shape[1] > 1 else 0]
-
-
-def scan(problem: Problem, step: Step, tokens: int, blank: Traced) -> dict[str, Traced]:
-    """Run `step` over the tokens, starting afresh at each packed sequence or segment."""
-    initial, segments = problem.get("state"), problem.get("segments")
+def scan(
+    problem: Problem,
+    vectors: tuple[Traced, Traced, Traced],
+    gate: Traced,
+    state: Traced,
+    beta: Traced = 1.0,
+    delta: bool = False,
+) -> dict[str, Traced]:
+    """`sweep` over query, key and value, starting afresh at each packed sequence or segment."""
+    query, key, value = vectors
+    batch, tokens, heads, width = key.shape
+    kept = np.ones((batch, tokens, heads, 1, 1), getval(key).dtype)
+    if (segments := problem.get("segments")) is not None:
+        kept[:, 1:] *= (segments[:, 1:] == segments[:, :-1])[..., None, None, None]
+    beta = beta * np.ones(value.shape, kept.dtype)
+    by_token = [anp.swapaxes(x, 0, 1) for x in (query, key, value, beta, gate * kept)]
+    order = slice(None, None, -1 if problem.option("reverse") else 1)
     offsets = problem.get("offsets")
-    bounds = [0, tokens] if offsets is None else [int(offset) for offset in offsets]
-    outputs, finals = {}, []
-    for index in range(len(bounds) - 1):
-        state = blank
-        if initial is not None:
-            state = blank + (initial if offsets is None else initial[index % len(initial)])
-        order = range(bounds[index], bounds[index + 1])
-        for token in reversed(order) if problem.option("reverse") else order:
-            if segments is not None and token:
-                same = segments[:, token] == segments[:, token - 1]
-                state = state * same.astype(blank.dtype)[:, None, None, None]
-            state, outputs[token] = step(state, token)
-        finals.append(state)
-    stacked = anp.concatenate([outputs[token][None] for token in range(tokens)], axis=0)
-    return {"output": anp.swapaxes(stacked, 0, 1), "final state": anp.concatenate(finals, axis=0)}
-
-
-def blank_state(key: Traced, value: Traced) -> Traced:
-    batch, _, heads, width = key.shape
-    return np.zeros((batch, heads, width, value.shape[-1]), key.dtype)
-
-
-def read(vector: Traced, state: Traced) -> Traced:
-    return anp.sum(vector[..., None] * state, axis=-2)
+    outputs, finals = [], []
+    for index, (start, end) in enumerate(pairwise([0, tokens] if offsets is None else offsets)):
+        first = np.zeros((batch, heads, width, value.shape[-1]), kept.dtype)
+        if state is not None:
+            first = first + (state if offsets is None else state[index % len(state)])
+        q, k, v, b, g = (x[start:end][order] for x in by_token)
+        output, final = sweep(q, k, v, b, g, first, delta)
+        outputs.append(output[order])
+        finals.append(final)
+    output = anp.swapaxes(anp.concatenate(outputs, axis=0), 0, 1)
+    return {"output": output, "final state": anp.concatenate(finals, axis=0)}

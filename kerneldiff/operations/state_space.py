@@ -8,28 +8,22 @@ from kerneldiff.operations.base import Form, Input, Operation, Problem
 from kerneldiff.operations.cases import Case, Draft
 from kerneldiff.operations.kinds import Kind
 from kerneldiff.operations.maths import Traced, share_heads, silu, softplus
-from kerneldiff.operations.recurrence import at
 
 
 def _define(problem: Problem) -> dict[str, Traced]:
     x, dt, rate = problem["x"], problem["dt"], problem["A"]
-    batch, tokens, heads, width = x.shape
     if problem.get("dt bias") is not None:
         dt = dt + problem["dt bias"]
     if problem.option("softplus", False, True):
         dt = softplus(dt)
     if isinstance(limit := problem.option("dt limit"), tuple):
         dt = anp.clip(dt, *limit)
-    write, read = share_heads(problem["B"], heads), share_heads(problem["C"], heads)
-    scaled = dt * x
-
-    def step(state: Traced, token: int) -> tuple[Traced, Traced]:
-        state = state * anp.exp(at(dt, token)[..., None] * rate)
-        state = state + scaled[:, token][..., None] * at(write, token)[:, :, None]
-        return state, anp.sum(state * at(read, token)[:, :, None], axis=-1)
-
-    blank = np.zeros((batch, heads, width, write.shape[-1]), x.dtype)
-    results = recurrence.scan(problem, step, tokens, blank)
+    write, read = (share_heads(problem[role], x.shape[2]) for role in "BC")
+    # It is linear attention with C as the query and B as the key, and the state transposed.
+    gate, state = anp.swapaxes(anp.exp(dt[..., None] * rate), -1, -2), problem.get("state")
+    state = None if state is None else anp.swapaxes(state, -1, -2)
+    results = recurrence.scan(problem, (read, write, dt * x), gate, state)
+    results["final state"] = anp.swapaxes(results["final state"], -1, -2)
     if problem.get("D") is not None:
         results["output"] = results["output"] + problem["D"] * x
     if problem.get("z") is not None:
