@@ -26,8 +26,11 @@ def figures(divergence: Divergence) -> str:
         return f"differs by {new}"
     if old is None and new is None:
         return "differs"
-    measured = any(side and side[0].isdigit() for side in (old, new))
-    return f"{noun + ' ' if measured else ''}{old or 'finite'} → {new or 'finite'}"
+    if old and old[0].isdigit():
+        old = f"{noun} {old}"
+    elif new and new[0].isdigit():
+        new = f"{noun} {new}"
+    return f"{old or 'finite'} → {new or 'finite'}"
 
 
 def quantity(divergence: Divergence) -> str:

@@ -29,7 +29,6 @@ def compose(report: Report) -> Outline:
         context=summary.context(report),
         summary=text,
         tone="bad" if "contradicted" in failures(report, "contradicted") else tone,
-        notes=report.notes,
         sections=tuple(s for s in _sections(report, found) if s.items or s.grid),
         parts=tuple(map(_watched, report.watched)),
     )
@@ -42,21 +41,24 @@ def _sections(report: Report, found: list[Story]) -> Iterator[Section]:
         + [change.path for change in report.changes]
         + [hazard.path for hazard in report.hazards]
     )
-    is_history = report.command == "history"
     if not report.complete:
         yield coverage.skipped(report)
-    if is_history:
+    if report.timeline:
         yield timeline.grid(report)
     yield from _verdicts(report, found, paths)
     yield upstream.claims(report)
+    if report.command not in ("check", "history"):
+        standing = [s for s in found if s.worst.verdict is Verdict.PRESENT]
+        yield Section(title="Wrong before and after", items=verdicts.compact(standing), limit=4)
     yield upstream.hunks(report)
     yield coverage.hazards(report, paths)
+    yield coverage.notes(report)
     yield edits.edits(report, paths)
     yield edits.files(report)
     yield coverage.checked(report)
     if report.complete:
         yield coverage.skipped(report)
-    if is_history and report.timeline and report.releases:
+    if report.timeline and report.releases:
         yield timeline.clean_releases(report)
         yield timeline.still_wrong(report)
 
@@ -69,21 +71,19 @@ def _verdicts(
         position = {release.version: index for index, release in enumerate(report.releases)}
         found = sorted(found, key=lambda story: position.get(story.worst.release, 0))
     if report.command == "history":
-        yield Section(title="Events", items=verdicts.blocks(found, paths, dated=True), limit=30)
+        events = verdicts.blocks(found, paths, report.changes, dated=True)
+        yield Section(title="Events", items=events, limit=30)
         return
 
     is_check = report.command == "check"
     moved = [s for s in found if is_check or s.worst.verdict is not Verdict.PRESENT]
-    items = verdicts.blocks(moved, paths, dated=dated)
+    items = verdicts.blocks(moved, paths, report.changes, dated=dated)
     if report.command == "audit":
         for title, kinds in _CHANGELOG.items():
             own = (item for s, item in zip(moved, items, strict=True) if s.worst.verdict in kinds)
             yield Section(title=title, items=tuple(own), limit=15)
     else:
         yield Section(title="Verdicts", items=items, limit=20, headless=True)
-    if not is_check:
-        standing = [s for s in found if s.worst.verdict is Verdict.PRESENT]
-        yield Section(title="Wrong before and after", items=verdicts.compact(standing), limit=4)
 
 
 def _watch_answer(report: Report) -> tuple[str, Tone]:
@@ -117,7 +117,7 @@ def _watched(watched: Watched) -> Outline:
     notes = (*facts, *watched.notices)
     if watched.report:
         outline = compose(watched.report)
-        return replace(outline, title=title, notes=(*notes, *outline.notes))
+        return replace(outline, title=title, notes=notes)
     if watched.unchecked:
         return Outline(title=title, summary="COULD NOT CHECK.", tone="bad", notes=notes)
     return Outline(title=title, summary="No release was checked in this run.", notes=notes)

@@ -13,8 +13,9 @@ from kerneldiff.model import Divergence, Pass, Verdict
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
-# An output says more to a reader than a gradient, unless the gradient is this much worse.
-_FORWARD_PREFERENCE = 10.0
+# One edit often fixes most outputs and only improves the rest: that is one thing happening.
+_TOLD_WITH = {Verdict.IMPROVED: Verdict.FIXED, Verdict.WORSENED: Verdict.INTRODUCED}
+_ORDER = list(Verdict)
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -27,35 +28,41 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 @dataclass(frozen=True)
 class Story:
-    """One kernel and verdict, with the entry points that repeat it, such as its wrappers."""
+    """One verdict and its cause, over the dtypes, passes, back ends and wrappers that show it."""
 
-    entry: str
-    divergences: tuple[Divergence, ...]
-    witnesses: tuple[Divergence, ...]  # The worst of each dtype, worst first.
+    divergences: tuple[Divergence, ...]  # The most telling first.
+    witnesses: tuple[Divergence, ...]  # Those that a reader needs to see.
 
     @property
     def worst(self) -> Divergence:
-        return self.witnesses[0]
+        return self.divergences[0]
 
     @property
-    def others(self) -> list[str]:
-        return sorted({d.entry for d in self.divergences} - {self.entry})
+    def entry(self) -> str:
+        return self.worst.entry
+
+    @property
+    def remains(self) -> bool:
+        return any(d.remains for d in self.divergences)
 
 
 def stories(divergences: Iterable[Divergence]) -> list[Story]:
-    """Regressions first, and among equals the worst."""
+    """Regressions first, and among equals the widest."""
     kinds = grouped(
         divergences,
-        lambda d: (d.release, d.previous, d.verdict, d.backend, d.operation, d.accepted),
+        lambda d: (
+            (d.release, d.previous, d.accepted, d.valid_input),
+            _TOLD_WITH.get(d.verdict, d.verdict),
+        ),
     )
-    found = [_story(kernel) for kind in kinds.values() for kernel in _kernels(kind)]
-    order = list(Verdict)
+    found = [_story(related) for kind in kinds.values() for related in _related(kind)]
     return sorted(
         found,
         key=lambda s: (
             s.worst.accepted is not None,
-            order.index(s.worst.verdict),
+            _ORDER.index(s.worst.verdict),
             not s.worst.valid_input,
+            -len(s.divergences),
             -severity(s.worst),
             s.entry,
         ),
@@ -70,40 +77,57 @@ def severity(divergence: Divergence) -> float:
     return math.inf if state != "finite" else error or 0.0
 
 
-def _kernels(divergences: list[Divergence]) -> list[list[Divergence]]:
-    """Joins the entries that have a name, a measurement or a proven cause in common."""
-    kernels: list[tuple[set[Hashable], list[Divergence]]] = []
-    for own in grouped(divergences, lambda d: d.entry).values():
-        marks = {mark for divergence in own for mark in _marks(divergence)}
-        joined = [kernel for kernel in kernels if kernel[0] & marks]
-        kernels = [kernel for kernel in kernels if not kernel[0] & marks]
-        members = [d for _, earlier in joined for d in earlier] + own
-        kernels.append((marks.union(*(known for known, _ in joined)), members))
-    return [members for _, members in kernels]
+def _related(divergences: list[Divergence]) -> list[list[Divergence]]:
+    """Joins those that have any mark in common."""
+    groups: list[tuple[set[Hashable], list[Divergence]]] = []
+    for divergence in divergences:
+        marks = set(_marks(divergence))
+        joined = [group for group in groups if group[0] & marks]
+        groups = [group for group in groups if not group[0] & marks]
+        members = [d for _, earlier in joined for d in earlier] + [divergence]
+        groups.append((marks.union(*(known for known, _ in joined)), members))
+    return [members for _, members in groups]
 
 
-def _marks(divergence: Divergence) -> Iterable[Hashable]:
-    suspect = next(((c.path, c.line) for c in divergence.causes), None)
-    measured = bool(divergence.error_old or divergence.error_new)
-    if divergence.operation:
-        yield callable_name(divergence.entry)
-    if divergence.operation or suspect or measured:
-        yield divergence.dtype, divergence.pass_, divergence.case, figures(divergence), suspect
-    if proven := frozenset((c.path, c.line) for c in divergence.causes if c.proven):
-        yield proven
+def _proven(divergence: Divergence) -> frozenset[tuple[str, int]]:
+    return frozenset((cause.path, cause.line) for cause in divergence.causes if cause.proven)
+
+
+def _marks(d: Divergence) -> Iterable[Hashable]:
+    yield d.entry, d.case
+    if d.causes:
+        yield _proven(d) or frozenset({(d.causes[0].path, d.causes[0].line)})
+        return
+    yield (d.backend, d.operation, callable_name(d.entry)) if d.operation else d.entry
+    if d.operation or d.error_old or d.error_new:  # A wrapper repeats its kernel's figures.
+        yield d.backend, d.operation, d.dtype, d.pass_, d.case, figures(d)
 
 
 def _story(divergences: list[Divergence]) -> Story:
-    by_entry = grouped(divergences, lambda d: d.entry)
-    entry = min(by_entry, key=lambda e: (-len(by_entry[e]), -_nearness(by_entry[e]), e))
+    by_name = grouped(divergences, lambda d: callable_name(d.entry))
+    kernel = min(by_name, key=lambda name: (-len(by_name[name]), -_nearness(by_name[name]), name))
+    ordered = sorted(
+        divergences,
+        key=lambda d: (
+            _ORDER.index(d.verdict),
+            callable_name(d.entry) != kernel,
+            not _proven(d),
+            d.pass_ is Pass.BACKWARD,  # An output says more to a reader than a gradient,
+            d.case.count(",") if d.causes else 0,  # and a plain call more than one with options.
+            -severity(d),
+            d.edge is None,
+            d.dtype != "float32",
+        ),
+    )
+    if any(d.causes for d in ordered):
+        witnesses = _first_of_each([ordered[0], *filter(_proven, ordered)], _proven)
+    else:  # With no cause to say otherwise, another case may be another fault.
+        witnesses = _first_of_each(_first_of_each(ordered, lambda d: d.dtype), lambda d: d.case)
+    return Story(tuple(ordered), witnesses)
 
-    def preference(d: Divergence) -> tuple[bool, bool, float, bool]:
-        forward = d.pass_ is Pass.FORWARD
-        weight = severity(d) * (_FORWARD_PREFERENCE if forward else 1.0)
-        return d.entry == entry, d.valid_input, weight, forward
 
-    worst = [max(own, key=preference) for own in grouped(divergences, lambda d: d.dtype).values()]
-    return Story(entry, tuple(divergences), tuple(sorted(worst, key=preference, reverse=True)))
+def _first_of_each(items: Iterable[T], key: Callable[[T], Hashable]) -> tuple[T, ...]:
+    return tuple(group[0] for group in grouped(items, key).values())
 
 
 def _nearness(divergences: list[Divergence]) -> int:

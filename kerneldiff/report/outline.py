@@ -29,6 +29,7 @@ class Item:
     aside: str = ""
     lines: tuple[Line, ...] = ()
     details: tuple[Line, ...] = ()  # Shown on request.
+    summarises: bool = False  # The details tell all that the lines do.
     edges: tuple[Edge, ...] = ()
     patches: tuple[str, ...] = ()
     weight: float = 0.0  # A list that is cut keeps its heaviest items.
@@ -52,7 +53,7 @@ HEALTH_WORDS = {
     Health.CLEAN: "ok",
     Health.WRONG: "wrong",
     Health.ABSENT: "absent",
-    Health.UNKNOWN: "not run",
+    Health.UNKNOWN: "unknown",
 }
 
 

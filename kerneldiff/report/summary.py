@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from kerneldiff.judging.failing import is_complete
-from kerneldiff.model import Backend, Execution, Report, Verdict
+from kerneldiff.model import Backend, Checked, Divergence, Execution, Report, Verdict
 from kerneldiff.report.folding import Story
 from kerneldiff.report.outline import Tone
-from kerneldiff.report.sections.coverage import cases_run
+from kerneldiff.report.sections.coverage import cases_run, functions_to_run
 from kerneldiff.report.sections.upstream import hunks_summary
 from kerneldiff.report.sections.verdicts import tone
 from kerneldiff.report.wording import count, listing, span, version
@@ -22,7 +22,8 @@ def title(report: Report) -> str:
         named = zip(releases, sides, strict=True)
         return " → ".join(side if r.name in side else f"{r.name} {side}" for r, side in named)
     versions = " → ".join(sides)
-    return versions if versions == report.package else f"{report.package} {versions}".strip()
+    is_file = versions in (report.package, f"{report.package}.py")
+    return versions if is_file else f"{report.package} {versions}".strip()
 
 
 def context(report: Report) -> str:
@@ -31,7 +32,8 @@ def context(report: Report) -> str:
     parts = [report.device or ""] if report.checked else []
     toolchains = list(dict.fromkeys(r.toolchain for r in report.releases if r.toolchain))
     parts.append(" → ".join(toolchains[:1] + toolchains[1:][-1:]))
-    interpreted = {c.backend for c in report.checked if c.execution is Execution.INTERPRETER}
+    runs: list[Checked | Divergence] = [*report.checked, *report.divergences]
+    interpreted = {run.backend for run in runs if run.execution is Execution.INTERPRETER}
     if names := sorted({"Triton" if b is Backend.TRITON else "Pallas" for b in interpreted}):
         parts.append(f"{' and '.join(names)} interpreted")
     if report.numerics != "native":
@@ -57,7 +59,7 @@ def answer(report: Report, found: Sequence[Story]) -> tuple[str, Tone]:
 
     gap = _gap(report)
     if findings := _findings(report, found):
-        tones = {tone(story.worst) for story in found if story.worst.remains}
+        tones = {tone(story.worst) for story in found if story.remains}
         worst: Tone = "warn" if "warn" in tones or gap else "good"
         return f"{findings}.{gap}", "bad" if "bad" in tones else worst
     entries = count(len({checked.entry for checked in report.checked}), "entry point")
@@ -82,8 +84,7 @@ def _findings(report: Report, found: Sequence[Story]) -> str:
 
 def _gap(report: Report) -> str:
     if report.coverage and (missed := report.coverage.changed - report.coverage.ran) > 0:
-        noun = "function" if report.command == "check" else "changed function"
-        return f" {missed:,} of {count(report.coverage.changed, noun)} did not run."
+        return f" {missed:,} of {functions_to_run(report)} did not run."
     return f" {count(len(report.skipped), 'item')} not checked." if report.skipped else ""
 
 

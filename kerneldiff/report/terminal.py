@@ -24,6 +24,7 @@ _CODE = {"removed": ("- ", "red"), "added": ("+ ", "green"), "code": ("  ", "cya
 _PATCH_STYLES = {"-": "red", "+": "green", "@": "cyan"}
 _LONGEST_TEXT = 400
 _LONGEST_PATCH = 16  # Lines. A longer one waits for --verbose.
+_LONGEST_DIFF = 40  # Lines of a file that was not analysed.
 
 
 def draw(report: Report, *, verbose: bool, width: int, colour: bool) -> str:
@@ -90,7 +91,7 @@ class _Page:
         head = _spaced(self._text(item.head, style), self._text(item.tags, "dim"))
         yield from self._row(head, self._text(item.aside), indent=gutter or 2, label=label)
         indent = gutter or 4
-        for line in item.lines:
+        for line in () if self._verbose and item.summarises else item.lines:
             yield from self._line(line, indent)
         if self._verbose:
             for line in item.details:
@@ -118,6 +119,9 @@ class _Page:
                 yield from self._row(Text(hint, "dim"), indent=indent)
                 return
             yield from self._row(Text("patch (--patches FOLDER saves it):", "dim"), indent=indent)
+        elif not inline and len(rows) > _LONGEST_DIFF:
+            more = f"… and {count(len(rows) - _LONGEST_DIFF, 'more line')}, in the HTML report"
+            rows[_LONGEST_DIFF:] = [more]
         for row in rows:
             shown = (
                 row if self._verbose else f"{row[0]} {one_line(row[1:], self._width - indent - 2)}"

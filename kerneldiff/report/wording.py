@@ -5,7 +5,19 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from kerneldiff.judging.describing import callable_name
+from kerneldiff.model import Checked, Divergence, Execution, Family
 
+_NOUNS = {
+    Family.NAN_SCRUB: "NaN scrub",
+    Family.TOOLCHAIN: "toolchain pin",
+    Family.ARITHMETIC: "expression",
+    Family.TOLERANCE: "test tolerance",
+}
+_EXECUTIONS = {
+    Execution.HARDWARE: "run",
+    Execution.INTERPRETER: "interpreted",
+    Execution.EMULATION: "emulated",
+}
 _COMMIT = re.compile(r"\b([0-9a-f]{8})[0-9a-f]{32}(?:[0-9a-f]{24})?\b")
 
 
@@ -18,6 +30,14 @@ def listing(names: Iterable[str], limit: int | None = None) -> str:
     if limit is not None and len(distinct) > limit + 1:
         return f"{', '.join(distinct[:limit])} and {len(distinct) - limit:,} more"
     return ", ".join(distinct)
+
+
+def family_noun(family: Family) -> str:
+    return _NOUNS.get(family, family.replace("-", " "))
+
+
+def where_it_ran(item: Checked | Divergence) -> str:
+    return f"{_EXECUTIONS[item.execution]} on {item.device}"
 
 
 def version(text: str) -> str:

@@ -58,6 +58,7 @@ CAST = Cause(
 REDEFINED = Cause(
     path=PALLAS_FILE, function="chunked", line=522, summary="chunked now calls the XLA code"
 )
+_ERRORS = {-0.1: 4e-3, -0.5: 6e-3, -2.0: 3e-2, -20.0: 0.12, -80.0: None}
 EDGE = Edge(
     parameter="log-decay",
     old=None,
@@ -65,7 +66,7 @@ EDGE = Edge(
     summary="wrong from log-decay −2, was right throughout",
     curve=tuple(
         CurvePoint(magnitude=magnitude, error_old=4e-3, error_new=error, allowance=2e-2)
-        for magnitude, error in {-0.1: 4e-3, -0.5: 6e-3, -2: 3e-2, -20: 0.12, -80: None}.items()
+        for magnitude, error in _ERRORS.items()
     ),
 )
 

@@ -61,10 +61,10 @@ def test_it_loads_nothing_and_opens_with_the_verdicts(browser, show):
 
 def test_the_filter_works_from_the_keyboard_and_looks_into_folds(browser, show):
     texts = show(BUMP)
-    press(browser, "/", "Iteration cap")
+    press(browser, "/", "Cap removed")
     assert texts(".item b") == ["iteration cap removed in invert"]
     assert texts("#matches")[0].startswith("1 of ")
-    press(browser, Keys.BACKSPACE * 13)
+    press(browser, Keys.BACKSPACE * 11)
     assert texts(".label")[0] == "INTRODUCED"
 
 
@@ -109,5 +109,5 @@ def test_the_heat_map_reads_without_colour(show):
     assert show(HISTORY)(".heat tr") == [
         "0.1 0.2 0.3 to 0.4 0.5 0.6 to 0.8",
         "delta_rule · pallas-tpu absent absent wrong 5.3e-01 wrong 4.7e+07 ok",
-        "delta_rule · xla ok not run ok ok wrong 1.2e-01",
+        "delta_rule · xla ok unknown ok ok wrong 1.2e-01",
     ]

@@ -6,8 +6,8 @@ from tests.report.samples import BLAME, BUMP, DIFF, HISTORY, WATCH, divergence, 
 
 def test_verdicts_stand_open_and_the_rest_is_folded():
     open_part, _, folded = render(BUMP, "markdown").partition("<details>")
-    assert "- **INTRODUCED** `delta_rule` · xla\n" in open_part
-    assert "`bfloat16` strong decay (both passes): **error 4.5e-03 → 1.2e-01**" in open_part
+    assert "- **INTRODUCED** `delta_rule` · xla · bfloat16 · both passes\n" in open_part
+    assert "strong decay, from log-decay −2: **error 4.5e-03 → 1.2e-01**" in open_part
     assert "6 clips added in recurrent" in folded
     assert "it needs a GPU" in folded
 

@@ -5,7 +5,7 @@ import pytest
 from rich.cells import cell_len
 
 from kerneldiff import render
-from kerneldiff.model import Coverage, FileChange, Report, Skipped, Verdict, Watched
+from kerneldiff.model import Backend, Coverage, FileChange, Report, Skipped, Verdict, Watched
 from tests.report import samples
 from tests.report.samples import BLAME, BUMP, HISTORY, XLA, change, divergence, pair
 
@@ -15,31 +15,61 @@ def rows(report, **options):
     return [" ".join(row.split()) for row in render(report, **options).splitlines()]
 
 
+def heads(*divergences):
+    found = rows(pair(divergences=divergences))
+    return [row for row in found if row.partition(" ")[0].isupper()]
+
+
 def test_the_first_screen_tells_the_story():
-    assert rows(BUMP)[:16] == [
+    assert rows(BUMP)[:14] == [
         "acme 1.0 → 1.1 cpu · jax 0.9.2 · Pallas interpreted",
         "1 introduced, 1 masked, 1 fixed. 1 of 7 changed functions did not run.",
         "",
-        "INTRODUCED delta_rule xla",
-        "bfloat16 strong decay (both passes) error 4.5e-03 → 1.2e-01",
-        "wrong from log-decay −2, was right throughout",
+        "INTRODUCED delta_rule xla · bfloat16 · both passes",
+        "strong decay, from log-decay −2 error 4.5e-03 → 1.2e-01",
         "recurrent.py:179 suspect: decay is cast to the input dtype, was float32",
         "also in mix_tokens",
-        "MASKED delta_rule xla",
-        "float32 NaN in value (forward; invalid input) NaN → finite",
-        "FIXED delta_rule pallas-tpu, interpreted",
-        "float32 padded batch (both passes) error 4.7e+07 → 1.8e-07",
-        "bfloat16 padded batch (forward) error 3.1e+02 → 4.0e-03",
+        "MASKED delta_rule xla · float32 · forward",
+        "NaN in value (state hides the NaN) NaN → finite",
+        "FIXED delta_rule pallas-tpu · float32, bfloat16 · both passes",
+        "padded batch (float32) error 4.7e+07 → 1.8e-07",
         "chunked.py:522 suspect: chunked now calls the XLA code",
         "the Pallas kernel no longer runs",
-        "",
+        "the edit to its iteration cap is dead code",
     ]
 
 
 def test_kernels_that_fail_differently_keep_their_own_blocks():
     other = divergence(entry="acme.other.scan", error_new=0.9, causes=())
-    heads = [row for row in rows(pair(divergences=(divergence(), other))) if "INTRO" in row]
-    assert heads == ["INTRODUCED scan xla", "INTRODUCED delta_rule xla"]
+    assert [head.split()[1] for head in heads(divergence(), other)] == ["scan", "delta_rule"]
+
+
+def test_one_cause_is_one_block_and_two_causes_are_two():
+    on_pallas = divergence(entry=samples.PALLAS, backend=Backend.PALLAS_TPU, error_new=0.1)
+    clipped = divergence(dtype="float32", case="big", causes=(replace(samples.CAST, line=180),))
+    assert heads(divergence(), on_pallas, clipped) == [
+        "INTRODUCED delta_rule xla, pallas-tpu · bfloat16 · forward",
+        "INTRODUCED delta_rule xla · float32 · forward",
+    ]
+
+
+def test_what_a_fix_only_improved_is_said_in_its_block():
+    rest = samples.fix(verdict=Verdict.IMPROVED, dtype="bfloat16", error_new=0.05)
+    found = rows(pair(divergences=(rest, samples.fix())))
+    assert found[1] == "1 fixed."
+    assert "only improved: bfloat16 out error 4.7e+07 → 5.0e-02" in found
+
+
+def test_every_proven_cause_of_a_block_is_shown():
+    first, second = (replace(samples.CAST, line=line, proven=True) for line in (1, 2))
+    found = (divergence(causes=(first,)), divergence(dtype="float16", causes=(second,)))
+    assert sorted(re.findall(r":(\d)  proven", render(pair(divergences=found)))) == ["1", "2"]
+
+
+def test_notes_follow_the_verdicts_and_use_short_names():
+    found = rows(replace(BUMP, notes=(f"{XLA} and {samples.PALLAS} are one.",)))
+    assert found[2] == ""
+    assert "delta_rule (xla) and delta_rule (pallas-tpu) are one." in found
 
 
 def test_namesakes_are_told_apart():
@@ -57,7 +87,7 @@ def test_namesakes_are_told_apart():
     ("fields", "figure"),
     [
         ({"error_new": None, "state_new": "NaN"}, "error 4.5e-03 → NaN"),
-        ({"error_old": None, "state_old": "refused"}, "error refused → 1.2e-01"),
+        ({"error_old": None, "state_old": "refused"}, "refused → error 1.2e-01"),
         ({"measure": "worst row"}, "row error 4.5e-03 → 1.2e-01"),
         ({"verdict": Verdict.CHANGED, "error_old": None}, "differs by 1.2e-01"),
         ({"verdict": Verdict.PRESENT}, "error 1.2e-01"),
@@ -65,7 +95,7 @@ def test_namesakes_are_told_apart():
 )
 def test_figures(fields, figure):
     report = pair(divergences=(divergence(**fields),))
-    assert f"bfloat16 strong decay (forward) {figure}" in rows(report)
+    assert f"strong decay {figure}" in rows(report)
 
 
 GPU_ONLY = (Skipped(what="acme.scan", why="it needs a GPU"),)
@@ -105,6 +135,20 @@ def test_like_edits_are_grouped_and_dead_code_is_marked():
     assert "iteration cap removed in invert dead code chunked.py:56" in found
 
 
+def test_copies_of_an_edit_are_one_item():
+    edits = tuple(change(path=f"acme/m{n}.py", function=f"M{n}.forward") for n in range(3))
+    report = pair(static=True, checked=(), changes=edits)
+    assert rows(report)[4] == "cast narrowed in M0.forward and 2 copies m0.py:179"
+    verbose = render(report, verbose=True)
+    assert re.findall(r"m(\d).py:179  decay is cast", verbose) == ["0", "1", "2"]
+    assert verbose.count("decay is cast") == 3
+
+
+def test_verbose_cuts_a_file_that_was_not_analysed():
+    file = FileChange(path="a.cu", status="not-analysed", release="1.1", diff="+x\n" * 500)
+    assert "… and 460 more lines, in the HTML report" in rows(pair(files=(file,)), verbose=True)
+
+
 def test_a_new_file_is_one_line():
     edits = tuple(change(path="acme/new.py", function=f"f{n}") for n in range(3))
     new = FileChange(path="acme/new.py", status="added", release="1.1")
@@ -115,8 +159,8 @@ def test_a_new_file_is_one_line():
 def test_a_long_list_keeps_its_weightiest_items_until_asked():
     edits = tuple(change(function=f"f{n}", rank=1 - n / 100) for n in range(30))
     report = pair(changes=edits)
-    assert re.findall(r"in f(\d+)", render(report)) == [str(n) for n in range(8)]
-    assert "and 22 more: --verbose shows all" in rows(report)
+    assert re.findall(r"in f(\d+)", render(report)) == [str(n) for n in range(6)]
+    assert "and 24 more: --verbose shows all" in rows(report)
     assert len(re.findall(r"in f\d+", render(report, verbose=True))) == 30
 
 
@@ -129,7 +173,7 @@ def test_verbose_shows_full_names_and_every_case():
 def test_blame_says_what_each_experiment_showed():
     found = rows(BLAME)
     assert "recurrent.py:179 proven: decay is cast to the input dtype, was float32" in found
-    assert "innocent: recurrent (line 180)" in found
+    assert "innocent: recurrent.py:180" in found
     assert "chunked.py:20 proven jointly: an import" in found
     assert "chunked.py:56 part of it: the cap is gone" in found
     assert "+ decay = decay.astype(q.dtype)" in found
@@ -142,7 +186,7 @@ def test_history_has_a_grid_and_ends_with_what_to_install():
         "[2] delta_rule · xla",
         "[1] [2]",
         "0.1 absent ok",
-        "0.2 absent not run",
+        "0.2 absent unknown",
         "0.3 to 0.4 5.3e-01 ok",
         "0.5 4.7e+07 ok",
         "0.6 to 0.8 ok 1.2e-01",
@@ -152,11 +196,11 @@ def test_history_has_a_grid_and_ends_with_what_to_install():
         "0.6 to 0.8",
         "delta_rule · xla",
         "0.1, 0.3 to 0.5",
-        "not run: 0.2",
+        "not run or not judged: 0.2",
         "",
         "Still wrong in 0.8",
-        "INTRODUCED delta_rule xla since 0.6",
-        "bfloat16 strong decay (forward) error 4.5e-03 → 1.2e-01",
+        "INTRODUCED delta_rule xla · bfloat16 · forward since 0.6",
+        "strong decay error 4.5e-03 → 1.2e-01",
     ]
 
 

@@ -8,7 +8,7 @@ from itertools import groupby
 from kerneldiff.model import CurvePoint, Edge
 
 WIDTH, HEIGHT = 520, 230
-LEFT, RIGHT, TOP, BOTTOM = 72, WIDTH - 20, 40, HEIGHT - 42
+LEFT, RIGHT, TOP, BOTTOM = 72, WIDTH - 30, 40, HEIGHT - 42
 OFF_SCALE = 16  # The height of the marks for results that are not finite.
 _MOST_TICKS = 6
 
@@ -91,8 +91,13 @@ def _horizontal(magnitudes: Sequence[float]) -> Callable[[float], float]:
 def _x_ticks(
     points: Sequence[CurvePoint], x_of: Callable[[float], float]
 ) -> Iterator[tuple[float, str]]:
+    """At powers of ten where there are enough of them, else at the points."""
+    magnitudes = [point.magnitude for point in points]
+    low, high = min(magnitudes), max(magnitudes)
+    powers = (math.copysign(10.0**power, low) for power in range(-300, 300))
+    round_ones = [power for power in powers if low <= power <= high] if low * high > 0 else []
     last = -math.inf
-    for point in points:
-        if (x := x_of(point.magnitude)) - last >= (RIGHT - LEFT) / (_MOST_TICKS + 1):
+    for magnitude in round_ones if len(round_ones) > 1 else magnitudes:
+        if (x := x_of(magnitude)) - last >= (RIGHT - LEFT) / (_MOST_TICKS + 1):
             last = x
-            yield x, f"{point.magnitude:.3g}"
+            yield x, f"{magnitude:.3g}".replace("e+0", "e").replace("e+", "e").replace("-", "−")

@@ -1,5 +1,6 @@
 """What ran, what did not and why, and the overflows that no output shows."""
 
+import re
 from collections.abc import Mapping
 
 from kerneldiff.judging.describing import callable_name
@@ -7,9 +8,10 @@ from kerneldiff.model import Checked, Report
 from kerneldiff.report.folding import grouped
 from kerneldiff.report.outline import Item, Line, Section
 from kerneldiff.report.sections.verdicts import ORACLES
-from kerneldiff.report.wording import count, listing, short_names, version
+from kerneldiff.report.wording import count, listing, short_names, version, where_it_ran
 
 _MOST_NAMES = 3
+_DOTTED = re.compile(r"\w+(?:\.\w+)+")
 
 
 def hazards(report: Report, paths: Mapping[str, str]) -> Section:
@@ -36,14 +38,20 @@ def hazards(report: Report, paths: Mapping[str, str]) -> Section:
     )
 
 
+def notes(report: Report) -> Section:
+    backends = {checked.entry: checked.backend for checked in report.checked}
+    names = {entry: f"{name} ({backends[entry]})" for entry, name in short_names(backends).items()}
+    texts = (_DOTTED.sub(lambda found: names.get(found[0], found[0]), n) for n in report.notes)
+    items = tuple(Item(head=version(text)) for text in dict.fromkeys(texts))
+    return Section(title="Notes", items=items, limit=6)
+
+
 def checked(report: Report) -> Section:
     by_entry = grouped(report.checked, lambda c: (c.entry, c.backend))
     names = short_names({c.entry: c.backend for c in report.checked})
     lead = f"{count(len(by_entry), 'entry point')}, {count(cases_run(report), 'case')}"
     if report.coverage and report.coverage.changed:
-        lead += (
-            f"; {report.coverage.ran:,} of {count(report.coverage.changed, 'changed function')} ran"
-        )
+        lead += f"; {report.coverage.ran:,} of {functions_to_run(report)} ran"
     return Section(
         title="Checked",
         lead=lead,
@@ -51,6 +59,11 @@ def checked(report: Report) -> Section:
         limit=6,
         folded=True,
     )
+
+
+def functions_to_run(report: Report) -> str:
+    noun = "function" if report.command == "check" else "changed function"
+    return count(report.coverage.changed if report.coverage else 0, noun)
 
 
 def cases_run(report: Report) -> int:
@@ -63,13 +76,11 @@ def _checked(name: str, own: list[Checked]) -> Item:
     last = own[-1]
     return Item(
         head=name,
-        tags=f"{last.backend}, {last.execution}",
+        tags=f"{last.backend}, {where_it_ran(last)}",
         aside=count(max(item.cases for item in own), "case"),
         lines=tuple(Line(note, kind="note") for note in last.notes[:2]),
         details=(
-            Line(
-                f"on {last.device}, judged against {ORACLES[last.oracle]}", last.entry, kind="note"
-            ),
+            Line(f"judged against {ORACLES[last.oracle]}", last.entry, kind="note"),
             *(Line(note, kind="note") for note in last.notes[2:]),
         ),
     )

@@ -1,19 +1,12 @@
 """Sensitive edits, ranked, with like edits grouped; and the files that are reported whole."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
-from kerneldiff.model import Action, Change, Family, FileChange, Report
+from kerneldiff.model import Action, Change, FileChange, Report
 from kerneldiff.report.folding import grouped
 from kerneldiff.report.outline import Item, Line, Section
-from kerneldiff.report.wording import count, listing, version
+from kerneldiff.report.wording import count, family_noun, listing, version
 
-_NOUNS = {
-    Family.NAN_SCRUB: "NaN scrub",
-    Family.STABILISER: "stabiliser",
-    Family.TOOLCHAIN: "toolchain pin",
-    Family.ARITHMETIC: "expression",
-    Family.TOLERANCE: "test tolerance",
-}
 _FILE_STATES = {"added": "new", "removed": "removed", "not-analysed": "not analysed"}
 
 
@@ -32,7 +25,18 @@ def edits(report: Report, paths: Mapping[str, str]) -> Section:
             else (c.release, c.path, c.function, c.family, c.action, c.live)
         ),
     )
-    ordered = list(groups.values())
+    copies = grouped(groups.values(), lambda group: _likeness(group, whole))
+    suspects = {(d.release, c.path, c.line) for d in report.divergences for c in d.causes}
+
+    def is_suspect(group: Sequence[Change]) -> bool:
+        return any((change.release, change.path, change.line) in suspects for change in group)
+
+    # Of the copies of one edit, a suspect leads.
+    merged = (
+        [change for group in sorted(own, key=is_suspect, reverse=True) for change in group]
+        for own in copies.values()
+    )
+    ordered = sorted(merged, key=is_suspect, reverse=True)
     if dated:
         position = {release.version: index for index, release in enumerate(report.releases)}
         ordered.sort(key=lambda group: position.get(group[0].release, len(position)))
@@ -43,6 +47,7 @@ def edits(report: Report, paths: Mapping[str, str]) -> Section:
             whole.get((group[0].release, group[0].path)),
             dated=dated,
             with_code=not background,
+            suspect=is_suspect(group),
         )
         for group in ordered
     )
@@ -54,13 +59,18 @@ def edits(report: Report, paths: Mapping[str, str]) -> Section:
         title="Sensitive code" if report.command == "check" else "Edits",
         lead=lead,
         items=items,
-        limit=8 if background else 25,
+        limit=6 if background else 25,
         folded=background,
     )
 
 
-def _noun(family: Family) -> str:
-    return _NOUNS.get(family, family.replace("-", " "))
+def _likeness(group: Sequence[Change], whole: Mapping[tuple[str, str], str]) -> Hashable:
+    """Some packages copy a function, and every edit to it, into dozens of files."""
+    top = group[0]
+    if (top.release, top.path) in whole or not top.function:
+        return top
+    name = top.function.rpartition(".")[2]
+    return top.release, name, top.family, top.action, top.live, tuple(c.effect for c in group)
 
 
 def _group(
@@ -70,25 +80,33 @@ def _group(
     *,
     dated: bool,
     with_code: bool,
+    suspect: bool,
 ) -> Item:
     top = group[0]
     live = any(change.live for change in group)
     path = paths[top.path]
-    details = tuple(line for change in group for line in _in_full(change))
+    details = tuple(line for change in group for line in _in_full(change, paths))
     lines: list[Line] = []
     if file_status:
         families = grouped(group, lambda c: c.family)
-        tally = listing((count(len(own), _noun(family)) for family, own in families.items()), 2)
+        tally = listing(
+            (count(len(own), family_noun(family)) for family, own in families.items()), 2
+        )
         head, aside = f"{_FILE_STATES[file_status]} file with {tally}", path
     else:
-        what = _noun(top.family) if len(group) == 1 else count(len(group), _noun(top.family))
+        places = grouped(group, lambda c: (c.path, c.function))
+        edits, noun = len(places[top.path, top.function]), family_noun(top.family)
+        what = noun if edits == 1 else count(edits, noun)
         action = "" if top.action is Action.PRESENT else f" {top.action}"
         head = f"{what}{action}{f' in {top.function}' if top.function else ''}"
         aside = f"{path}:{top.line}"
+        if len(places) > 1:
+            head += f" and {count(len(places) - 1, 'copy', 'copies')}"
         if live and top.effect:
             lines.append(Line(top.effect, kind="note"))
         if live and with_code:
             lines += _code(top)
+    has_more = bool(file_status) or len(group) > 1 or not (live and with_code)
     return Item(
         label=version(top.release) if dated else "",
         head=head,
@@ -96,8 +114,9 @@ def _group(
         tone="plain" if live else "faint",
         aside=aside,
         lines=tuple(lines),
-        details=details if file_status or len(group) > 1 or not (live and with_code) else (),
-        weight=max(change.rank for change in group),
+        details=details if has_more else (),
+        summarises=has_more,
+        weight=suspect + max(change.rank for change in group),
     )
 
 
@@ -111,8 +130,8 @@ def _code(change: Change) -> Iterator[Line]:
         yield Line(change.after, kind="added")
 
 
-def _in_full(change: Change) -> Iterator[Line]:
-    yield Line(change.effect or change.rule, f"line {change.line}", kind="note")
+def _in_full(change: Change, paths: Mapping[str, str]) -> Iterator[Line]:
+    yield Line(change.effect or change.rule, f"{paths[change.path]}:{change.line}", kind="note")
     yield from _code(change)
 
 

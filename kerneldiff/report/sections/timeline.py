@@ -65,7 +65,7 @@ def clean_releases(report: Report) -> Section:
         if gone := [c.release for c in cells if c.health is Health.CLEAN and c.release in yanked]:
             lines.append(Line(f"yanked: {listing(map(version, gone))}", kind="note"))
         if unknown:
-            lines.append(Line(f"not run: {unknown}", kind="note"))
+            lines.append(Line(f"not run or not judged: {unknown}", kind="note"))
         wrong = any(cell.health is Health.WRONG for cell in cells)
         items.append(Item(head=name, lines=tuple(lines), weight=float(wrong)))
     return Section(title="Clean releases", items=tuple(items), limit=12)
@@ -93,7 +93,7 @@ def still_wrong(report: Report) -> Section:
         if cell.health is Health.WRONG and cell.entry not in told
     )
     unknown = sum(cell.health is Health.UNKNOWN for cell in cells)
-    lead = f"{count(unknown, 'entry point')} did not run there" if unknown else ""
+    lead = f"{count(unknown, 'entry point')} not judged there" if unknown else ""
     if not items:
         ran = any(cell.health is Health.CLEAN for cell in cells)
         items = (

@@ -9,9 +9,9 @@ from kerneldiff.report.wording import count, listing, short_paths, version
 # In the order shown.
 _CLAIM_TONES: dict[ClaimStatus, Tone] = {
     ClaimStatus.CONTRADICTED: "bad",
-    ClaimStatus.UNDISCLOSED: "warn",
     ClaimStatus.UNSUPPORTED: "warn",
     ClaimStatus.CONFIRMED: "good",
+    ClaimStatus.UNDISCLOSED: "warn",
     ClaimStatus.UNTESTED: "faint",
 }
 
@@ -29,7 +29,7 @@ def claims(report: Report) -> Section:
             label=claim.status.upper(),
             tone=_CLAIM_TONES[claim.status],
             head=claim.text,
-            tags=listing(filter(None, (claim.source, version(claim.release) if dated else ""))),
+            aside=listing(filter(None, (claim.source, version(claim.release) if dated else ""))),
             lines=(Line(claim.evidence, kind="note"),) if claim.evidence else (),
         )
         for claim in sorted(report.claims, key=lambda claim: order.index(claim.status))

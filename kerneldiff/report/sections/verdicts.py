@@ -1,13 +1,14 @@
-"""Divergences, as one block for each kernel and verdict."""
+"""Divergences, as one block for each thing that happened."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from kerneldiff.judging.describing import callable_name, figures, number, quantity
 from kerneldiff.judging.failing import IMPROVEMENTS, is_regression
-from kerneldiff.model import Cause, Divergence, Finding, Oracle, Pass, Verdict
+from kerneldiff.model import Change, Divergence, Edge, Oracle, Pass, Verdict
 from kerneldiff.report.folding import Story, grouped
 from kerneldiff.report.outline import Item, Line, Tone
-from kerneldiff.report.wording import count, listing, short_names, version
+from kerneldiff.report.sections.causes import cause_line, cause_lines, dead_edits
+from kerneldiff.report.wording import listing, short_names, version, where_it_ran
 
 ORACLES = {
     Oracle.DEFINITION: "the operation's float64 definition",
@@ -16,19 +17,11 @@ ORACLES = {
     Oracle.PROBE: "the probe's expected values",
     Oracle.NONE: "no oracle",
 }
-_FINDINGS = {
-    Finding.SUSPECT: "suspect",
-    Finding.CAUSE: "proven",
-    Finding.JOINT: "proven jointly",
-    Finding.PARTIAL: "part of it",
-    Finding.INNOCENT: "innocent",
-}
 _ATTRIBUTIONS = {
     "package": "the toolchain moved too, but the package's own code does this",
     "toolchain": "the toolchain does this, not the package's code",
     "both": "this takes both the new code and the new toolchain",
 }
-_MOST_PROVEN = 4
 _MOST_NOTES = 3
 
 
@@ -40,53 +33,62 @@ def tone(divergence: Divergence) -> Tone:
     return "bad" if is_regression(divergence) else "warn"
 
 
-def kernel_names(found: Sequence[Story]) -> dict[str, str]:
-    return short_names({story.entry: story.worst.backend for story in found})
-
-
 def blocks(
-    found: Sequence[Story], paths: Mapping[str, str], *, dated: bool = False
+    found: Sequence[Story],
+    paths: Mapping[str, str],
+    changes: Sequence[Change],
+    *,
+    dated: bool = False,
 ) -> tuple[Item, ...]:
     """`dated` says in which release each thing happened."""
-    names = kernel_names(found)
+    names = _kernel_names(found)
     return tuple(
         Item(
             label=story.worst.verdict.upper(),
             tone=tone(story.worst),
             head=names[story.entry],
-            tags=_where(story.worst),
+            tags=_extent(story),
             aside=_when(story.worst) if dated else "",
-            lines=tuple(dict.fromkeys(_lines(story, paths))),
+            lines=tuple(dict.fromkeys(_lines(story, paths, changes))),
             details=tuple(_details(story)),
-            edges=tuple(dict.fromkeys(d.edge for d in story.divergences if d.edge)),
+            edges=_edges(story),
             patches=tuple(dict.fromkeys(d.patch for d in story.witnesses if d.patch)),
-            weight=float(tone(story.worst) == "bad") + float(story.worst.remains),
+            weight=float(tone(story.worst) == "bad") + float(story.remains),
         )
         for story in found
     )
 
 
 def compact(found: Sequence[Story], *, dated: bool = False) -> tuple[Item, ...]:
-    """Two lines for each kernel."""
-    names = kernel_names(found)
+    """The cases alone, for what is not news."""
+    names = _kernel_names(found)
     return tuple(
         Item(
             label=story.worst.verdict.upper(),
             tone="warn",
             head=names[story.entry],
-            tags=_where(story.worst),
+            tags=_extent(story),
             aside=f"since {version(story.worst.release)}" if dated else "",
-            lines=(_witness(story.worst, story, also=[d.dtype for d in story.witnesses[1:]]),),
+            lines=(*(_witness(d, story) for d in story.witnesses), *_others(story)),
             details=tuple(_details(story)),
-            edges=tuple(dict.fromkeys(d.edge for d in story.divergences if d.edge)),
+            edges=_edges(story),
         )
         for story in found
     )
 
 
-def _where(divergence: Divergence) -> str:
-    ran = {"interpreter": ", interpreted", "emulation": ", emulated"}.get(divergence.execution, "")
-    return f"{divergence.backend}{ran}"
+def _kernel_names(found: Sequence[Story]) -> dict[str, str]:
+    return short_names({story.entry: story.worst.backend for story in found})
+
+
+def _edges(story: Story) -> tuple[Edge, ...]:
+    return tuple(dict.fromkeys(d.edge for d in story.divergences if d.edge))
+
+
+def _extent(story: Story) -> str:
+    own = story.divergences
+    passes = "both passes" if len({d.pass_ for d in own}) > 1 else story.worst.pass_
+    return f"{listing(d.backend for d in own)} · {listing(d.dtype for d in own)} · {passes}"
 
 
 def _when(divergence: Divergence) -> str:
@@ -96,85 +98,73 @@ def _when(divergence: Divergence) -> str:
     return f"{version(divergence.previous)} → {now}"
 
 
-def _witness(witness: Divergence, story: Story, also: Sequence[str] = ()) -> Line:
-    passes = {d.pass_ for d in story.divergences if d.dtype == witness.dtype}
-    if len(passes) > 1:
-        what = (
-            "both passes"
-            if witness.pass_ is Pass.FORWARD
-            else f"both passes, worst {quantity(witness)}"
-        )
+def _witness(witness: Divergence, story: Story) -> Line:
+    """Says only what the block's head leaves open."""
+    text = witness.case + (_onset(witness.edge) if witness.edge else "")
+    remarks = []
+    if len({d.dtype for d in story.divergences}) > 1:
+        remarks.append(witness.dtype)
+    if (name := callable_name(witness.entry)) != callable_name(story.entry):
+        remarks.append(f"in {name}")
+    if witness.verdict is Verdict.MASKED:
+        remarks.append(f"{quantity(witness)} hides the {witness.state_old}")
     else:
-        what = "forward" if witness.pass_ is Pass.FORWARD else quantity(witness)
-    remarks = [what]
-    if witness.entry != story.entry:
-        remarks.append(f"in {callable_name(witness.entry)}")
-    if not witness.valid_input:
-        remarks.append("invalid input")
-    if also:
-        remarks.append(f"also {listing(also)}")
-    return Line(f"{witness.case} ({'; '.join(remarks)})", witness.dtype, figures(witness))
+        remarks += [quantity(witness)] * (witness.pass_ is Pass.BACKWARD)
+        remarks += ["invalid input"] * (not witness.valid_input)
+    return Line(f"{text} ({'; '.join(remarks)})" if remarks else text, aside=figures(witness))
 
 
-def _lines(story: Story, paths: Mapping[str, str]) -> Iterator[Line]:
-    alike = grouped(story.witnesses, lambda d: tuple(_cause_lines(d, paths)))
-    for causes, witnesses in alike.items():
-        for witness in witnesses:
-            yield _witness(witness, story)
-            if witness.edge:
-                yield Line(witness.edge.summary, kind="note")
-        yield from causes
-    notes = list(dict.fromkeys(note for d in story.witnesses for note in d.notes))
-    yield from (Line(note, kind="note") for note in notes[:_MOST_NOTES])
+def _onset(edge: Edge) -> str:
+    sides = (f"{at:.3g}".replace("-", "−", at < 0) for at in (edge.old, edge.new) if at is not None)
+    starts = ", now from ".join(dict.fromkeys(sides))
+    return f", from {edge.parameter} {starts}" if starts else ""
+
+
+def _lines(story: Story, paths: Mapping[str, str], changes: Sequence[Change]) -> Iterator[Line]:
     worst = story.worst
-    if worst.attribution:
-        yield Line(_ATTRIBUTIONS.get(worst.attribution, worst.attribution), kind="note")
-    if any(d.returned for d in story.divergences):
-        yield Line("it had been fixed before, and is back", kind="note")
-    if worst.accepted is not None:
-        yield Line(f"accepted: {worst.accepted}", kind="note")
-    if story.others:
-        names = short_names(dict.fromkeys([story.entry, *story.others]))
-        yield Line(f"also in {listing((names[e] for e in story.others), 2)}", kind="note")
     for witness in story.witnesses:
-        if witness.reproducer:
-            yield Line(f"reproducer: {witness.reproducer}", kind="note")
+        yield _witness(witness, story)
+        yield from cause_lines(witness, paths)
+    notes = list(dict.fromkeys(note for d in story.witnesses for note in d.notes))[:_MOST_NOTES]
+    if worst.verdict in IMPROVEMENTS and (dead := dead_edits(worst, changes)):
+        notes.append(dead)
+    if worst.attribution:
+        notes.append(_ATTRIBUTIONS.get(worst.attribution, worst.attribution))
+    if any(d.returned for d in story.divergences):
+        notes.append("it had been fixed before, and is back")
+    if worst.accepted is not None:
+        notes.append(f"accepted: {worst.accepted}")
+    notes += [f"reproducer: {d.reproducer}" for d in story.witnesses if d.reproducer]
+    yield from (Line(note, kind="note") for note in notes)
+    if rest := next((d for d in story.divergences if d.verdict is not worst.verdict), None):
+        verdict = "only improved" if rest.verdict is Verdict.IMPROVED else "worsened"
+        yield Line(f"{verdict}: {rest.dtype} {quantity(rest)}", aside=figures(rest), kind="note")
+    yield from _others(story)
 
 
-def _cause_lines(witness: Divergence, paths: Mapping[str, str]) -> Iterator[Line]:
-    tested = [cause for cause in witness.causes if _finding(cause) is not Finding.SUSPECT]
-    for cause in tested[:_MOST_PROVEN] or witness.causes[:1]:
-        yield _cause_line(cause, paths)
-    if len(tested) > _MOST_PROVEN:
-        yield Line(f"and {count(len(tested) - _MOST_PROVEN, 'more edit')}", kind="note")
-    if witness.cleared:
-        places = (
-            f"{c.function or paths.get(c.path, c.path)} (line {c.line})" for c in witness.cleared
-        )
-        yield Line(f"innocent: {listing(places, 3)}", kind="note")
-
-
-def _finding(cause: Cause) -> Finding:
-    return Finding.CAUSE if cause.proven and cause.finding is Finding.SUSPECT else cause.finding
-
-
-def _cause_line(cause: Cause, paths: Mapping[str, str]) -> Line:
-    what = cause.summary or f"an edit in {cause.function or 'the module'}"
-    place = f"{paths.get(cause.path, cause.path)}:{cause.line}"
-    return Line(f"{_FINDINGS[_finding(cause)]}: {what}", place, place=(cause.path, cause.line))
+def _others(story: Story) -> Iterator[Line]:
+    """A namesake on another back end is in the block's head already."""
+    backends = {d.entry: d.backend for d in story.divergences}
+    names = short_names(backends)
+    if others := sorted({name for name in names.values() if name != names[story.entry]}):
+        yield Line(f"also in {listing(others, 2)}", kind="note")
 
 
 def _details(story: Story) -> Iterator[Line]:
     for entry, own in grouped(story.divergences, lambda d: d.entry).items():
-        yield Line(f"judged against {listing(ORACLES[d.oracle] for d in own)}", entry, kind="note")
+        ran = listing(where_it_ran(d) for d in own)
+        oracles = listing(ORACLES[d.oracle] for d in own)
+        yield Line(f"{ran}, judged against {oracles}", entry, kind="note")
         for d in own:
-            facts = [f"{d.pass_}, {quantity(d)}: {d.case}"]
+            facts = [f"{d.verdict}, {quantity(d)}: {d.case}"]
+            if d.edge:
+                facts.append(d.edge.summary)
             if d.allowance is not None:
                 facts.append(f"allowance {number(d.allowance)}")
             if others := [case for case in d.cases if case != d.case]:
                 facts.append(f"also {'; '.join(others)}")
             yield Line("; ".join(facts), d.dtype, figures(d), kind="note")
     causes = (cause for d in story.divergences for cause in (*d.causes, *d.cleared))
-    yield from dict.fromkeys(_cause_line(cause, {}) for cause in causes)
+    yield from dict.fromkeys(cause_line(cause, {}) for cause in causes)
     notes = (note for d in story.divergences for note in d.notes)
     yield from (Line(note, kind="note") for note in dict.fromkeys(notes))
