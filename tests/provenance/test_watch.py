@@ -27,7 +27,7 @@ def test_a_release_is_reported_once_and_stays_unrecommended(project):
     assert edits(first.watched[0]) == [("1.2", "clip", "added")]
     assert second.watched[0].new_releases == ()
     assert [report.watched[0].newest_clean for report in (first, second)] == ["1.1", "1.1"]
-    assert "The newest, 1.2, has 1 regression against 1.0" in second.watched[0].notices
+    assert "The newest, 1.2, regresses against 1.0" in second.watched[0].notices
 
 
 def test_a_release_is_held_against_its_predecessor_and_the_pin(project):

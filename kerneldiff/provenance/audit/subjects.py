@@ -21,7 +21,9 @@ _TRIMMINGS = re.compile(
 _DEFINED = re.compile(rb"^(?:def|class) (\w+)", re.MULTILINE)
 _AS_CODE = re.compile(r"`[^`]+`|\w+(?:[_.]\w+)+|\b_\w+|\w+(?=\(\))|\w*[a-z][A-Z]\w*|\b[A-Z]{3,}\b")
 _AS_TOPIC = re.compile(
-    r"(?:\b(?:in|for|of|from|fix|fixed) (?:the )?|\()(\w+)|(\w+):", re.IGNORECASE
+    r"(?:\b(?:in|for|of|from|fix|fixed|faster|(?:speed|sped|clean)\w* up|"
+    r"(?:refactor|rewr[io]t|simplif|optimi[sz])\w*) (?:the )?|\()(\w+)|(\w+):",
+    re.IGNORECASE,
 )
 _LONGEST_NAME = 8  # Words.
 _LONGEST_ABBREVIATION = 3  # Letters.

@@ -302,10 +302,9 @@ def _undisclosed(divergences: Sequence[Divergence], release: str) -> Iterator[Cl
             group = groups[verdict, kernel]
             d = _leading(group)
             dtypes = " and ".join(sorted({one.dtype for one in group}))
-            place = "".join(f", at {cause.path}:{cause.line}" for cause in d.causes[:1])
             yield Claim(
                 text=f"{kernel}: {verdict} in {dtypes}",
                 status=ClaimStatus.UNDISCLOSED,
-                evidence=f"{d.dtype} {d.pass_}, {d.case}, {figures(d)}{place}",
+                evidence=f"{d.dtype} {d.pass_}, {d.case}, {figures(d)}",
                 release=release,
             )

@@ -6,12 +6,7 @@ from pathlib import Path
 from kerneldiff.model import Watched
 from kerneldiff.provenance.watch.checker import Checker
 from kerneldiff.provenance.watch.config import Package
-from kerneldiff.provenance.watch.package import (
-    all_releases,
-    final_report,
-    how_to_accept,
-    release_of,
-)
+from kerneldiff.provenance.watch.package import all_releases, final_report, release_of
 from kerneldiff.provenance.watch.pins import Dependency, Read
 from kerneldiff.sources.git import GitFailed, Repository
 from kerneldiff.sources.text import decode
@@ -52,6 +47,6 @@ def check_bump(package: Package, before: Dependency | None, after: Dependency | 
         new_releases=(release.version,),
         unchecked=() if report.complete else (release.version,),
         newest_clean=release.version if clean and not release.yanked else pin.version,
-        notices=(*notices, *how_to_accept(package, report)),
+        notices=tuple(notices),
         report=report,
     )

@@ -164,9 +164,10 @@ def _accepted(table: Table) -> Iterator[tuple[str, str]]:
     listed = table.raw("accepted") or []
     for value in listed if isinstance(listed, list) else [listed]:
         entry = Table(value, table.file, table.at("accepted"), ("fingerprint", "reason"))
-        found, reason = (entry.text("fingerprint") or "").lower(), entry.text("reason")
-        if not re.fullmatch(f"[0-9a-f]{{{LENGTH}}}", found):
-            raise entry.error("fingerprint", f"must be the {LENGTH} characters that watch prints")
-        if reason is None:
-            raise entry.error("reason", f"is missing for {found}")
-        yield found, reason
+        for found in entry.texts("fingerprint") or ("",):
+            if not re.fullmatch(f"[0-9a-fA-F]{{{LENGTH}}}", found):
+                problem = f"must be the {LENGTH} characters that watch prints, not {found!r}"
+                raise entry.error("fingerprint", problem)
+            if (reason := entry.text("reason")) is None:
+                raise entry.error("reason", f"is missing for {found}")
+            yield found.lower(), reason

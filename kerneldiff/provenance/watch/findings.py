@@ -1,5 +1,7 @@
 """Join the reports of several comparisons, and apply what the user has accepted."""
 
+import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -60,7 +62,7 @@ def with_accepted(report: Report, accepted: Mapping[str, str]) -> Report:
     """An accepted divergence stays, with its reason; an accepted edit or hazard becomes a note."""
     found: list[Found] = [*report.changes, *report.hazards]
     dropped = [item for item in found if fingerprint(item) in accepted]
-    notes = (f"Accepted: {describe(item)} ({accepted[fingerprint(item)]})" for item in dropped)
+    notes = (f"Accepted: {_describe(item)} ({accepted[fingerprint(item)]})" for item in dropped)
     return replace(
         report,
         divergences=tuple(
@@ -72,9 +74,18 @@ def with_accepted(report: Report, accepted: Mapping[str, str]) -> Report:
     )
 
 
-def describe(item: Found) -> str:
+def how_to_accept(report: Report, fail_on: Iterable[str]) -> Iterator[str]:
+    """A kernel's dtypes and passes each have a fingerprint; one line of TOML takes them all."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for item in failing(report, fail_on):
+        found[_describe(item)].add(fingerprint(item))
+    for what, fingerprints in found.items():
+        yield f"To accept {what}: fingerprint = {json.dumps(sorted(fingerprints))}"
+
+
+def _describe(item: Found) -> str:
     if isinstance(item, Divergence):
-        return f"{item.verdict} in {item.entry}, {item.dtype}, {item.pass_}"
+        return f"{item.verdict} in {item.entry}"
     if isinstance(item, Change):
         return f"{item.family} {item.action} in {item.function or item.path}"
     return f"hazard in {item.entry}"
@@ -86,16 +97,16 @@ def extent(report: Report) -> str:
         return "read only, nothing was run"
     entries = len({checked.entry for checked in report.checked})
     cases = sum(checked.cases for checked in report.checked)
-    parts = [f"{count(entries, 'entry point')} ran, in {count(cases, 'case')}"]
+    parts = [f"{_count(entries, 'entry point')} ran, in {_count(cases, 'case')}"]
     if not entries:
         parts = ["no kernel needed to run"]
     if report.coverage and report.coverage.changed:
-        changed = count(report.coverage.changed, "changed function")
+        changed = _count(report.coverage.changed, "changed function")
         parts.append(f"{report.coverage.ran} of {changed} executed")
     if report.skipped:
         parts.append(f"{len(report.skipped)} skipped")
     return "; ".join(parts)
 
 
-def count(number: int, noun: str) -> str:
+def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"

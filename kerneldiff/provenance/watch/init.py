@@ -1,7 +1,6 @@
 """`watch --init`: a configuration from the project's dependencies."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from kerneldiff.sources.distributions import best_file, best_wheel
 from kerneldiff.sources.index import Index
 from kerneldiff.sources.limits import MIB
 from kerneldiff.sources.storage import write_atomically
+from kerneldiff.sources.threads import map_in_threads
 
 _FRAMEWORK_IMPORT = re.compile(rb"(?m)^(from|import) (jax|torch|triton)\b")
 _LEAST_SHARE = 0.05  # Of a package's modules; many libraries touch a framework in one or two.
@@ -42,8 +42,7 @@ def init_config(options: Options, config: Path | None = None) -> Path:
     if not names:
         raise InputError(f"No dependencies were found in {', '.join(USUAL_FILES)}")
     chosen = [dependency for name in names if (dependency := choose(dependencies, name))]
-    with ThreadPoolExecutor(options.jobs) as pool:
-        reasons = list(pool.map(partial(_why_not, Index(options)), chosen))
+    reasons = list(map_in_threads(partial(_why_not, Index(options)), chosen, options.jobs))
     if all(reasons):  # A configuration with no package would not run.
         reasons = [None] * len(names)
     judged = list(zip(names, reasons, strict=True))

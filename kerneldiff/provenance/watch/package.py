@@ -6,7 +6,6 @@ from dataclasses import replace
 from packaging.version import Version
 
 from kerneldiff.errors import InputError
-from kerneldiff.judging.fingerprint import fingerprint
 from kerneldiff.model import Report, Watched
 from kerneldiff.provenance.watch import findings
 from kerneldiff.provenance.watch.checker import Checker, Outcome
@@ -15,8 +14,6 @@ from kerneldiff.provenance.watch.pins import Dependency
 from kerneldiff.provenance.watch.state import Memory, Seen
 from kerneldiff.sources.published import unknown_version
 from kerneldiff.sources.series import Listed, list_versions
-
-_FINGERPRINTS_SHOWN = 20
 
 
 def all_releases(package: Package) -> list[Listed]:
@@ -71,10 +68,10 @@ def watch_package(package: Package, dependency: Dependency | None, memory: Memor
             clean = release
             break
         if release is offered[-1]:
-            count = findings.count(len(standing), "regression")
-            notices.append(f"The newest, {release.version}, has {count} against {pin.version}")
+            notices.append(f"The newest, {release.version}, regresses against {pin.version}")
     if clean:
-        notices.append(f"{clean.version}: {memory.releases[clean.version].extent}")
+        extent = memory.releases[clean.version].extent
+        notices.append(f"{clean.version} against {pin.version}: {extent}")
 
     report = final_report(package, reports, listed) if reports else None
     return Watched(
@@ -83,7 +80,7 @@ def watch_package(package: Package, dependency: Dependency | None, memory: Memor
         new_releases=tuple(release.version for release in new),
         unchecked=tuple(unchecked),
         newest_clean=clean.version if clean else None if pin.yanked else pin.version,
-        notices=(*notices, *how_to_accept(package, report)),
+        notices=tuple(notices),
         report=report,
     )
 
@@ -145,13 +142,7 @@ def final_report(package: Package, reports: Sequence[Report], listed: Sequence[L
     report = findings.with_accepted(findings.joined(reports), package.accepted)
     order = [release.version for release in listed]
     releases = sorted(report.releases, key=lambda info: order.index(info.version))
-    return replace(report, command="diff", releases=tuple(releases), fail_on=package.fail_on)
-
-
-def how_to_accept(package: Package, report: Report | None) -> list[str]:
-    found = findings.failing(report, package.fail_on) if report else ()
-    lines = list({f"Fingerprint {fingerprint(f)}: {findings.describe(f)}": None for f in found})
-    more = len(lines) - _FINGERPRINTS_SHOWN
-    return lines[:_FINGERPRINTS_SHOWN] + [f"{more} more follow once these are accepted"] * (
-        more > 0
+    notes = (*report.notes, *findings.how_to_accept(report, package.fail_on))
+    return replace(
+        report, command="diff", releases=tuple(releases), fail_on=package.fail_on, notes=notes
     )
