@@ -8,6 +8,8 @@ from functools import cached_property
 from kerneldiff.comparing.plan import Effort
 from kerneldiff.comparing.transition import Transition
 from kerneldiff.discovery.entries import Candidate, Finder, closeness, counterpart
+from kerneldiff.discovery.proposals import propose
+from kerneldiff.discovery.signatures import read_signature
 from kerneldiff.errors import InputError
 from kerneldiff.model import Change, Family
 from kerneldiff.options import Options
@@ -28,6 +30,7 @@ class Entry:
     named: bool = False  # By `--only`.
     suspicion: float = 0.0
     effort: Effort = Effort.FULL
+    wrapped: list["Entry"] = field(default_factory=list)  # They reach the same changed code.
 
     @property
     def latest(self) -> tuple[int, Definition]:
@@ -36,6 +39,10 @@ class Entry:
     @property
     def name(self) -> str:
         return self.latest[1].dotted
+
+    @property
+    def place(self) -> Place:
+        return self.latest[1].path, self.latest[1].qualname
 
 
 @dataclass(eq=False)
@@ -65,7 +72,9 @@ class Agenda:
             self.first = self._by_name()
         else:
             self.first = self._by_change()
-        self.first.sort(key=lambda entry: (-entry.effort, -entry.suspicion, entry.name))
+        self.first.sort(
+            key=lambda entry: (-entry.effort, bool(entry.wrapped), -entry.suspicion, entry.name)
+        )
 
     def reach(self, entry: Entry) -> frozenset[Place]:
         """In any release."""
@@ -85,6 +94,13 @@ class Agenda:
     @cached_property
     def _files(self) -> set[str]:
         return {path for entry in self.first for path, _ in self.reach(entry)}
+
+    def names_operation(self, entry: Entry) -> bool:
+        index, definition = entry.latest
+        if self.obstacle(index, definition):
+            return False
+        best = propose(read_signature(self._codes[index], definition))[0]
+        return bool(best.operation) and not best.tentative
 
     def obstacle(self, index: int, definition: Definition) -> str | None:
         return self._finders[index].obstacle(definition)
@@ -162,20 +178,32 @@ class Agenda:
             matched |= bool(found)
             fresh = [d for d in found if (index, d) not in self._entries and d.kind != "method"]
             self.uncallable |= {d.dotted: why for d in fresh if (why := finder.obstacle(d))}
-            candidates = list(finder.named(fresh))
-            fronts = [one for one in candidates if one.front]
-            for candidate in candidates:
+            for candidate in finder.named(fresh):
                 entry = self.entry(index, candidate)
                 entry.named = bool(text) and entry.name.lower().endswith(text)
-                if _wraps(finder.code, candidate, fronts):
-                    entry.effort = Effort.LIGHT
                 entries[entry] = None
         if text and not matched:
             raise InputError(f"--only {self._options.only!r} matches no function in any release")
         if len(self._codes) == 2:  # What the new release no longer has is not a matter of numbers.
             entries = {entry: None for entry in entries if entry.definitions[-1]} or entries
         self._aim(list(entries))
-        return [entry for entry in entries if entry.front or entry.named] or list(entries)
+        chosen = [entry for entry in entries if entry.front or entry.named] or list(entries)
+        self._share_effort(chosen)
+        return chosen
+
+    def _share_effort(self, entries: list[Entry]) -> None:
+        """Most of it goes to changed code, and to a kernel rather than to its wrappers."""
+        aims = {e: {target for target in self.targets if e in target.routes} for e in entries}
+        for entry in entries:
+            if self._transitions and not aims[entry] and len(entries) > 1:
+                entry.effort = Effort.LIGHT
+            entry.wrapped = [
+                other
+                for other in entries
+                if other.place in self.reach(entry)
+                and entry.place not in self.reach(other)
+                and (aims[other] >= aims[entry] or not self._transitions)
+            ]
 
     def _aim(self, entries: list[Entry]) -> None:
         """Targets for named entry points: the changed code below them, or all for one release."""

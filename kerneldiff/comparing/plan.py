@@ -9,6 +9,8 @@ from kerneldiff.discovery.variations import USUAL, Sort, Variation, is_suspect, 
 from kerneldiff.operations.cases import Case
 from kerneldiff.operations.stress import CASES, cases_from_diff
 
+Cases = dict[str, list[Case]]  # By dtype, the binding's widest first.
+
 
 class Effort(IntEnum):
     LIGHT = 0  # A wrapper, a reference, or code of little suspicion.
@@ -23,12 +25,14 @@ class Hints:
     words: Collection[str] = ()  # The names that its changed code reads.
     magnitudes: tuple[float, ...] = ()
     scrubbed: bool = False
+    changed: frozenset[tuple[str, str]] = frozenset()  # Each function's path and bare name.
 
 
 @dataclass(frozen=True)
 class Step:
     variation: Variation
-    cases: dict[str, list[Case]]  # By dtype, the binding's widest first.
+    cases: Cases
+    on_new_path: Cases  # In their place, if it is the first to run some changed function.
 
 
 _MOST_VARIATIONS = {Effort.LIGHT: 3, Effort.FRUGAL: 16, Effort.FULL: 36}
@@ -42,33 +46,34 @@ def plan(binding: Binding, hints: Hints, effort: Effort) -> list[Step]:
     halves = [dtype for dtype in ("bfloat16", "float16") if dtype != binding.dtype]
     is_torch = binding.signature.target.framework == "torch"
 
-    def step(variation: Variation, widest: list[Case], half: list[Case] | None) -> Step:
+    def by_dtype(widest: list[Case], half: list[Case] | None, usual: bool = False) -> Cases:
         chosen = {binding.dtype: widest}
         for dtype in halves if half is not None else ():
             if dtype == "bfloat16":
                 chosen[dtype] = half or []
-            elif is_torch or variation is USUAL:
+            elif is_torch or usual:
                 chosen[dtype] = [case for case in cases if case.dtypes == (dtype,)]
                 chosen[dtype] += (half or []) if is_torch and effort is Effort.FULL else []
-        return Step(variation, chosen)
+        return chosen
+
+    thorough = {
+        Effort.LIGHT: by_dtype(key, None),
+        Effort.FRUGAL: by_dtype(key, []),
+        Effort.FULL: by_dtype(cases, key),
+    }[effort]
+    brief = by_dtype([] if effort is Effort.FRUGAL else key, None)
 
     def varied(variation: Variation) -> Step:
-        suspect = is_suspect(variation, hints.words)
-        if effort is Effort.LIGHT:
-            return step(variation, key, None)
-        if variation.sort >= Sort.BLOCKS:
-            return step(variation, key if effort is Effort.FULL else [], None)
-        if effort is Effort.FRUGAL:
-            return step(variation, key if suspect else [], [] if suspect else None)
-        if variation.sort is Sort.MODE or suspect:
-            return step(variation, cases if suspect else key, key)
-        return step(variation, key, None)
+        suspect = variation.sort < Sort.BLOCKS and is_suspect(variation, hints.words)
+        unguided = not hints.changed and variation.sort is Sort.MODE and effort is Effort.FULL
+        return Step(variation, thorough if suspect or unguided else brief, thorough)
 
     found = variations(binding, hints.words)
     found.sort(key=lambda one: (not is_suspect(one, hints.words), one.sort < Sort.BLOCKS))
     if effort is Effort.LIGHT:
         found = [one for one in found if is_suspect(one, hints.words) or one.sort is Sort.SHAPE]
-    usual = step(USUAL, key, []) if effort is Effort.LIGHT else step(USUAL, cases, key)
-    if effort is Effort.FULL:
-        usual = step(USUAL, cases, cases)
-    return [usual, *map(varied, found[: _MOST_VARIATIONS[effort]])]
+    widest, half = {Effort.LIGHT: (key, []), Effort.FRUGAL: (cases, key)}.get(
+        effort, (cases, cases)
+    )
+    usual = by_dtype(widest, half, usual=True)
+    return [Step(USUAL, usual, usual), *map(varied, found[: _MOST_VARIATIONS[effort]])]

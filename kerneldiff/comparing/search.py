@@ -41,12 +41,14 @@ class Attempt:
 ABSENT = Attempt(None, Outcome("absent"))
 
 
-def attempt(side: Side, binding: Binding | None, mistakes: bool = False) -> Attempt:
+def attempt(
+    side: Side, binding: Binding | None, mistakes: bool = False, gradients: bool = True
+) -> Attempt:
     inputs = binding and draw(binding, ORDINARY, binding.dtype)
     if not binding or not inputs:
         return ABSENT
     call = replace(make_call(binding, inputs, binding.dtype), trace=True)
-    outcome = side.call(call)
+    outcome = side.call(call if gradients else replace(call, differentiate=()))
     found = match(binding, inputs, outcome, mistakes)
     if found and found.error > _ONLY_ROUNDING:
         # Close, but is it rounding or another formula? In float64 only a formula's error stays.
@@ -128,7 +130,8 @@ def _search(side: Side) -> Attempt:
         if binding.label in tried or spent or (usable and not binding.operation):
             continue
         tried.add(binding.label)
-        found = attempt(side, binding)
+        # The first is usually right, and its call is needed later. Others need only an output.
+        found = attempt(side, binding, gradients=len(tried) == 1)
         if found.match:
             return found
         if found.ran:

@@ -41,6 +41,17 @@ class Study:
     remarks: dict[str, None] = field(default_factory=dict)
 
     @property
+    def operation(self) -> str | None:
+        """The one whose definition it was found to compute."""
+        seats = (run.seat for run in self.usual.values() if run.seat.match)
+        found = (seat.binding.operation for seat in seats if seat.binding)
+        return next((operation.name for operation in found if operation), None)
+
+    @property
+    def undecided(self) -> list[Finding]:
+        return [one for one in self.findings if one.divergence.verdict is Verdict.CHANGED]
+
+    @property
     def backend(self) -> Backend:
         return backend_of(*self.usual.values())
 
@@ -85,27 +96,26 @@ class Examiner:
         return time.monotonic() > self.deadline or self._timeouts >= _MOST_TIMEOUTS
 
     def _take(self, step: Step, usual: list[Seat]) -> list[Seat]:
-        widest: Setting | None = None
-        for dtype, cases in step.cases.items():
-            if widest is None:
-                opened = open_setting(usual, step.variation, dtype)
-            else:
+        opened = open_setting(usual, step.variation, next(iter(step.cases)))
+        if opened is None:
+            return usual
+        widest = opened[0]
+        if step.variation is USUAL:
+            self._note_usual(opened[1])
+        new_path = (widest.executed & self.hints.changed) - self.study.executed
+        for dtype, cases in (step.on_new_path if new_path else step.cases).items():
+            if dtype != widest.dtype:
                 opened = None if self._must_stop() else in_another_dtype(widest, dtype)
-            if opened is None and widest is None:
-                return usual
             if opened is None:
                 continue
             setting, ordinary = opened
-            if widest is None and step.variation is USUAL:
-                self._note_usual(ordinary)
-            widest = widest or setting
             self.study.executed |= setting.executed
             self._record(setting, [ordinary])
             cases = setting.applicable(cases)
             for start in range(0, len(cases), _BATCH):
                 if not (start and self._must_stop()):
                     self._measure(setting, cases[start : start + _BATCH], setting is widest)
-        return list(widest.seats) if widest and step.variation is USUAL else usual
+        return list(widest.seats) if step.variation is USUAL else usual
 
     def _note_usual(self, ordinary: Trial) -> None:
         self.study.usual = {run.seat.side: run for run in ordinary.runs if run.ran}

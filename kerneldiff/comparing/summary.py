@@ -105,14 +105,13 @@ def _checked(study: Study, survey: Survey, command: str) -> Iterator[Checked]:
     ]
     for code, side in ran if command == "history" else ran[-1:]:
         run = study.usual[side]
-        operation = run.seat.binding.operation if run.seat.binding and run.seat.match else None
         yield Checked(
             entry=study.entry,
             backend=study.backend,
             device=run.outcome.device,
             cases=len(study.ledger.cases[side]),
             release=code.release.version,
-            operation=operation.name if operation else None,
+            operation=study.operation,
             oracle=oracle,
             execution=Execution(run.outcome.execution),
             notes=(*run.outcome.notes, *study.remarks),

@@ -14,11 +14,11 @@ from kerneldiff.comparing.side import Side, in_parallel
 from kerneldiff.comparing.study import Examiner, Study
 from kerneldiff.comparing.suspects import hints, suspected_causes
 from kerneldiff.comparing.transition import Transition
-from kerneldiff.comparing.wrappers import defer_to_kernels
+from kerneldiff.comparing.undecided import defer_to_oracles
 from kerneldiff.discovery.entries import Candidate
 from kerneldiff.discovery.references import bundled_reference
 from kerneldiff.discovery.signatures import read_signature
-from kerneldiff.model import Skipped, Verdict
+from kerneldiff.model import Skipped
 from kerneldiff.options import Options
 from kerneldiff.running.runner import Runner, Site
 from kerneldiff.static.code import CodeIndex
@@ -69,11 +69,16 @@ class Surveyor:
         survey = self.survey
         for probe in self._probes:
             survey.studies.append(self._probe(probe))
-        self._examine_all(survey.agenda.first)
+        self._examine_all([entry for entry in survey.agenda.first if not entry.wrapped])
+        wrappers = [entry for entry in survey.agenda.first if entry.wrapped]
+        for entry in wrappers:
+            if any(survey.entries[one].operation for one in entry.wrapped if one in survey.entries):
+                entry.effort = Effort.LIGHT
+        self._examine_all(wrappers)
         for _ in range(_ROUNDS):
             self._examine_all(self._fallbacks())
         self._examine_all(self._references())
-        defer_to_kernels(survey.agenda, survey.studies)
+        defer_to_oracles(survey.agenda, survey.entries)
         finish(survey, self._options)
         return survey
 
@@ -86,6 +91,12 @@ class Surveyor:
             untried = [entry for entry in target.routes if entry not in done]
             if not any(entry in chosen or entry in survey.left_out for entry in target.routes):
                 chosen |= dict.fromkeys(untried[:1])
+        for target in survey.agenda.targets:
+            # Where nothing could say who is right, a caller that is a known operation can.
+            runs = [study for study in survey.studies if target.ran(study.executed)]
+            if any(study.undecided for study in runs) and not any(s.operation for s in runs):
+                untried = (e for e in target.routes if e not in (*survey.entries, *survey.left_out))
+                chosen |= dict.fromkeys(list(filter(survey.agenda.names_operation, untried))[:1])
         return list(chosen)
 
     def _references(self) -> list[Entry]:
@@ -137,18 +148,7 @@ class Surveyor:
             Examiner(
                 study, suggested, entry.effort, entry.front, baseline, self._deadline
             ).examine()
-        if not (entry.front or self._options.only):
-            self._set_internal_changes_aside(study)
         return self._with_causes(study, reach)
-
-    def _set_internal_changes_aside(self, study: Study) -> None:
-        """An inner function may return other things than before, if its callers expect them."""
-        kept = [one for one in study.findings if one.divergence.verdict is not Verdict.CHANGED]
-        if len(kept) < len(study.findings):
-            study.gaps[
-                "its results differ, but it is internal and its callers may allow for it"
-            ] = None
-        study.findings = kept
 
     def _probe(self, probe: probes.Probe) -> Study:
         self._options.progress(f"Running the probe {probe.name}")

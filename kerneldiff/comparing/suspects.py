@@ -25,14 +25,18 @@ def hints(transitions: Iterable[Transition], reach: frozenset[tuple[str, str]]) 
     """`reach` holds the path and qualified name of all that an entry point reaches."""
     words: set[str] = set()
     changes: list[Change] = []
+    changed: set[tuple[str, str]] = set()
     for step in transitions:
         changes += [c for c in step.static.changes if c.live and (c.path, c.function) in reach]
         for pair in step.static.changed:
+            if pair.new and (pair.new.path, pair.new.qualname) in reach:
+                changed.add((pair.new.path, pair.new.qualname.rpartition(".")[2]))
             if pair.old and pair.new and (pair.new.path, pair.new.qualname) in reach:
                 words.update(_edited_words(_lines(step.old, pair.old), _lines(step.new, pair.new)))
     sizes = (abs(size) for change in changes for size in change.stress if 1e-30 < abs(size) < 1e30)
     scrubbed = any(c.family in _HIDE_NAN and c.action is Action.ADDED for c in changes)
-    return Hints(frozenset(words), tuple(dict.fromkeys(sizes))[:_MOST_MAGNITUDES], scrubbed)
+    magnitudes = tuple(dict.fromkeys(sizes))[:_MOST_MAGNITUDES]
+    return Hints(frozenset(words), magnitudes, scrubbed, frozenset(changed))
 
 
 def _lines(code: CodeIndex, definition: Definition) -> list[str]:

@@ -91,7 +91,10 @@ def _claim(signature: Signature, operation: Operation, by_name: bool) -> dict[In
     free = [parameter for parameter in signature.parameters if parameter.may_be_array]
     claimed = {}
     for spec in operation.inputs:
-        if found := next((p for p in free if re.fullmatch(spec.names, p.key)), None):
+        # An optional `weight` weighs classes or rows; it is not the layer's matrix.
+        needed = spec.kind is Kind.MATRIX and not spec.usual
+        named = (p for p in free if re.fullmatch(spec.names, p.key) and p.required >= needed)
+        if found := next(named, None):
             claimed[spec] = free.pop(free.index(found))
     missing = [spec for spec in operation.inputs if spec.required and spec not in claimed]
     unnamed = [p for p in free if p.required and not p.takes_none]

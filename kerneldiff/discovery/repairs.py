@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from kerneldiff.discovery import naming
 from kerneldiff.discovery.binding import Binding
 from kerneldiff.discovery.proposals import widened
 from kerneldiff.discovery.variations import with_arrays
@@ -19,6 +20,9 @@ def repairs(binding: Binding, message: str) -> Iterator[Binding]:
         yield widened(binding)
     if _ABOUT_DTYPE.search(message) and binding.dtype == "float32":
         yield replace(binding, label=f"{binding.label}, bfloat16", dtype="bfloat16")
+    axes = (p.name for p in binding.signature.parameters if naming.MESH_AXIS.fullmatch(p.key))
+    if "axis" in message and not binding.mesh_axis and (axis := next(axes, None)):
+        yield replace(binding, label=f"{binding.label}, sharded", mesh_axis=axis)
     if _ABOUT_NONE.search(message) and binding.spare:
         parameters = {parameter.name: parameter for parameter in binding.signature.parameters}
         names = [slot.parameter for slot in binding.spare]
