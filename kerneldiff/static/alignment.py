@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from difflib import SequenceMatcher
+from functools import cached_property
 
 from kerneldiff.static import vocabulary
 from kerneldiff.static.terms import Statement, Term
@@ -36,6 +37,8 @@ class Keys:
             other = inner if isinstance(inner := self._local(term), Term) else None
         if other is None and term.op == "global":
             other = term.value
+        if other is None and term.op in ("+", "-") and term.args[1].label in ("0", "0.0"):
+            other = term.args[0]  # A way to copy an array.
         return term if other is None else self.expand(other)
 
     def parts(self, term: Term) -> list[Term]:
@@ -165,7 +168,7 @@ class Alignment:
     def _pair_similar(self) -> None:
         old, new = self.unpaired()
         words = {s: self.words(s.term.args[0] if s.target else s.term) for s in (*old, *new)}
-        gaps = self.gaps()
+        gaps = self.gaps
         scored = []
         for first in old:
             for second in new:
@@ -179,6 +182,14 @@ class Alignment:
             if first not in self.partner and second not in self.partner:
                 self._join(first, second)
 
+    def in_rewrite(self, statement: Statement) -> bool:
+        """It has no partner, and took the place of other statements that have none."""
+        return statement not in self.partner and any(
+            self.gaps[other] is self.gaps[statement] and other not in self.partner
+            for other in (self.old if self.is_new(statement) else self.new)
+        )
+
+    @cached_property
     def gaps(self) -> dict[Statement, Statement | None]:
         """For each statement, the unchanged one before it, as the old release has it."""
         found: dict[Statement, Statement | None] = {}

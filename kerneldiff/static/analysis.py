@@ -1,6 +1,8 @@
 """What changed between two releases, or what one release holds, from reading alone."""
 
+import gc
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from kerneldiff.model import Change, FileChange, Skipped
@@ -12,6 +14,8 @@ from kerneldiff.static.names import Symbol
 from kerneldiff.static.pairing import Match, Pairing
 from kerneldiff.static.paths import is_test_path, is_within
 from kerneldiff.static.review import Review
+
+_ALLOCATIONS = 200_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,20 @@ class StaticResult:
     matched: bool  # False when `--path`, or with `--static` `--only`, matches nothing.
 
 
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Syntax trees are millions of objects, and the collector's passes would double the time."""
+    first, *others = gc.get_threshold()
+    if raises := 0 < first < _ALLOCATIONS:
+        gc.set_threshold(_ALLOCATIONS, *others)
+    try:
+        yield
+    finally:
+        if raises:
+            gc.set_threshold(first, *others)
+
+
+@_seldom_collecting()
 def diff_code(old: CodeIndex, new: CodeIndex, options: Options) -> StaticResult:
     before, after = old.release.files, new.release.files
     paths = sorted({path for path, _ in before.items() ^ after.items()})
@@ -74,6 +92,7 @@ def diff_code(old: CodeIndex, new: CodeIndex, options: Options) -> StaticResult:
         )
 
 
+@_seldom_collecting()
 def survey_code(code: CodeIndex, options: Options) -> StaticResult:
     review, only = Review(options, code.release.version), _only(options)
     paths = sorted(path for path in code.release.files if is_within(path, options.path))

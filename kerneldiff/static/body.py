@@ -4,21 +4,16 @@ LibCST's own positions cost three times its parse, so lines come from the `ast` 
 """
 
 import ast
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import libcst as cst
 
-from kerneldiff.static.expressions import Expressions, Local, Meaning, parameters
+from kerneldiff.static.expressions import Local, Meaning, parameters
 from kerneldiff.static.facts import Reference
-from kerneldiff.static.outline import Binding, imported_names
+from kerneldiff.static.outline import Binding
+from kerneldiff.static.steps import Steps
 from kerneldiff.static.terms import Statement, Term
-
-_CHECKS = re.compile(r"_?(assert|static_assert|device_assert|check)(_\w+)?")
-_TALKS = re.compile(
-    r"builtins\.print|\w*print|debug|info|warn\w*|error|exception|critical|v?log_\w*(once|rank\w*)"
-)
 
 
 def read_body(
@@ -54,29 +49,7 @@ def _stored(node: ast.AST) -> set[str]:
     return {n.id for n in ast.walk(node) if type(n) is ast.Name and type(n.ctx) is ast.Store}
 
 
-class _Reader(Expressions):
-    def __init__(
-        self, meaning: Callable[[Reference], Meaning], path: str, binding: Binding
-    ) -> None:
-        super().__init__(meaning)
-        self.path, self.binding, self.lines = path, binding, binding.text.split("\n")
-        self.statements: list[Statement] = []
-        self.parent: Statement | None = None
-        self.in_else = False
-
-    def begin(
-        self, kind: str, first: ast.stmt | ast.expr | ast.ExceptHandler, last: int = 0
-    ) -> None:
-        start = first.lineno - self.binding.start
-        end = (last or first.end_lineno or first.lineno) - self.binding.start + 1
-        source = self.lines[start:end]
-        self.statement = Statement(kind, self.path, first.lineno, source, self.parent, self.in_else)
-
-    def emit(self, term: Term, target: str = "") -> Statement:
-        self.statement.term, self.statement.target = term, target
-        self.statements.append(self.statement)
-        return self.statement
-
+class _Reader(Steps):
     def block(self, nodes: Sequence[cst.CSTNode], places: Sequence[ast.stmt]) -> None:
         for node, place in zip(nodes, places, strict=True):
             if hasattr(place, "body") or isinstance(place, ast.Match):
@@ -108,99 +81,6 @@ class _Reader(Expressions):
                 if (other := merged.setdefault(name, local)) is not local:
                     merged[name] = Local(tuple({*other.definitions, *local.definitions}))
         self.locals = self.locals | merged
-
-    def simple(self, node: cst.CSTNode, place: ast.stmt) -> None:
-        self.begin("effect", place)
-        match node:
-            case cst.Assign():
-                for target in node.targets:
-                    self.assign(target.target, node.value, place)
-            case cst.AnnAssign(value=cst.BaseExpression() as value):
-                self.assign(node.target, value, place)
-            case cst.AugAssign():
-                sides = self.read(node.target), self.read(node.value)
-                result = self.operation(node.operator, *sides)
-                result.node = node
-                self.bind(node.target, result)
-            case cst.Return():
-                self.statement.kind = "return"
-                self.emit(self.optional(node.value))
-            case cst.Assert():
-                self.guard("assertion", self.read(node.test))
-            case cst.Raise(exc=cst.BaseExpression()):
-                self.guard("refusal", self.make("literal", label="True"))
-            case cst.Expr() if (term := self.read(node.value)).op != "literal":
-                if term.is_call and _CHECKS.fullmatch(term.op):
-                    checked = (a for a in term.args if not a.label.startswith("'"))
-                    self.guard("assertion", self.make(term.op, *checked, node=term.node))
-                elif not _TALKS.fullmatch(term.op):
-                    self.emit(term)
-            case cst.Break() | cst.Continue():
-                self.emit(self.make(type(node).__name__))
-            case _ if isinstance(place, ast.Import | ast.ImportFrom):
-                self.imports |= {
-                    name: (module, what) for name, module, what in imported_names(place)
-                }
-
-    def guard(self, op: str, condition: Term) -> None:
-        self.statement.kind = "guard"
-        self.emit(self.make(op, condition, node=condition.node))
-
-    def assign(
-        self, target: cst.BaseExpression, value: cst.BaseExpression, place: ast.stmt
-    ) -> None:
-        targets = [element.value for element in getattr(target, "elements", ())]
-        pending = []
-        for one, read in zip(targets, self.spread(value, len(targets)), strict=False):
-            self.begin("assign", place)
-            pending.append((one, read(), self.statement))
-        if not pending:
-            self.begin("assign", place)
-            pending.append((target, self.read(value), self.statement))
-        for one, term, self.statement in pending:  # noqa: B020
-            self.bind(one, term)
-
-    def spread(self, value: cst.BaseExpression, count: int) -> Iterator[Callable[[], Term]]:
-        """A reader for each item of `a, b` or of `[f(x) for x in (a, b)]`."""
-
-        def item(element: cst.BaseExpression) -> Term:
-            if not isinstance(value, cst.ListComp | cst.GeneratorExp):
-                return self.read(element)
-            outer = self.inlined
-            self.inlined = outer | {getattr(value.for_in.target, "value", ""): self.read(element)}
-            term, self.inlined = self.read(value.elt), outer
-            return term
-
-        source = value
-        if isinstance(value, cst.ListComp | cst.GeneratorExp):
-            loop = value.for_in
-            if isinstance(loop.target, cst.Name) and not loop.ifs and not loop.inner_for_in:
-                source = loop.iter
-        elements = getattr(source, "elements", ())
-        if len(elements) == count and all(isinstance(e, cst.Element) for e in elements):
-            yield from (lambda e=element: item(e.value) for element in elements)  # type: ignore[misc]
-
-    def bind(self, target: cst.BaseExpression, value: Term) -> None:
-        if isinstance(target, cst.Name):
-            self.statement.kind = "default" if self.statement.kind == "default" else "assign"
-            self.emit(self.make("named", value, label=target.value), target.value)
-            self.locals[target.value] = Local((self.statement,), value)
-        elif isinstance(target, cst.Tuple | cst.List):
-            self.emit(value)
-            self.unpack(target)
-        else:
-            self.statement.kind = "store"
-            place = self.read(target)
-            name = place.args[-1].label.strip("'") if place.op == "[]" else place.label
-            self.emit(
-                self.make("=", place, self.make("named", value, label=name.rpartition(".")[2]))
-            )
-
-    def unpack(self, target: cst.CSTNode) -> None:
-        if isinstance(target, cst.Name):
-            self.locals[target.value] = Local((self.statement,))
-        for element in getattr(target, "elements", ()):
-            self.unpack(element.value)
 
     def compound(self, node: cst.CSTNode, place: ast.stmt) -> None:
         match node, place:

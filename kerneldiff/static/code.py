@@ -166,10 +166,12 @@ class CodeIndex:
                 if found and found.binding.kind == "class":
                     if rest == "apply":
                         return True
-                elif found and binding.wraps and not rest:
-                    if found.binding.kind in DEFINITIONS or self._is_alias(found, depth - 1):
-                        return True
+                elif found and binding.wraps and not rest and self._is_callable(found, depth - 1):
+                    return True
         return False
+
+    def _is_callable(self, symbol: Symbol, depth: int) -> bool:
+        return symbol.binding.kind in DEFINITIONS or self._is_alias(symbol, depth)
 
     def _definitions(self, symbols: Iterable[Symbol]) -> frozenset[Definition]:
         return frozenset(filter(None, map(self.definition, symbols)))

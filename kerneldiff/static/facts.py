@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kerneldiff.static.memo import Memo
-from kerneldiff.static.outline import Binding, describe, imported_names
-from kerneldiff.static.syntax import dotted_name, is_docstring
+from kerneldiff.static.outline import Binding, imported_names
+from kerneldiff.static.syntax import describe, dotted_name, is_docstring
 
 SELF = "<self>"
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -26,7 +26,9 @@ class Facts:
     references: tuple[Reference, ...]  # By that number.
     words: frozenset[str] = frozenset()  # Short string literals, which may be a registry's keys.
     methods: frozenset[str] = frozenset()  # Attributes taken from locals and from results.
-    imports: frozenset[str] = frozenset()
+    bases: tuple[str, ...] = ()  # Of a class.
+    signature: str = ""  # The names and annotations of a function's parameters.
+    calculates: bool = False  # It has an arithmetic operator.
     size: int = 0
     error: str | None = None
 
@@ -53,6 +55,17 @@ def _read(binding: Binding) -> Facts:
         return Facts(digest(binding.text), (), error=f"line {binding.line}: too deeply nested")
 
 
+def _base_name(base: ast.expr) -> str | None:
+    return dotted_name(base.value if isinstance(base, ast.Subscript) else base)
+
+
+def _signature(given: ast.arguments) -> str:
+    parameters = (*given.posonlyargs, *given.args, *given.kwonlyargs)
+    parts = (part for one in parameters if one.annotation for part in ast.walk(one.annotation))
+    said = (vars(part).get(name) for part in parts for name in ("id", "attr", "value"))
+    return " ".join([*(one.arg for one in parameters), *(s for s in said if isinstance(s, str))])
+
+
 @dataclass
 class _Frame:
     bound: set[str] = field(default_factory=set)
@@ -70,7 +83,6 @@ class _Reader:
         self.closed = 0
         self.words: set[str] = set()
         self.methods: set[str] = set()
-        self.imports: set[str] = set()
 
     def read(self, binding: Binding) -> Facts:
         node = binding.node
@@ -93,7 +105,9 @@ class _Reader:
             tuple(self.references),
             frozenset(self.words),
             frozenset(self.methods),
-            frozenset(self.imports),
+            tuple(filter(None, map(_base_name, getattr(node, "bases", ())))),
+            _signature(node.args) if isinstance(node, _FUNCTIONS) else "",
+            "BinOp" in self.tokens or "AugAssign" in self.tokens,
             len(self.tokens),
         )
 
@@ -211,7 +225,6 @@ class _Reader:
         elif isinstance(node, ast.Import | ast.ImportFrom):
             for name, source, imported in imported_names(node):
                 self.frame.imports[name] = source, imported
-                self.imports.add(source)
 
 
 _SPECIAL = {

@@ -1,9 +1,11 @@
 """A finding within one definition, and the sentence that describes it."""
 
 import math
+import re
 import string
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
 from kerneldiff.model import Action
 from kerneldiff.static.patterns import Site
@@ -11,7 +13,9 @@ from kerneldiff.static.rules import Rule
 from kerneldiff.static.terms import Term
 from kerneldiff.static.traits import dtype_of
 
-_LONGEST_CODE, _LONGEST_VALUE = 240, 60
+_LONGEST_CODE = 240
+_LONGEST_VALUE, _LONGEST_LONE_VALUE, _LONGEST_SUBJECT = 44, 64, 24  # Within a sentence.
+_TOKEN = re.compile(r"""\s*(?:[\w.]+|"[^"]*"|'[^']*'|[-+*/<>=!]+|\S)""")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +36,25 @@ def shorten(text: str, longest: int = _LONGEST_CODE) -> str:
     return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
+def contrast(old: str, new: str) -> tuple[str, str]:
+    """Both texts, cut down to where they differ if either is too long."""
+    if max(len(old), len(new)) <= _LONGEST_VALUE:
+        return old, new
+    sides = [_TOKEN.findall(old), _TOKEN.findall(new)]
+    head = _shared(*sides)
+    tail = _shared(*(tokens[head:][::-1] for tokens in sides))
+    head, tail = max(head - 2, 0), max(tail - 2, 0)  # Two tokens of context.
+    middles = ("".join(tokens[head : len(tokens) - tail]).strip() for tokens in sides)
+    before, after = (
+        shorten("…" * bool(head) + m + "…" * bool(tail), _LONGEST_VALUE) for m in middles
+    )
+    return before, after
+
+
+def _shared(first: list[str], second: list[str]) -> int:
+    return sum(1 for _ in takewhile(bool, map(str.__eq__, first, second)))
+
+
 def show_number(number: float, digits: int = 6) -> str:
     if number.is_integer() and abs(number) < 1e7 and not str(number).endswith("0000.0"):
         return str(int(number))
@@ -40,30 +63,26 @@ def show_number(number: float, digits: int = 6) -> str:
     return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}" if exponent else mantissa
 
 
-def show(term: Term, in_full: bool = False) -> str:
+def show(term: Term, longest: int = _LONGEST_VALUE) -> str:
     """A value as a reader wants it: the number behind a constant, a dtype's plain name."""
+    text = _in_full(term)
+    # A long definition says less than the name that it was given.
+    return term.label if term.op == "local" and len(text) > longest else shorten(text, longest)
+
+
+def _in_full(term: Term) -> str:
     held = term.resolved
     if term.number is not None:
         return show_number(term.number)
     if held.is_none:
         return "unset"
     if held.op == "." and held.label in ("dtype", "element_ty"):
-        owner = (
-            held.args[0].args[0]
-            if held.label == "element_ty" and held.args[0].args
-            else held.args[0]
-        )
-        return f"the dtype of {shorten(owner.text, _LONGEST_VALUE)}"
-    if (
-        held.op == "global"
-        and held.label.isupper() is False
-        and held.label.rpartition(".")[2].isupper()
-    ):
-        return held.label.rpartition(".")[2]
-    text = held.label.strip("'") if held.op == "literal" else held.text
-    # A long definition says less than the name that it was given.
-    named = term.op == "local" and len(text) > _LONGEST_VALUE
-    return dtype_of(term) or shorten(term.label if named and not in_full else text, _LONGEST_VALUE)
+        while held.op == "." and held.label in ("dtype", "element_ty", "type"):
+            held = held.args[0]
+        return f"the dtype of {held.text}"
+    if held.op == "global" and (member := held.label.rpartition(".")[2]).isupper():
+        return member
+    return dtype_of(term) or (held.label.strip("'") if held.op == "literal" else held.text)
 
 
 def _range(settings: Mapping[str, Term]) -> str:
@@ -81,7 +100,7 @@ class _Sentence(string.Formatter):
         if format_spec == "exp":
             known = value.number is not None and value.number < 700
             return show_number(math.exp(value.number or 0), 1) if known else f"exp({show(value)})"
-        return show(value)
+        return show(value, _LONGEST_LONE_VALUE)
 
     def get_value(self, key: int | str, args: object, kwargs: Mapping[str, object]) -> object:
         return kwargs.get(str(key), "unset")
@@ -95,24 +114,31 @@ def describe_site(template: str, old: Site | None, new: Site | None, differing: 
     site = new or old
     assert site
 
-    def values(one: Site | None) -> str:
-        if one is None:
-            return "unset"
-        if "low" in one.settings or "high" in one.settings:
-            return _range(one.settings)
-        names = differing or list(one.settings)
-        shown = {
-            name: show(one.settings[name], True) if name in one.settings else "unset"
-            for name in names
-        }
-        return ", ".join(f"{k} {v}" if len(site.settings) > 1 else v for k, v in shown.items())
-
-    fields: dict[str, Term | str] = {**site.captures, "old": values(old), "new": values(new)}
+    fields: dict[str, Term | str] = {**site.captures}
+    fields["old"], fields["new"] = _settings(old, new, differing or list(site.settings))
     fields |= {"range": _range(site.settings), "name": _name(site)}
     fields |= {"place": site.form.place, "old_place": old.form.place if old else ""}
     if site.subject:
-        fields["x"] = shorten(site.subject.text, _LONGEST_VALUE)
+        fields["x"] = _subject(site.subject)
     return sentence(template, **fields)
+
+
+def _settings(old: Site | None, new: Site | None, names: list[str]) -> tuple[str, str]:
+    before, after = (site.settings if site else {} for site in (old, new))
+    if {"low", "high"} & {*before, *after}:
+        return _range(before), _range(after)
+    if before and after and before.keys().isdisjoint(after):  # Two forms of one rule.
+        return show(next(iter(before.values()))), show(next(iter(after.values())))
+    name = names[0] if names else ""
+    was, now = contrast(*(_in_full(s[name]) if name in s else "unset" for s in (before, after)))
+    return was, f"{name} {now}" if len(before or after) > 1 else now
+
+
+def _subject(term: Term) -> str:
+    """Long code is known by the name that it is assigned to."""
+    if len(term.text) <= _LONGEST_SUBJECT:
+        return term.text
+    return term.statement.target or (f"{term.op}(…)" if term.is_call else "the result")
 
 
 def _name(site: Site) -> str:

@@ -217,5 +217,5 @@ class Graph:
         if binding.shadow or binding.kind not in DEFINITIONS:
             return False
         # Dispatch that is too dynamic to follow counts as a use.
-        text = self.names.release.read(path).decode(errors="replace")
-        return bool(re.search(rf"""["']{binding.short_name}["']|\bglobals\(\)""", text))
+        data, name = self.names.release.read(path), binding.short_name
+        return any(sign.encode() in data for sign in (f'"{name}"', f"'{name}'", "globals()"))

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from kerneldiff.model import Action, Family
 from kerneldiff.static.alignment import Alignment, terms_of
+from kerneldiff.static.differences import computes
 from kerneldiff.static.findings import Finding, sentence, shorten
 from kerneldiff.static.names import Symbol
 from kerneldiff.static.outline import DEFINITIONS
 from kerneldiff.static.paths import is_test_path
 from kerneldiff.static.patterns import Matcher
 from kerneldiff.static.reading import Reading
-from kerneldiff.static.residue import Residue, computes
+from kerneldiff.static.reordering import Reordering
+from kerneldiff.static.residue import Residue
 from kerneldiff.static.rules import Rule
 from kerneldiff.static.site_changes import SiteChanges, lone_finding
 from kerneldiff.static.terms import Statement, Term
@@ -69,7 +71,9 @@ class Inspector:
                 yield from ((after, new, finding) for finding in stubs)
             return
         if numeric:
-            findings += Residue(sites, self.detectors, after.is_kernel(new)).findings()
+            is_kernel = after.is_kernel(new)
+            findings += Reordering(sites, self.detectors["order"], is_kernel).findings()
+            findings += Residue(sites, self.detectors, is_kernel).findings()
         yield from found
         yield from ((after, new, finding) for finding in findings)
 
@@ -136,7 +140,7 @@ class Inspector:
             rule.effects.get(action, ""),
             name=binding.short_name,
             old=str(earlier[-1].line),
-            new=f", and now only calls {call.op}" if call else "",
+            new=f" and now calls {call.op}" if call else "",
         )
         text = shorten(call.statement.text if call else f"def {binding.short_name}")
         gone = action is Action.REMOVED

@@ -1,19 +1,20 @@
 """What a name means in one release, through imports, re-exports and inheritance."""
 
-import ast
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from kerneldiff.sources.release import Release
+from kerneldiff.static.cutting import outline
 from kerneldiff.static.facts import SELF, Reference, facts
 from kerneldiff.static.memo import Memo
 from kerneldiff.static.mentions import Mentions
-from kerneldiff.static.outline import DEFINITIONS, Binding, Scope, outline
+from kerneldiff.static.outline import DEFINITIONS, Binding, Scope
 from kerneldiff.static.paths import absolute_module, is_test_path
-from kerneldiff.static.syntax import dotted_name
 
 _OUTLINES: Memo[str, Scope] = Memo(3_000)
+_WORDS: Memo[str, frozenset[str]] = Memo(3_000)
 
 
 class Symbol(NamedTuple):
@@ -30,6 +31,7 @@ class Names:
     def __init__(self, release: Release) -> None:
         self.release = release
         self._scopes: dict[str, Scope] = {}
+        self._stars: dict[str, list[str]] = {}
         self._members: dict[tuple[str, str], list[Target]] = {}
         self._resolving: set[tuple[str, str, int | None]] = set()
 
@@ -110,18 +112,33 @@ class Names:
                 for binding in scope.in_force(root, line)
                 for target in self._follow(Symbol(path, binding), rest)
             ]
-            return found or self._starred(path, scope, name)
+            return found or self._starred(path, name)
         finally:
             self._resolving.discard(key)
 
-    def _starred(self, path: str, scope: Scope, name: str) -> list[Target]:
-        root = name.partition(".")[0].encode()
-        for star in reversed(scope.in_force("*")):
-            if source := self.modules.get(self.absolute(path, star.source)):
-                data = self.release.read(source)
-                if (root in data or b"import *" in data) and (found := self.resolve(source, name)):
-                    return found
+    def _starred(self, path: str, name: str) -> list[Target]:
+        root = name.partition(".")[0]
+        for source in self._star_sources(path):
+            words = self._words(source)
+            if (root in words or "*" in words) and (found := self.resolve(source, name)):
+                return found
         return []
+
+    def _star_sources(self, path: str) -> list[str]:
+        if path not in self._stars:
+            stars = reversed(self.scope(path).in_force("*"))
+            sources = (self.modules.get(self.absolute(path, star.source)) for star in stars)
+            self._stars[path] = [source for source in sources if source]
+        return self._stars[path]
+
+    def _words(self, path: str) -> frozenset[str]:
+        """The names that a file may bind, found without parsing it."""
+
+        def scan() -> frozenset[str]:
+            text = self.release.text(path)
+            return frozenset([*re.findall(r"\w+", text), *["*"] * ("import *" in text)])
+
+        return _WORDS.get(self.release.files[path], scan)
 
     def _follow(self, symbol: Symbol, rest: str) -> list[Target]:
         path, binding = symbol
@@ -158,12 +175,8 @@ class Names:
         return found
 
     def bases(self, symbol: Symbol) -> Iterator[Symbol]:
-        node = None if facts(symbol.binding).error else symbol.binding.node
-        for base in node.bases if isinstance(node, ast.ClassDef) else ():
-            name = dotted_name(base.value if isinstance(base, ast.Subscript) else base)
-            for found, rest in (
-                self.resolve(symbol.path, name, symbol.binding.start) if name else ()
-            ):
+        for name in facts(symbol.binding).bases:
+            for found, rest in self.resolve(symbol.path, name, symbol.binding.start):
                 if found and not rest and found.binding.kind == "class":
                     yield found
 

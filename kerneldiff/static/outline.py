@@ -5,21 +5,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import pairwise
 
 from kerneldiff.static.syntax import dotted_name, is_docstring, parse
 
 DEFINITIONS = ("function", "class", "method")
 
-# Strings and comments are consumed whole, so that only code can start a piece.
-_LEXEME = re.compile(
-    r'"(?:""(?:[^"\\]++|\\.|"(?!""))*+"""|(?:[^"\\\n]++|\\.)*+")'
-    r"|'(?:''(?:[^'\\]++|\\.|'(?!''))*+'''|(?:[^'\\\n]++|\\.)*+')"
-    r"|#[^\n]*|\\\n|\n(?=[^\s#)\]}])",
-    re.DOTALL,
-)
-_HEADER = re.compile(r"(?:async\s+)?(def|class)\s+(\w+)")
-_DECORATOR = re.compile(r"@\s*(?:(?:\w+\.)?partial\(\s*)?([\w.]+)")
+DECORATOR = re.compile(r"@\s*(?:(?:\w+\.)?partial\(\s*)?([\w.]+)")
 
 
 @dataclass(eq=False, kw_only=True)
@@ -55,7 +46,7 @@ class Binding:
         scope = Scope(self)
         try:
             if self.kind == "class" and isinstance(node := self.node, ast.ClassDef):
-                scope.read(node.body, _Lines(self.text, self.start))
+                scope.read(node.body, Lines(self.text, self.start))
         except SyntaxError:
             pass  # Its facts carry the error.
         return scope
@@ -66,7 +57,7 @@ def _statement(text: str, start: int) -> ast.stmt:
     return parse(text, start).body[0]
 
 
-class _Lines:
+class Lines:
     def __init__(self, text: str, start: int) -> None:
         self.lines, self.start = text.split("\n"), start
 
@@ -116,7 +107,7 @@ class Scope:
         self.bindings.append(binding)
         self.by_name.setdefault(name, []).append(binding)
 
-    def read(self, body: list[ast.stmt], lines: _Lines, conditions: tuple[str, ...] = ()) -> None:
+    def read(self, body: list[ast.stmt], lines: Lines, conditions: tuple[str, ...] = ()) -> None:
         for node in body:
             match node:
                 case ast.If() if "__name__" in (test := ast.unparse(node.test)):
@@ -142,7 +133,7 @@ class Scope:
                 case _ if not is_docstring(node) and not isinstance(node, ast.Pass):
                     self._add(node, lines, conditions)
 
-    def _add(self, node: ast.stmt, lines: _Lines, conditions: tuple[str, ...]) -> None:
+    def _add(self, node: ast.stmt, lines: Lines, conditions: tuple[str, ...]) -> None:
         decorators = getattr(node, "decorator_list", [])
         start, end = (decorators or [node])[0].lineno, node.end_lineno or node.lineno
         text = lines.whole(start, end) if hasattr(node, "body") else lines.of(node)
@@ -162,7 +153,7 @@ class Scope:
             function = "method" if self.owner else "function"
             made = binding("class" if isinstance(node, ast.ClassDef) else function)
             written = (lines.whole(d.lineno, d.end_lineno).lstrip() for d in decorators)
-            made.decorators = tuple(m[1] for d in written if (m := _DECORATOR.match(d)))
+            made.decorators = tuple(m[1] for d in written if (m := DECORATOR.match(d)))
             self.bind(node.name, made)
         elif isinstance(node, ast.Import | ast.ImportFrom):
             for name, source, imported in imported_names(node):
@@ -233,57 +224,3 @@ def _subjects(node: ast.stmt) -> Iterator[str]:
         elif isinstance(part, ast.Attribute | ast.Name) and isinstance(part.ctx, ast.Store):
             named = [part]
         yield from (name.partition(".")[0] for one in named if (name := dotted_name(one)))
-
-
-def outline(text: str) -> Scope:
-    try:
-        return _outline_lazily(text)
-    except SyntaxError:
-        scope = Scope()  # Either the file is broken, or its layout misled the split.
-    try:
-        scope.read(parse(text).body, _Lines(text, 1))
-    except SyntaxError as error:
-        scope.error = describe(error)
-    return scope
-
-
-def describe(error: SyntaxError) -> str:
-    return f"line {error.lineno}: {error.msg}" if error.lineno else error.msg
-
-
-def _outline_lazily(text: str) -> Scope:
-    scope = Scope()
-    cuts = [m.end() for m in _LEXEME.finditer(text) if text[m.start()] == "\n"]
-    begin, line = 0, 1  # Of the text that is not yet in the scope.
-    decorators: list[tuple[int, str]] = []
-    for first, last in pairwise([0, *cuts, len(text)]):
-        if decorator := _DECORATOR.match(text, first):
-            decorators.append((first, decorator[1]))
-        elif header := _HEADER.match(text, first):
-            top = decorators[0][0] if decorators else first
-            if plain := text[begin:top]:
-                scope.read(parse(plain, line).body, _Lines(plain, line))
-            line += plain.count("\n")
-            body = _without_trailing_comments(text[top:last])
-            binding = Binding(
-                name="",
-                kind="class" if header[1] == "class" else "function",
-                text=body + "\n",
-                start=line,
-                line=line + text.count("\n", top, first),
-                end_line=line + body.count("\n"),
-                decorators=tuple(name for _, name in decorators),
-            )
-            scope.bind(header[2], binding)
-            begin, line, decorators = last, line + text.count("\n", top, last), []
-    scope.read(parse(text[begin:], line).body, _Lines(text[begin:], line))
-    return scope
-
-
-def _without_trailing_comments(text: str) -> str:
-    while True:
-        text = text.rstrip()
-        head, _, last = text.rpartition("\n")
-        if not last.lstrip().startswith("#") or '"""' in last or "'''" in last:
-            return text
-        text = head

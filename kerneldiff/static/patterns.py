@@ -14,6 +14,7 @@ from kerneldiff.static.terms import Statement, Term
 
 SUBJECT, ANCHOR, FUNCTION = "x", "site", "function"
 Captures = dict[str, Term]
+_Entry = tuple[int, Rule, Form, Term]  # A pattern, with its place in the order of priority.
 
 _BUILTINS = {name: f"builtins.{name}" for name in ("min", "max", "range")}
 # A pattern's inner parts match through these.
@@ -25,6 +26,7 @@ class Site:
     rule: Rule
     form: Form
     anchor: Term  # The operation that the rule is about.
+    whole: Term  # All that the pattern matched, such as the `exp` around the anchor.
     subject: Term | None  # What it acts on.
     settings: Captures  # Its bounds, dtype, fill value and so on.
     captures: Captures
@@ -54,7 +56,8 @@ def captures_of(text: str) -> set[str]:
 
 class Matcher:
     def __init__(self, rules: Iterable[Rule]) -> None:
-        self._by_op: dict[str, list[tuple[int, Rule, Form, Term]]] = defaultdict(list)
+        self._by_name: dict[tuple[str, str], list[_Entry]] = {}
+        self._by_op: dict[str, list[_Entry]] = defaultdict(list)
         forms = ((r, f) for r in sorted(rules, key=lambda r: -r.priority) for f in r.forms)
         for order, (rule, form) in enumerate(forms):
             for pattern in map(compile_pattern, form.match):
@@ -66,8 +69,7 @@ class Matcher:
         found = []
         for statement in statements:
             for term in statement.term.walk():
-                general = self._by_op.get(FUNCTION, ()) if term.is_call else ()
-                for order, rule, form, pattern in (*self._by_op.get(term.op, ()), *general):
+                for order, rule, form, pattern in self._candidates(term):
                     if site := _site(rule, form, pattern, term):
                         found.append((order, site))
         claimed: dict[tuple[Term, str], Site] = {}
@@ -77,14 +79,26 @@ class Matcher:
         inside = (site for site in claimed.values() if site.anchor in position)
         return sorted(inside, key=lambda site: position[site.anchor])
 
+    def _candidates(self, term: Term) -> Sequence[_Entry]:
+        """The patterns that the term's operation or name does not rule out."""
+        if term.op != "named" and not term.is_call:
+            return self._by_op.get(term.op, ())
+        if (key := (term.op, "" if term.is_call else term.label)) not in self._by_name:
+            found = self._by_op.get(term.op, [])
+            found = [e for e in found if not e[2].named or e[2].named.search(term.label)]
+            if term.is_call:
+                name = Term("literal", (), term.statement, term.op)
+                found += [e for e in self._by_op[FUNCTION] if _admits(e[2], name)]
+            self._by_name[key] = found
+        return self._by_name[key]
+
+
+def _admits(form: Form, function: Term) -> bool:
+    return all(test(function, {}) for name, test in form.tests if name == FUNCTION)
+
 
 def _site(rule: Rule, form: Form, pattern: Term, term: Term) -> Site | None:
-    if form.named:
-        if not form.named.search(term.label):
-            return None
-        matches = _match(pattern, term.args[0], {})
-    else:
-        matches = _match_here(pattern, term, {})
+    matches = _match(pattern, term.args[0], {}) if form.named else _match_here(pattern, term, {})
     for captures in matches:
         captures.setdefault(ANCHOR, term)
         if all(test(captures[name], captures) for name, test in form.tests if name in captures):
@@ -94,7 +108,7 @@ def _site(rule: Rule, form: Form, pattern: Term, term: Term) -> Site | None:
                 if name not in (SUBJECT, ANCHOR) and name[0] != "_" and name not in form.ignore
             }
             anchor, name = captures[ANCHOR], term.label if form.named else ""
-            return Site(rule, form, anchor, captures.get(SUBJECT), settings, captures, name)
+            return Site(rule, form, anchor, term, captures.get(SUBJECT), settings, captures, name)
     return None
 
 

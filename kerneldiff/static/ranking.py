@@ -51,6 +51,8 @@ def change_of(
 
 
 def _is_mathematical(reading: Reading, symbol: Symbol) -> bool:
+    if symbol.binding.kind != "value" and not reading.computes_on_arrays(symbol):
+        return False
     dense = re.search(r"\b(exp|log|softmax|einsum|r?sqrt|matmul|dot|cumsum)\(", symbol.binding.text)
     return bool(dense or _KERNEL_PATH.search(symbol.path.partition("/")[2] or symbol.path))
 

@@ -14,8 +14,12 @@ from kerneldiff.static.names import Symbol
 from kerneldiff.static.outline import DEFINITIONS
 from kerneldiff.static.terms import Statement, Term
 
-_KERNEL = re.compile(r"triton\.language|\.pallas\.(?!pallas_call|BlockSpec)[a-z_]+$|cutlass\.cute")
+_KERNEL = re.compile(
+    r"(triton|gluon|tilelang)\.language|\.pallas\.(?!pallas_call|BlockSpec)[a-z_]+$"
+    r"|cutlass\.cute|cuda\.tile\.(?!launch|cdiv)"
+)
 _ARRAY_TYPE = re.compile(r"Array|Tensor|ndarray|\bRef\b|_ref\b")
+_SIZE_METHODS = {"shape", "ndim", "dtype", "bit_length", "itemsize"}
 _LONGEST_CONSTANT = 600  # A longer one is a table, and is compared only by name.
 
 
@@ -70,7 +74,7 @@ class Reading:
         """Code that runs on the device: Triton, Pallas and the like."""
         if symbol.binding.kind not in ("function", "method"):
             return False
-        return self._takes(symbol, r"\b\w+_ref\b") or any(
+        return bool(re.search(r"\w_ref\b", facts(symbol.binding).signature)) or any(
             _KERNEL.search(name) and not vocabulary.dtype_name(name)
             for name in self._used_names(symbol)
         )
@@ -83,14 +87,9 @@ class Reading:
             library, last = name.partition(".")[0], name.rpartition(".")[2]
             if library in vocabulary.ARRAY_LIBRARIES and _ARRAY_WORK.fullmatch(last):
                 return True
-        typed = self._takes(symbol, _ARRAY_TYPE.pattern)
+        typed = _ARRAY_TYPE.search(said.signature) is not None
         has_methods = not said.methods.isdisjoint(vocabulary.ARRAY_METHODS)
         return typed or (has_methods and self.knows_arrays(symbol.path)) or self.is_kernel(symbol)
-
-    def _takes(self, symbol: Symbol, pattern: str) -> bool:
-        node = None if facts(symbol.binding).error else symbol.binding.node
-        given = ast.unparse(node.args) if isinstance(node, ast.FunctionDef) else ""
-        return re.search(pattern, given) is not None
 
     def is_numeric(self, symbol: Symbol) -> bool:
         """It computes on arrays, or works out a number for something that does."""
@@ -99,10 +98,9 @@ class Reading:
         said = facts(symbol.binding)
         if symbol.binding.kind not in ("function", "method") or said.error:
             return False
-        nodes = list(ast.walk(symbol.binding.node))
-        calculates = any(isinstance(node, ast.BinOp | ast.AugAssign) for node in nodes)
-        if not calculates or said.methods - {"shape", "ndim", "dtype", "bit_length", "itemsize"}:
+        if not said.calculates or said.methods - _SIZE_METHODS:
             return False
+        nodes = ast.walk(symbol.binding.node)
         if any(isinstance(node, ast.Return) and _is_text(node) for node in nodes):
             return False
         return any(map(self.computes_on_arrays, self.code.graph.users(symbol)))

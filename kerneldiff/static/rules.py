@@ -20,7 +20,7 @@ FORMAT = 1
 SCOPES = ("kernels", "anywhere", "tests")
 ORDERS = ("dtype", "precision", "number")
 DETECTORS = ("arithmetic", "order", "redefinition", "delegation", "callee", "requirement")
-EFFECTS = (*Action, "moved")
+EFFECTS = (*Action, "moved", "set", "unset")
 FIELDS = ("old", "new", "name", "range", "place", "old_place")
 
 

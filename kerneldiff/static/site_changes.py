@@ -1,18 +1,25 @@
-"""Pair the sites of two versions of a function, and say what became of each."""
+"""Say what became of each site of a function."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from kerneldiff.model import Action
-from kerneldiff.static import vocabulary
-from kerneldiff.static.alignment import Alignment, Keys, likeness, terms_of
+from kerneldiff.static.alignment import Alignment, Keys, terms_of
 from kerneldiff.static.findings import Finding, describe_site, shorten, show, stress
 from kerneldiff.static.patterns import FUNCTION, Site
+from kerneldiff.static.site_pairs import SitePairs, direction
 from kerneldiff.static.terms import Statement, Term
 from kerneldiff.static.traits import dtype_of
 
-_INPUT_BITS = 24  # An input's dtype is float32 at best, and bfloat16 at worst.
+_EFFECT_OF_PAIR = {
+    Action.NARROWED: "narrowed",
+    Action.WIDENED: "widened",
+    Action.ADDED: "set",
+    Action.REMOVED: "unset",
+}
+_UNSURE = 0.75  # The weight of a site that may only have moved, or of a dtype that may be the same.
 
 
 class SiteChanges:
@@ -24,75 +31,9 @@ class SiteChanges:
         self.replaced: dict[Term, Term | None] = {}  # None strikes a term out.
         self.explained: set[Statement] = set()
         self.rewritten: set[Statement] = set()  # These explain the edits next to them too.
-        self.pairs: list[tuple[Site, Site]] = []
-        self.lone: list[Site] = []
-        groups: dict[str, tuple[list[Site], list[Site]]] = defaultdict(lambda: ([], []))
-        for side, sites in enumerate((old, new)):
-            for site in sites:
-                groups[site.rule.name][side].append(site)
-        for before, after in groups.values():
-            self._pair(before, after)
-
-    def _setting(self, term: Term | None) -> Hashable:
-        if term is None or term.is_none:
-            return None
-        if term.number is not None:
-            return repr(term.number)
-        return dtype_of(term) or self.keys.of(term.resolved)
-
-    def _differing(self, old: Site, new: Site) -> list[str]:
-        def differs(before: Term | None, after: Term | None) -> bool:
-            if self._setting(before) == self._setting(after):
-                return False
-            # A name that both releases use may be assigned in more ways in one of them.
-            if before and after and (before.value is None) != (after.value is None):
-                return self.keys.of(before) != self.keys.of(after)
-            return True
-
-        names = dict.fromkeys([*new.settings, *old.settings])
-        if old.form is not new.form and len(old.settings) == len(new.settings) == 1:
-            one, other = (next(iter(site.settings.values())) for site in (old, new))
-            if "low" not in names and "high" not in names and not differs(one, other):
-                return []
-        return [name for name in names if differs(old.settings.get(name), new.settings.get(name))]
-
-    def _pair(self, old: list[Site], new: list[Site]) -> None:
-        partner = self.alignment.partner
-        # Sites in unchanged statements correspond by position.
-        position = {
-            term: (partner[s] if self.alignment.is_new(s) else s, index)
-            for s in {site.statement for site in (*old, *new)} & self.alignment.unchanged
-            for index, term in enumerate(s.term.walk())
-        }
-        waiting = {position[s.anchor]: s for s in old if s.anchor in position}
-        pairs = [(waiting[at], s) for s in new if (at := position.get(s.anchor)) in waiting]
-        pairs = [(a, b) for a, b in pairs if self.keys_as_written(a) == self.keys_as_written(b)]
-        taken = {site for pair in pairs for site in pair}
-        old, new = ([s for s in side if s not in taken] for side in (old, new))
-        words = {s: self.alignment.words(s.subject or s.anchor) for s in (*old, *new)}
-        scored = []
-        for first in old:
-            for second in new:
-                together = partner.get(first.statement) is second.statement
-                same = not self._differing(first, second)
-                score = likeness(words[first], words[second]) + 0.45 * together + 0.3 * same
-                if first.name != second.name and not (together and first.statement.target):
-                    continue
-                if score >= (0.7 if together or same else 0.9):
-                    scored.append((score + 0.1 * (first.form is second.form), first, second))
-        for _, first, second in sorted(scored, key=lambda entry: -entry[0]):
-            if first not in taken and second not in taken:
-                taken |= {first, second}
-                pairs.append((first, second))
-        self.pairs += pairs
-        self.lone += [site for site in (*old, *new) if site not in taken]
-
-    def keys_as_written(self, site: Site) -> int:
-        return self._written.of(site.anchor)
-
-    @cached_property
-    def _written(self) -> Keys:
-        return Keys(lambda term: self.alignment.name(term.label, term.statement))
+        self._rewrites: set[object] = set()
+        self._matched = SitePairs(alignment, old, new)
+        self.pairs, self.lone = self._matched.pairs, self._matched.lone
 
     def cancel(self, elsewhere: list[Site], *, new: bool) -> list[Site]:
         """Forget lone sites that only moved to or from a helper. Returns the helper's others."""
@@ -112,25 +53,38 @@ class SiteChanges:
         return remaining
 
     def findings(self) -> Iterator[Finding]:
+        # A site that is new inside another's setting is no edit to that setting.
+        remaining: list[Site] = []
+        yield from self._lone_findings(self.lone[::-1], remaining)
+        reported = dict(self.replaced)
         for old, new in self.pairs:
-            if finding := self._changed(old, new):
+            if finding := self._changed(old, new, self._matched.differing(old, new, reported)):
                 yield finding
-        for site in reversed(
-            self.lone
-        ):  # Inner ones first: they may be all that is new in the outer.
+        yield from self._lone_findings(remaining, [])
+
+    def _lone_findings(self, sites: list[Site], remaining: list[Site]) -> Iterator[Finding]:
+        """Inner sites come first: they may be all that is new in the outer."""
+        for site in sites:
             is_new = self.alignment.is_new(site.statement)
             finding = lone_finding(site, Action.ADDED if is_new else Action.REMOVED)
-            if finding and self._is_an_edit(site, is_new):
-                self._explain(site)
-                self.replaced[site.anchor] = site.subject
-                if site.statement not in self.alignment.partner and not site.statement.target:
-                    self.explained.add(site.statement)
-                yield finding
+            if not finding or not self._is_an_edit(site, is_new):
+                remaining.append(site)
+                continue
+            self._explain(site)
+            self.replaced[site.anchor] = site.subject
+            if site.statement not in self.alignment.partner and not site.statement.target:
+                self.explained.add(site.statement)
+            if site.rule.rewrites:  # The sites of one rewrite are one edit.
+                if (gap := (self.alignment.gaps[site.statement], site.rule)) in self._rewrites:
+                    continue
+                self._rewrites.add(gap)
+            unsure = self.alignment.in_rewrite(site.statement) and not site.rule.new_code
+            yield replace(finding, weight=_UNSURE) if unsure else finding
 
     @cached_property
-    def _present(self) -> tuple[set[int], set[int]]:
+    def _present(self) -> tuple[Counter[int], Counter[int]]:
         old, new = self.alignment.old, self.alignment.new
-        before, after = ({self.keys.of(term) for term in terms_of(side)} for side in (old, new))
+        before, after = (Counter(map(self.keys.of, terms_of(side))) for side in (old, new))
         return before, after
 
     def _is_an_edit(self, site: Site, is_new: bool) -> bool:
@@ -140,7 +94,7 @@ class SiteChanges:
             return False
         key = self.keys.of(site.anchor)
         if partner := self.alignment.partner.get(statement):
-            other_side = {self.keys.of(term) for term in partner.term.ancestry(1)}
+            other_side = Counter(map(self.keys.of, partner.term.ancestry(1)))
             if any(self.keys.of(term) == key for term in partner.term.walk()):
                 return False
         elif key in other_side:
@@ -150,10 +104,24 @@ class SiteChanges:
         subject = site.subject
         if subject is None:
             return partner is not None and not all(s.is_none for s in site.settings.values())
+        if not self._stands_bare(site, is_new):
+            return False
         if partner or subject.op != "local" or statement.target == subject.label:
             bare = Keys(self.alignment.local, self.replaced)
-            return any(keys.of(subject) in other_side for keys in (bare, self.keys, self._written))
+            return any(
+                keys.of(subject) in other_side for keys in (bare, self.keys, self._matched.written)
+            )
         return self._feeds_an_edit(statement)
+
+    def _stands_bare(self, site: Site, is_new: bool) -> bool:
+        """Whether the other release has what surrounds the site, such as `exp`, without it."""
+        whole = site.whole
+        if whole is site.anchor or not whole.is_call:
+            return True
+        if partner := self.alignment.partner.get(whole.statement):
+            return any(term.op == whole.op for term in partner.term.ancestry(1))
+        key = Keys(self.alignment.local, self.replaced | {site.anchor: site.subject}).of(whole)
+        return self._present[not is_new][key] > self._present[is_new][key]
 
     def _feeds_an_edit(self, statement: Statement) -> bool:
         side = self.alignment.new if self.alignment.is_new(statement) else self.alignment.old
@@ -168,15 +136,14 @@ class SiteChanges:
             if source is not site.statement and source not in self.alignment.partner:
                 self.explained.add(source)
 
-    def _changed(self, old: Site, new: Site) -> Finding | None:
-        differing = self._differing(old, new)
+    def _changed(self, old: Site, new: Site, differing: list[str]) -> Finding | None:
         moved = bool(old.form.place and new.form.place and old.form.place != new.form.place)
         if not differing and not moved:
             return None
-        action = _direction(old, new, differing) if differing else Action.CHANGED
+        action = direction(old, new, differing) if differing else Action.CHANGED
         effects = new.form.effects
         template = moved and effects.get("moved")
-        template = template or effects.get(action if action in _ORDERED else "") or ""
+        template = template or effects.get(_EFFECT_OF_PAIR.get(action, "")) or ""
         if not template and not (differing and (template := effects.get(Action.CHANGED, ""))):
             return None
         before, after = old.anchor, new.anchor
@@ -193,7 +160,10 @@ class SiteChanges:
         values = [site.settings.get(differing[0]) if differing else None for site in (old, new)]
         if values[0] and values[1] and values[1].resolved.statement is not new.statement:
             before, after = values[0].resolved, values[1].resolved
-            if self._written.of(values[0]) == self._written.of(values[1]) or texts[0] == texts[1]:
+            if (
+                self._matched.written.of(values[0]) == self._matched.written.of(values[1])
+                or texts[0] == texts[1]
+            ):
                 texts = before.statement.text, after.statement.text
             else:
                 after = new.anchor
@@ -207,11 +177,9 @@ class SiteChanges:
             after=shorten(texts[1]),
             effect=describe_site(template, old, new, differing),
             stress=stress(old, new),
+            weight=_UNSURE if new.rule.order and action is Action.CHANGED else 1.0,
             origin=(show(value), value.text) if value else None,
         )
-
-
-_ORDERED = (Action.NARROWED, Action.WIDENED)
 
 
 def lone_finding(site: Site, action: Action) -> Finding | None:
@@ -239,24 +207,3 @@ def _text(anchor: Term) -> str:
 def _literals(site: Site) -> list[str]:
     known = (s for s in site.settings.values() if s.number is not None or dtype_of(s))
     return [show(setting) for setting in known]
-
-
-def _direction(old: Site, new: Site, differing: list[str]) -> Action:
-    before, after = (_level(s.rule.order, s.settings.get(differing[0])) for s in (old, new))
-    if before is not None and after is not None and before != after:
-        return Action.NARROWED if after < before else Action.WIDENED
-    for site, action in ((old, Action.ADDED), (new, Action.REMOVED)):
-        if all(setting.is_none for setting in site.settings.values()):
-            return action
-    return Action.CHANGED
-
-
-def _level(order: str, term: Term | None) -> float | None:
-    if term is None or not order:
-        return None
-    if order == "number":
-        return term.number
-    if order == "precision":
-        return vocabulary.precision_level(show(term))
-    dtype = dtype_of(term)
-    return None if term.is_none else vocabulary.dtype_bits(dtype) if dtype else _INPUT_BITS

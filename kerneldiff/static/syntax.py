@@ -36,6 +36,10 @@ def _parse(source: str) -> ast.Module:
             raise SyntaxError(str(error) or "too deeply nested") from None
 
 
+def describe(error: SyntaxError) -> str:
+    return f"line {error.lineno}: {error.msg}" if error.lineno else error.msg
+
+
 def dotted_name(node: ast.AST) -> str | None:
     """`a.b.c` for a chain of attributes on a name."""
     parts = []

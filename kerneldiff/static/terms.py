@@ -9,6 +9,8 @@ from functools import cached_property
 
 import libcst as cst
 
+STEPS = ("assign", "store", "return", "effect")  # The kinds of statement that do something.
+
 _PRINTER = cst.Module([])
 _FOLDED: dict[str, Callable[..., float]] = {
     "+": operator.add,

@@ -16,12 +16,15 @@ _DECLARING = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "PK
 
 
 def requirement_findings(rule: Rule, old: Release, new: Release) -> Iterator[Finding]:
-    before, after = _pins(rule, old), _pins(rule, new)
+    # What a release always requires says more than what one of its extras does.
+    before, after = (_pins(rule, r, extras=True) | _pins(rule, r, extras=False) for r in (old, new))
     reported = set()
     for name in sorted(before.keys() | after.keys()):
         was, now = before.get(name, ""), after.get(name, "")
         # A project's companion distributions move with it, and are the same edit.
-        if was == now or (edit := (*name.split("-")[:2], was, now)) in reported:
+        if was == now or (edit := (name[:3], was, now)) in reported:
+            continue
+        if not (was and now) and name not in _pins(rule, new if now else old, extras=False):
             continue
         reported.add(edit)
         action = Action.CHANGED if was and now else Action.ADDED if now else Action.REMOVED
@@ -39,7 +42,7 @@ def requirement_findings(rule: Rule, old: Release, new: Release) -> Iterator[Fin
             )
 
 
-def _pins(rule: Rule, release: Release) -> dict[str, str]:
+def _pins(rule: Rule, release: Release, *, extras: bool) -> dict[str, str]:
     pins: dict[str, set[str]] = defaultdict(set)
     for text in release.requires:
         try:
@@ -47,7 +50,8 @@ def _pins(rule: Rule, release: Release) -> dict[str, str]:
         except InvalidRequirement:
             continue
         name = canonicalize_name(requirement.name)
-        if rule.text and rule.text.fullmatch(name):
+        optional = "extra" in str(requirement.marker)
+        if rule.text and rule.text.fullmatch(name) and optional == extras:
             pins[name].add(str(requirement.specifier) or requirement.url or "")
     return {name: " or ".join(sorted(filter(None, found))) or "any" for name, found in pins.items()}
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from kerneldiff.static import vocabulary
-from kerneldiff.static.expressions import looks_like_dtype
+from kerneldiff.static.spelling import looks_like_dtype
 from kerneldiff.static.terms import Term
 
 Test = Callable[[Term, Mapping[str, Term]], bool]
@@ -13,16 +13,17 @@ Test = Callable[[Term, Mapping[str, Term]], bool]
 _INDEX_NAME = re.compile(
     r"(^|_)(idxs?|index|indices|inds?|ids?|pid|offs?|offsets?|pos|positions?|lens?|lengths?"
     r"|seq_?lens?|sizes?|shape|ndim|dims?|counts?|num|starts?|ends?|stop|strides?|ptrs?|bos|eos"
-    r"|blocks|pages?|slots?|rank|width|height|labels?|tokens|tiles?|cols?|rows?|bytes)\d*(_|$)"
-    r"|^[ino]_|^[ijn]$",
+    r"|blocks|pages?|slots?|rank|width|height|labels?|tokens|tiles?|cols?|rows?|bytes"
+    r"|stages?)\d*(_|$)"
+    r"|^[in]_|^o_[a-z]{1,2}\d?$|^([ijn]|[lu]b|[a-z]_step)$",
     re.IGNORECASE,
 )
-_INDEX_OPS = frozenset(
+_INDEX_OPS = vocabulary.words(
     """// % << >> arange iota broadcasted_iota program_id num_programs axis_index cdiv argmax argmin
     argsort searchsorted nonzero size stride numel next_power_of_2 builtins.len builtins.int
-    builtins.range""".split()
+    builtins.range"""
 )
-_KEEPS_TYPE = frozenset("+ - * neg maximum minimum clip builtins.min builtins.max".split())
+_KEEPS_TYPE = vocabulary.words("+ - * neg maximum minimum clip builtins.min builtins.max")
 _KEEPS_FIRST = vocabulary.LAYOUT | {"[]", "sum", "cumsum", "max", "min", "load", "abs"}
 _SCALE_NAME = re.compile(r"(^|[_.])(scale|scaling|temp|temperature)(_factor)?$", re.IGNORECASE)
 _EPSILON_NAME = re.compile(r"(^|[_.])(eps|epsilon|tiny|smallest_normal)(_|\d*$)", re.IGNORECASE)
@@ -53,11 +54,21 @@ def is_index(term: Term, depth: int = 6) -> bool:
         if term.value is not None and is_index(term.value, depth - 1):
             return True
         floating = term.value is not None and _is_floating(term.value)
-        return not floating and _INDEX_NAME.search(term.label.rpartition(".")[2]) is not None
+        name = term.text if term.op == "local" else term.label.rpartition(".")[2]
+        return not floating and _INDEX_NAME.search(name) is not None
+    if term.op == "load" and term.args:
+        return _INDEX_NAME.search(_buffer_name(term.args[0])) is not None
     if term.op in _KEEPS_TYPE or term.op in ("if", "where"):
         parts = term.positional[term.op in ("if", "where") :]
         return any(is_index(p, depth - 1) for p in parts) and not any(map(_is_floating, parts))
     return term.op in _KEEPS_FIRST and bool(term.args) and is_index(term.args[0], depth - 1)
+
+
+def _buffer_name(pointer: Term) -> str:
+    """`x` for `x_ptr + offsets`: what is loaded is like the buffer, not like the offsets."""
+    while (held := pointer.resolved).op in ("+", "-", "[]", "make_block_ptr") and held.args:
+        pointer = held.args[0]
+    return re.sub(r"(?i)_?ptrs?$", "", pointer.label)
 
 
 def _is_floating(term: Term) -> bool:
@@ -97,7 +108,8 @@ def _is_part_of(term: Term, whole: Term) -> bool:
     if held.op == "[]":
         base, *indices = held.args
         picks = any(p.number is not None for index in indices for p in index.walk())
-        same = base.op == whole.op == "local" and base.label == whole.label
+        array = whole.args[0] if whole.op == "[]" else whole
+        same = base.op == array.op == "local" and base.label == array.label
         return (same and picks) or _is_part_of(base, whole)
     if held.op in vocabulary.OPERATORS:
         parts = [arg for arg in held.args if arg.number is None]
@@ -141,6 +153,14 @@ def _is_scalar(term: Term) -> bool:
     return _SCALE_NAME.search(held.label) is not None
 
 
+def _is_root(term: Term) -> bool:
+    held = term.resolved
+    if held.op == "/" and held.args[0].number == 1:
+        return _is_root(held.args[1])
+    halves = held.op == "**" and held.args[1].number in (0.5, -0.5)
+    return (halves or held.op in ("sqrt", "rsqrt")) and any(map(is_index, held.args[:1]))
+
+
 def _is_size(term: Term) -> bool:
     if term.number is not None:
         return term.number.is_integer() and term.number > 1
@@ -156,6 +176,7 @@ TRAITS: dict[str, tuple[str, Callable[[Term], bool]]] = {
     "tiny": ("is at most 0.001, or is named like an epsilon", is_tiny),
     "fraction": ("is a number that is not whole", _is_fraction),
     "scalar": ("is made of numbers, sizes and names like `scale`", _is_scalar),
+    "root": ("is the square root of a size, or one over it", _is_root),
     "size": ("is a whole number above 1, or picks one with `min`, `max` or `if`", _is_size),
     "single": ("is a call with one argument", lambda term: len(term.args) == 1),
     "statement": ("is a whole statement or decorator", lambda term: term is term.statement.term),

@@ -2,8 +2,13 @@
 
 import re
 
-ARRAY_LIBRARIES = frozenset(
-    "jax torch triton numpy scipy flax chex einops cupy cutlass tilelang jax_triton mlx".split()
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+ARRAY_LIBRARIES = words(
+    "jax torch triton numpy scipy flax chex einops cupy cuda cutlass tilelang jax_triton mlx"
 )
 
 SYNONYMS = {
@@ -39,18 +44,18 @@ CAST_METHODS = {"float": "float32", "half": "float16", "double": "float64"}
 CAST_METHODS |= {"long": "int64", "int": "int32", "bfloat16": "bfloat16"}
 
 # Seen on a local, these mark it as an array.
-ARRAY_METHODS = frozenset(
+ARRAY_METHODS = words(
     """astype clamp clamp_ clip clamp_min clamp_max exp exp_ log1p sqrt rsqrt sigmoid softmax cumsum
     masked_fill masked_fill_ matmul mean sum pow tril triu unsqueeze transpose permute reshape
     nan_to_num logsumexp log_softmax amax amin addcmul_ mul_ add_ div_ sub_ float half bfloat16
-    type_as gather scatter_ abs norm var tanh swapaxes""".split()
+    type_as gather scatter_ abs norm var tanh swapaxes"""
 )
 # These move values about, or ask about them, and compute nothing.
-LAYOUT = frozenset(
+LAYOUT = words(
     """contiguous clone copy detach reshape view unsqueeze squeeze expand expand_as expand_dims
     broadcast_to flatten ravel unflatten to cpu cuda numpy item tolist asarray array tensor
     as_tensor from_numpy device_put with_sharding_constraint stop_gradient multiple_of
-    max_contiguous""".split()
+    max_contiguous"""
 )
 COMPUTING = re.compile(
     r"(log|exp)(2|10|1p|m1)?|r?sqrt|abs|sign|square|reciprocal|(a|arc)?(sin|cos|tan)h?|erf\w*"
@@ -62,9 +67,9 @@ COMPUTING = re.compile(
     r"|pad|roll|flip|sort|argsort|topk|top_k|one_hot|\w*scan|fori_loop|make_block_ptr|advance"
     r"|trans|transpose|swapaxes|permute|nan_to_num|\w+_attention|\w*cross_entropy\w*"
 )
-OPERATORS = frozenset("+ - * / // % ** @ << >> neg".split())
-COMPARISONS = frozenset("< <= == !=".split())
-COMMUTATIVE = frozenset("+ * & | ^ == != maximum minimum".split())
+OPERATORS = words("+ - * / // % ** @ << >> neg")
+COMPARISONS = words("< <= == !=")
+COMMUTATIVE = words("+ * & | ^ == != maximum minimum")
 
 _DTYPE = re.compile(r"(b?float|u?int|complex)(\d+)\w*|bool_?")
 _DTYPE_SYNONYMS = CAST_METHODS | {"float_": "float64", "short": "int16", "bool_": "bool"}
