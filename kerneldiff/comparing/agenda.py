@@ -26,6 +26,7 @@ class Entry:
     """One callable through the releases, by which it may be known under several names."""
 
     definitions: list[Definition | None]
+    framework: str
     front: bool
     named: bool = False  # By `--only`.
     suspicion: float = 0.0
@@ -62,7 +63,7 @@ class Agenda:
     def __init__(
         self, codes: Sequence[CodeIndex], transitions: Sequence[Transition], options: Options
     ) -> None:
-        self._codes, self._transitions, self._options = codes, transitions, options
+        self.codes, self._transitions, self._options = codes, transitions, options
         self._finders = [Finder(code) for code in codes]
         self._entries: dict[tuple[int, Definition], Entry] = {}
         self._reaches: dict[Entry, frozenset[Place]] = {}
@@ -72,14 +73,12 @@ class Agenda:
             self.first = self._by_name()
         else:
             self.first = self._by_change()
-        self.first.sort(
-            key=lambda entry: (-entry.effort, bool(entry.wrapped), -entry.suspicion, entry.name)
-        )
+        self.first.sort(key=lambda one: (-one.effort, bool(one.wrapped), -one.suspicion, one.name))
 
     def reach(self, entry: Entry) -> frozenset[Place]:
         """In any release."""
         if entry not in self._reaches:
-            pairs = zip(self._codes, entry.definitions, strict=True)
+            pairs = zip(self.codes, entry.definitions, strict=True)
             self._reaches[entry] = frozenset(
                 (one.path, one.qualname) for code, own in pairs if own for one in _below(code, own)
             )
@@ -99,7 +98,7 @@ class Agenda:
         index, definition = entry.latest
         if self.obstacle(index, definition):
             return False
-        best = propose(read_signature(self._codes[index], definition))[0]
+        best = propose(read_signature(self.codes[index], definition))[0]
         return bool(best.operation) and not best.tentative
 
     def obstacle(self, index: int, definition: Definition) -> str | None:
@@ -108,17 +107,18 @@ class Agenda:
     def entry(self, index: int, candidate: Candidate) -> Entry:
         if known := self._entries.get((index, candidate.definition)):
             return known
-        definitions: list[Definition | None] = [None] * len(self._codes)
+        definitions: list[Definition | None] = [None] * len(self.codes)
         definitions[index] = candidate.definition
-        for indices in (range(index + 1, len(self._codes)), range(index - 1, -1, -1)):
+        for indices in (range(index + 1, len(self.codes)), range(index - 1, -1, -1)):
             last = candidate.definition
             for other in indices:
                 moved = self._transitions[other - (other > index)].static.moved
                 if other > index:
                     moved = {old: new for new, old in moved.items()}
-                definitions[other] = counterpart(last, self._codes[other], moved)
+                definitions[other] = counterpart(last, self.codes[other], moved)
                 last = definitions[other] or last
-        entry = Entry(definitions, candidate.front)
+        framework = read_signature(self.codes[index], candidate.definition).target.framework
+        entry = Entry(definitions, framework, candidate.front)
         for place, found in enumerate(definitions):
             if found:
                 self._entries.setdefault((place, found), entry)
@@ -171,7 +171,7 @@ class Agenda:
         """Every entry point that `--only` names or, for one release without it, that there is."""
         text, matched = (self._options.only or "").lower(), False
         entries: dict[Entry, None] = {}
-        for index in reversed(range(len(self._codes))):
+        for index in reversed(range(len(self.codes))):
             finder = self._finders[index]
             found = [d for d in finder.code.find(text) if is_within(d.path, self._options.path)]
             found = [d for d in found if not is_test_path(d.path)]
@@ -184,7 +184,7 @@ class Agenda:
                 entries[entry] = None
         if text and not matched:
             raise InputError(f"--only {self._options.only!r} matches no function in any release")
-        if len(self._codes) == 2:  # What the new release no longer has is not a matter of numbers.
+        if len(self.codes) == 2:  # What the new release no longer has is not a matter of numbers.
             entries = {entry: None for entry in entries if entry.definitions[-1]} or entries
         self._aim(list(entries))
         chosen = [entry for entry in entries if entry.front or entry.named] or list(entries)

@@ -1,6 +1,7 @@
 """Studies every entry point that matters, across one, two or many releases."""
 
 import math
+import os
 import threading
 import time
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from kerneldiff.comparing.transition import Transition
 from kerneldiff.comparing.undecided import defer_to_oracles
 from kerneldiff.discovery.entries import Candidate
 from kerneldiff.discovery.references import bundled_reference
-from kerneldiff.discovery.signatures import read_signature
+from kerneldiff.errors import KerneldiffError
 from kerneldiff.model import Skipped
 from kerneldiff.options import Options
 from kerneldiff.running.runner import Runner, Site
@@ -139,15 +140,22 @@ class Surveyor:
             return None
         pairs = zip(self._codes, entry.definitions, strict=True)
         digests = [code.reach_digest(found) if found else "" for code, found in pairs]
-        sides = self._sides(entry.name, self._sites(self._framework(entry)), entry, digests)
+        sides = self._sides(entry.name, self._sites(entry.framework), entry, digests)
         study, reach = Study(entry.name, sides), self.survey.agenda.reach(entry)
         if any(side.definition for side in sides):
             self._options.progress(f"Running {entry.name}")
             suggested = hints(self._transitions, reach)
             baseline = self._baseline or len(sides) == 1
-            Examiner(
-                study, suggested, entry.effort, entry.front, baseline, self._deadline
-            ).examine()
+            how = entry.effort, entry.front, baseline, self._deadline
+            try:
+                Examiner(study, suggested, *how).examine()
+            except KerneldiffError:
+                raise
+            except Exception as error:  # Unseen code can surprise us; the rest is still checked.
+                if os.environ.get("KERNELDIFF_DEBUG"):
+                    raise
+                study.gaps[f"a fault in kerneldiff ended its check: {error!r}"] = None
+                study.findings = study.ledger.findings(study.entry)
         return self._with_causes(study, reach)
 
     def _probe(self, probe: probes.Probe) -> Study:
@@ -161,10 +169,6 @@ class Surveyor:
         reach = probe.reach(self._codes[-1]) or ()
         return self._with_causes(study, frozenset((one.path, one.qualname) for one in reach))
 
-    def _framework(self, entry: Entry) -> str:
-        index, definition = entry.latest
-        return read_signature(self._codes[index], definition).target.framework
-
     def _sites(self, framework: str) -> list[Site | Skipped]:
         with self._lock:
             if framework not in self._prepared:
@@ -172,10 +176,7 @@ class Surveyor:
                 entries = agenda.first or [e for target in agenda.targets for e in target.routes]
                 for entry in entries[:_MOST_TRIED]:
                     index, definition = entry.latest
-                    if (
-                        not agenda.obstacle(index, definition)
-                        and self._framework(entry) == framework
-                    ):
+                    if entry.framework == framework:
                         code = self._codes[index]
                         packages |= code.imported_packages({d.path for d in code.reach(definition)})
                 # A package that serves both frameworks needs only one for these entry points.
