@@ -43,9 +43,9 @@ class Caller:
         """`name` is what the script has imported the entry point as."""
         self._evidence, self._speller, self._name = evidence, speller, name
         self._torch = speller.framework == "torch"
-        # A release that refuses ordinary input is never given this one, so it has no call.
-        ran = evidence.witness.ran
-        self._run = evidence.bad if evidence.bad.ran else ran
+        # A release that refuses the call does not show what it would return.
+        runs = [run for run in (evidence.bad, evidence.good) if run]
+        self._run, *self._others = sorted(runs, key=lambda r: evidence.witness.key not in r.results)
         assert self._run.call
         self._call: Call = self._run.call
         self._variables = {
@@ -62,14 +62,17 @@ class Caller:
         ]
         example = ", ".join(self._parts(self._run))
         blocks = [inputs, *layers.set_up(self._run, self._name, self._speller, example)]
-        blocks.append([f"def call({self._arguments}):", *indented(self._body())])
-        if self._call.sharding:
-            blocks.append(self._sharded())
-        which, name = self._run.results.get(self._evidence.witness.key, (Pass.FORWARD, "0"))
+        body = self._body()
+        if body[0].startswith("return ") and not self._call.sharding:
+            calling = [body[0].replace("return", "result =", 1), *body[1:]]
+        else:
+            calling = [f"result = call({self._arguments})"]
+            blocks.append([f"def call({self._arguments}):", *indented(body)])
+            blocks += [self._sharded()] if self._call.sharding else []
+        which, name = self._run.results[self._evidence.witness.key]
         if which is Pass.FORWARD:
-            answer = self._output(name)
-            return [*blocks, [f"result = call({self._arguments})", self._actual(answer)]]
-        return [*blocks, _COTANGENT.split("\n"), *self._gradient(name)]
+            return [*blocks, [*calling, self._actual(self._output(name))]]
+        return [*blocks, _COTANGENT.split("\n"), *self._gradient(name, calling)]
 
     @property
     def _arguments(self) -> str:
@@ -84,8 +87,7 @@ class Caller:
     def _body(self) -> list[str]:
         """Where the releases name their parameters differently, it asks which one it has."""
         own = self._invocation(self._run)
-        evidence = self._evidence
-        other = evidence.good if self._run is evidence.bad else None
+        other = next(iter(self._others), None)
         if not (other and other.call) or (theirs := self._invocation(other)) == own:
             return own
         ours, others = _parameters(self._run), _parameters(other)
@@ -153,9 +155,9 @@ class Caller:
             return f"actual = {text}.detach().cpu().double().numpy()"
         return f"actual = np.array({_bare(text)}, np.float64)"
 
-    def _gradient(self, name: str) -> list[list[str]]:
+    def _gradient(self, name: str, calling: list[str]) -> list[list[str]]:
         seeded = self._call.seeded_outputs
-        loss = [f"result = call({self._arguments})", "total = 0"]
+        loss = [*calling, "total = 0"]
         for place, (output, tensor) in enumerate(self._run.outcome.outputs.items()):
             if tensor.data.dtype.kind == "f" and (seeded is None or output in seeded):
                 factor = self._speller.converted(f"cotangent({place}, output.shape)", "float32")

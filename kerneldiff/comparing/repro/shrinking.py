@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 
 import numpy as np
 
+from kerneldiff.comparing.inputs import draw
 from kerneldiff.comparing.judge import Judge
 from kerneldiff.comparing.ledger import Measurement
 from kerneldiff.comparing.repro.evidence import evidence_of
@@ -16,9 +18,11 @@ from kerneldiff.discovery.binding import Binding
 from kerneldiff.model import Pass, Verdict
 from kerneldiff.operations.cases import ORDINARY, Case, Draft
 from kerneldiff.operations.kinds import INTEGERS, Kind
+from kerneldiff.worker.protocol import Array
 
 _MOST_SHAPES = 32  # Each costs a compilation in both releases.
-_MOST_VALUES = 96
+_MOST_STRETCHES = 6
+_MOST_VALUES = 24
 _FEW = 12  # An array of so many numbers is short enough.
 _CLEAR_EXCESS = 20
 
@@ -50,11 +54,11 @@ def shrink(witness: Measurement) -> Measurement:
 
 class _Shrinker:
     def __init__(self, witness: Measurement) -> None:
-        assert witness.setting and witness.case
         if witness.reading.verdict is Verdict.PRESENT:
             witness = replace(witness, old=None, reading=replace(witness.reading, old=None))
         assert witness.setting and witness.case
         self._original = self.best = witness
+        self._first_case = witness.case
         seats = [run.seat for run in (witness.old, witness.new) if run]
         if witness.key[0] is Pass.FORWARD:
             seats = [replace(seat, gradients=False) for seat in seats]
@@ -68,11 +72,42 @@ class _Shrinker:
         for axis in _free_axes(self._setting.binding):
             for length in ladder(self._setting.binding.length(axis)):
                 tries += 1
-                if tries > _MOST_SHAPES or self._adopt(self._resized(axis, length), self._case):
+                if tries > _MOST_SHAPES or self._shorten(axis, length):
                     break
 
+    def _shorten(self, axis: str, length: int) -> bool:
+        """With the case drawn anew, or else with a stretch of the values that showed it."""
+        setting, whole = self._resized(axis, length), self._setting.binding.length(axis)
+        fresh = self._measure(setting, self._first_case)
+        if fresh is None or not fresh.ran.ran:
+            return self._adopt(setting, self._first_case)
+        values = _drafted(self._setting, self._case)
+        crops = (
+            _followed_by(self._first_case, partial(_crop, values, start))
+            for start in self._starts(values, whole, length)
+        )
+        return any(self._adopt(setting, case) for case in chain([self._first_case], crops))
+
+    def _starts(self, values: list[Array], whole: int, length: int) -> list[int]:
+        """Stretches that hold the worst result, or the largest value of an input."""
+        results = [run.result(self.best.key) for run in (self.best.old, self.best.new) if run]
+        arrays = [np.asarray(one, np.float64) for one in results if not isinstance(one, str)]
+        with np.errstate(all="ignore"):
+            if self.best.reading.yardstick:
+                expected = self.best.reading.yardstick.expected
+                arrays = [one - expected for one in arrays if one.shape == expected.shape]
+            places = [
+                int(place)
+                for array in (*reversed(arrays), *values)
+                if array.size
+                for place, size in zip(_peak(array), array.shape, strict=True)
+                if size == whole
+            ]
+        starts = [max(place - length + 1, 0) for place in places] + [0, whole - length]
+        return list(dict.fromkeys(starts))[:_MOST_STRETCHES]
+
     def simplify_values(self) -> None:
-        for _, choices in zip(range(_MOST_VALUES), self._repetitions(), strict=False):
+        for choices in islice(self._repetitions(), _MOST_VALUES):
             any(self._bend(choice) for choice in choices)
         any(self._bend(partial(_round, digits)) for digits in (1, 2, 3, 5))
 
@@ -91,13 +126,7 @@ class _Shrinker:
                     ]
 
     def _bend(self, further: Callable[[Draft], None]) -> bool:
-        earlier = self._case.bend
-
-        def bend(draft: Draft, magnitude: float) -> None:
-            earlier(draft, magnitude)
-            further(draft)
-
-        return self._adopt(self._setting, replace(self._case, bend=bend))
+        return self._adopt(self._setting, _followed_by(self._case, further))
 
     def _resized(self, axis: str, length: int) -> Setting:
         seats = (
@@ -127,6 +156,38 @@ class _Shrinker:
         scrubbed = self._original.reading.verdict is Verdict.MASKED
         found = Judge(setting, False, scrubbed, True).measure(trial)
         return next((one for one in found if one.key == self._original.key), None)
+
+
+def _followed_by(case: Case, further: Callable[[Draft], None]) -> Case:
+    def bend(draft: Draft, magnitude: float) -> None:
+        case.bend(draft, magnitude)
+        further(draft)
+
+    return replace(case, bend=bend)
+
+
+def _drafted(setting: Setting, case: Case) -> list[Array]:
+    """Each input as the case leaves it, before it is confined, encoded and rounded."""
+    values: list[Array] = []
+
+    def note(draft: Draft) -> None:
+        values.extend(np.array(field.values) for field in draft.fields)
+
+    draw(setting.binding, _followed_by(case, note), setting.dtype)
+    return values
+
+
+def _peak(array: Array) -> tuple[np.intp, ...]:
+    return np.unravel_index(np.argmax(np.abs(array)), array.shape)  # A NaN counts as the largest.
+
+
+def _crop(values: list[Array], start: int, draft: Draft) -> None:
+    """Integers stay as drawn, since they have to agree with the new sizes."""
+    for field, whole in zip(draft.fields, values, strict=True):
+        if field.kind not in INTEGERS:
+            lengths = zip(field.values.shape, whole.shape, strict=True)
+            stretch = (slice(at := min(start, old - new), at + new) for new, old in lengths)
+            field.values = np.array(whole[tuple(stretch)])
 
 
 def _with_length(binding: Binding, axis: str, length: int) -> Binding:

@@ -1,5 +1,6 @@
 """One entry point through the releases: its events, and its health in each."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +12,7 @@ from kerneldiff.comparing.side import Side
 from kerneldiff.comparing.study import Study
 from kerneldiff.comparing.survey import Survey
 from kerneldiff.model import Cell, Health, Oracle, Pass, Verdict
-from kerneldiff.provenance.history.faults import Faults
+from kerneldiff.provenance.history.faults import WRONG, Faults
 from kerneldiff.provenance.history.reading import Series
 
 _MOST_NAMED = 4
@@ -67,29 +68,28 @@ class Chronicle:
             ran = ledger.cases.get(side, set())
             if not (ran or found or side.version in self._absent):
                 continue  # What was wrong before is taken to be so until a release says otherwise.
-            for dtype, which in dict.fromkeys([*self._faults, *map(_thread, found)]):
-                self._faults[dtype, which].advance(
-                    [one for one in found if _thread(one) == (dtype, which)],
-                    {v: set(ledger.titles.get((side, dtype, which, v), ())) for v in Verdict},
-                    {title for title, its_dtype in ran if its_dtype == dtype},
-                    exists=side.version not in self._absent,
-                )
+            for thread in dict.fromkeys([*self._faults, *map(_thread, found)]):
+                wrong = {
+                    title for v in WRONG for title in ledger.titles.get((side, *thread, v), ())
+                }
+                own = [one for one in found if _thread(one) == thread]
+                self._faults[thread].advance(side, own, wrong)
             if any(faults.wrong for faults in self._faults.values()):
-                error = self._wrong[side] = ledger.worst.get(side, error)
+                error = ledger.worst.get(side, error)
+                self._wrong[side] = None if error == math.inf else error
             elif found and not ran:
                 self._wrong[side] = None  # It refuses all that it used to take.
 
     def _unless_undone(self, finding: Finding) -> Finding:
-        """No oracle calls a change back a fix, so the last result is held against earlier ones."""
+        """No oracle calls a change back a fix, so the last result is held against the first."""
         found, witness = finding.divergence, finding.witness
         if not (found.verdict is Verdict.CHANGED and found.remains and witness.old):
             return finding
         ran = [side for side in self._study.sides if self._study.ledger.cases.get(side)]
         if len(ran) < 3:
             return finding
-        last = result_in(witness, ran[-1])
-        earlier = (result_in(witness, side) for side in (ran[0], witness.old.seat.side))
-        remains = all(differs(witness, result, last) is not False for result in earlier)
+        first, last = result_in(witness, ran[0]), result_in(witness, ran[-1])
+        remains = differs(witness, first, last) is not False
         return replace(finding, divergence=replace(found, remains=remains))
 
     def _placed(self, finding: Finding) -> Finding:

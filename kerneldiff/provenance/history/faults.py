@@ -1,22 +1,18 @@
-"""Follows the cases that are wrong in one entry point, dtype and pass from release to release.
+"""Follows what is wrong in one entry point, dtype and pass from release to release.
 
 A release can fix one fault and bring another, so each is known by the cases that show it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from kerneldiff.comparing.ledger import Finding
+from kerneldiff.comparing.ledger import Finding, Measurement
 from kerneldiff.comparing.quoting import short
+from kerneldiff.comparing.retrial import reread, result_in
+from kerneldiff.comparing.side import Side
 from kerneldiff.model import Divergence, Verdict
 
-_STILL_WRONG = (
-    Verdict.INTRODUCED,
-    Verdict.WORSENED,
-    Verdict.MASKED,
-    Verdict.IMPROVED,
-    Verdict.PRESENT,
-)
+WRONG = (Verdict.INTRODUCED, Verdict.WORSENED, Verdict.MASKED, Verdict.IMPROVED, Verdict.PRESENT)
 _CURES = (Verdict.FIXED, Verdict.GAINED)
 
 
@@ -24,8 +20,8 @@ _CURES = (Verdict.FIXED, Verdict.GAINED)
 class _Event:
     finding: Finding
     standing: set[str]  # The cases of which it is still true.
-    returned: bool = False
-    cured_in: str = ""  # The release that put its worst case right.
+    returned: bool
+    cured_in: str = ""  # The release from which it is no longer true of its worst case.
 
     @property
     def found(self) -> Divergence:
@@ -40,65 +36,68 @@ class Faults:
     def wrong(self) -> bool:
         """On valid input, in the latest release so far."""
         return any(
-            event.standing and event.found.valid_input and event.found.verdict in _STILL_WRONG
+            event.standing and event.found.valid_input and event.found.verdict in WRONG
             for event in self._events
         )
 
-    def advance(
-        self,
-        findings: Sequence[Finding],
-        cases: Mapping[Verdict, set[str]],
-        ran: set[str],
-        *,
-        exists: bool,
-    ) -> None:
-        """By one release: its findings, its cases with each verdict, and all that it ran."""
-        wrong = set[str]().union(*(cases[verdict] for verdict in _STILL_WRONG))
-        for event in self._events:
-            verdict, had_worst = event.found.verdict, event.found.case in event.standing
-            if not exists:
-                event.standing.clear()
-            elif verdict is Verdict.LOST:
-                event.standing -= cases[Verdict.GAINED] | wrong
-            elif verdict in _CURES:
-                event.standing -= cases[Verdict.INTRODUCED] | cases[Verdict.LOST]
-            else:
-                event.standing &= ran
-                event.standing -= cases[Verdict.FIXED] - wrong
-                if verdict is Verdict.MASKED and not event.found.valid_input:
-                    event.standing -= cases[Verdict.CHANGED]  # The NaN shows again.
-            if had_worst and event.found.case not in event.standing and findings:
-                event.cured_in = short(findings[0].divergence.release)
-        fresh = [one for one in findings if not self._repeats(one.divergence)]
+    def advance(self, side: Side, findings: Sequence[Finding], wrong: set[str]) -> None:
+        """By one release, with its findings and the cases that it gets plainly wrong."""
+        for event in (event for event in self._events if event.standing):
+            if event.cured_in or not _still_true(event.finding.witness, side):
+                event.cured_in = event.cured_in or side.version
+                is_fault = event.found.verdict in WRONG and event.found.valid_input
+                event.standing &= (wrong - {event.found.case}) if is_fault else set()
         self._events += [
-            _Event(one, set(one.divergence.cases), self._returns(one.divergence)) for one in fresh
+            _Event(one, set(one.divergence.cases), self._returns(one.divergence))
+            for one in findings
+            if not self._repeats(one.divergence)
         ]
 
     def told(self) -> Iterator[Finding]:
         for event in self._events:
-            found, remains = event.found, bool(event.standing)
-            if found.verdict in _CURES:
-                remains = found.case in event.standing
-            elif remains and event.cured_in and found.verdict in _STILL_WRONG:
-                rest = ", ".join(sorted(event.standing)[:2])
-                note = f"this case is right from {event.cured_in} on, but not yet: {rest}"
-                found = replace(found, notes=(note, *found.notes))
-            found = replace(found, remains=remains, returned=event.returned)
+            notes = event.found.notes
+            if event.standing and event.cured_in:
+                rest = "; ".join(sorted(event.standing)[:2])
+                notes = (
+                    f"this case is right from {short(event.cured_in)}, but not: {rest}",
+                    *notes,
+                )
+            found = replace(
+                event.found, remains=bool(event.standing), returned=event.returned, notes=notes
+            )
             yield replace(event.finding, divergence=found)
 
     def _repeats(self, found: Divergence) -> bool:
         return found.verdict is Verdict.PRESENT and any(
-            event.found.verdict in _STILL_WRONG and not event.standing.isdisjoint(found.cases)
+            event.found.verdict in WRONG and not event.standing.isdisjoint(found.cases)
             for event in self._events
         )
 
     def _returns(self, found: Divergence) -> bool:
         """Whether a fault that was cured had the same symptom, in mostly the same cases."""
-        cases = set(found.cases)
-        return found.verdict in (Verdict.INTRODUCED, Verdict.MASKED) and any(
-            event.cured_in
-            and event.found.verdict in _STILL_WRONG
-            and event.found.state_new == found.state_new
-            and 2 * len(cases.intersection(event.found.cases)) > len(cases.union(event.found.cases))
+        cured = [
+            (one.state_old if one.verdict is Verdict.FIXED else one.state_new, set(one.cases))
             for event in self._events
+            if (one := event.found).verdict is Verdict.FIXED
+            or (one.verdict in WRONG and event.cured_in)
+        ]
+        return found.verdict in (Verdict.INTRODUCED, Verdict.MASKED) and any(
+            state == found.state_new
+            and 2 * len(cases.intersection(found.cases)) > len(cases.union(found.cases))
+            for state, cases in cured
         )
+
+
+def _still_true(witness: Measurement, side: Side) -> bool:
+    """Holds a later release to the witness's own standard: verdicts only compare neighbours."""
+    verdict, result = witness.reading.verdict, result_in(witness, side)
+    if isinstance(result, str):
+        stopped = result in ("refused", "crashed")
+        return result == "unknown" or (stopped and verdict is Verdict.LOST)
+    before = witness.old.result(witness.key) if witness.old else None
+    reading = reread(witness, before, result)
+    if verdict in _CURES:
+        return not reading.new.wrong or reading.verdict is verdict
+    if verdict in WRONG and witness.reading.valid:
+        return reading.new.wrong and reading.verdict is not Verdict.FIXED
+    return reading.verdict is verdict

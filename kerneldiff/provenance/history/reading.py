@@ -6,14 +6,15 @@ from itertools import pairwise
 
 from kerneldiff.comparing.pair import require_match
 from kerneldiff.comparing.summary import static_report
-from kerneldiff.comparing.suspects import Transition
+from kerneldiff.comparing.transition import Transition
 from kerneldiff.errors import KerneldiffError
 from kerneldiff.model import Report, Skipped
 from kerneldiff.options import Options
+from kerneldiff.provenance.history.steps import Span, Steps, read_steps
 from kerneldiff.sources.release import Release
 from kerneldiff.sources.series import Listed
 from kerneldiff.sources.threads import map_in_threads
-from kerneldiff.static.analysis import StaticResult, diff_code, survey_code
+from kerneldiff.static.analysis import survey_code
 from kerneldiff.static.code import CodeIndex
 
 
@@ -21,38 +22,33 @@ from kerneldiff.static.code import CodeIndex
 class Series:
     versions: tuple[str, ...]  # All that are listed, oldest first.
     unread: frozenset[str]  # Those that could not be fetched.
-    codes: Sequence[CodeIndex]  # Those to run; none with `--static`.
+    codes: Sequence[CodeIndex]  # Those that matter.
     transitions: Sequence[Transition]
     report: Report
 
 
-def read_series(listed: Sequence[Listed], options: Options) -> Series:
+def read_series(span: Span, listed: Sequence[Listed], options: Options) -> Series:
+    versions = tuple(item.version for item in listed)
     options.progress(f"Fetching {len(listed)} releases")
-    fetched = dict(zip(listed, map_in_threads(_fetch, listed, options.jobs), strict=True))
-    releases = [found for found in fetched.values() if isinstance(found, Release)]
-    failures = {item.version: why for item, why in fetched.items() if isinstance(why, Exception)}
-    if not releases:
-        raise failures[listed[-1].version]
+    fetched = dict(zip(versions, map_in_threads(_fetch, listed, options.jobs), strict=True))
+    failures = {version: why for version, why in fetched.items() if isinstance(why, Exception)}
+    codes = [CodeIndex(one, options) for one in fetched.values() if isinstance(one, Release)]
+    if not codes:
+        raise failures[versions[-1]]
 
-    codes: list[CodeIndex] = []
-    transitions: list[Transition] = []
-    if options.static:
-        results = _read_lightly(releases, options)
-    else:
-        codes = _from_first_match([CodeIndex(release, options) for release in releases], options)
-        transitions = [Transition(*pair, _step(*pair, options)) for pair in pairwise(codes)]
-        results = [step.static for step in transitions]
-    if len(releases) == 1:
-        results = [survey_code(CodeIndex(releases[0], options), options)]
+    codes = _from_first_match(codes, options)
+    releases = [code.release for code in codes]
+    results = read_steps(span, releases, options)
+    transitions = [
+        Transition(old, new, step)
+        for (old, new), step in zip(pairwise(codes), results, strict=True)
+    ]
+    results = results or [survey_code(codes[0], options)]
     require_match(any(result.matched for result in results), options)
 
     report = static_report("history", releases, results, options)
-    unread = (
-        Skipped(what=f"{report.package} {version}", why=str(why))
-        for version, why in failures.items()
-    )
+    unread = (Skipped(what=f"{report.package} {v}", why=str(why)) for v, why in failures.items())
     report = replace(report, skipped=(*unread, *report.skipped))
-    versions = tuple(item.version for item in listed)
     return Series(versions, frozenset(failures), codes, transitions, report)
 
 
@@ -63,24 +59,13 @@ def _fetch(item: Listed) -> Release | KerneldiffError:
         return error
 
 
-def _step(old: CodeIndex, new: CodeIndex, options: Options) -> StaticResult:
-    options.progress(f"Reading {new.release.name} {new.release.version}")
-    return diff_code(old, new, options)
-
-
-def _read_lightly(releases: Sequence[Release], options: Options) -> list[StaticResult]:
-    """With two releases in memory at a time."""
-    codes = (CodeIndex(release, options) for release in releases)
-    return [_step(old, new, options) for old, new in pairwise(codes)]
-
-
 def _from_first_match(codes: list[CodeIndex], options: Options) -> list[CodeIndex]:
-    """From the last release before anything that `--only` names, under any name, existed."""
-    if not options.only or options.probes:
+    """From the last release before anything that `--only` names existed, under any name."""
+    if options.static or options.probes or not options.only:
         return codes
-    text = options.only.lower()
-    first = next((index for index, code in enumerate(codes) if code.find(text)), 0)
+    first = next((index for index, code in enumerate(codes) if code.find(options.only)), 0)
     if first < 2:
         return codes
-    moved = diff_code(codes[first - 1], codes[first], options).moved
-    return codes if any(text in name.lower() for name in moved) else codes[first - 1 :]
+    moved = Steps(options).read(codes[first - 1].release, codes[first].release).moved
+    renamed = any(options.only.lower() in name.lower() for name in moved)
+    return codes if renamed else codes[first - 1 :]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kerneldiff.model import ReleaseInfo, Report
 from kerneldiff.options import Options
-from kerneldiff.provenance.history.memory import Memory
+from kerneldiff.provenance.history.storing import report_slot
 from kerneldiff.sources.series import Listed, list_releases
 
 
@@ -17,14 +17,15 @@ def history(
     tags: bool = False,
 ) -> Report:
     listed = list_releases(package, options, start, end, tags)
-    memory = Memory(package, listed, options)
-    if (known := memory.recall()) is not None:
+    slot = report_slot(package, listed, options)
+    if slot and (known := slot.read()):
         options.progress("Nothing has changed since the last run")
         return known
     # Imported late: a repeat needs neither LibCST nor NumPy.
     from kerneldiff.provenance.history.reading import read_series
+    from kerneldiff.provenance.history.steps import Span
 
-    series = read_series(listed, options)
+    series = read_series(Span(package, start, end, tags), listed, options)
     report, lasting = series.report, not series.unread
     if not options.static:
         from kerneldiff.provenance.history.running import run_series
@@ -34,8 +35,8 @@ def history(
     report = _with_every_release(report, listed)
     if listed[-1].version in series.unread:
         report = replace(report, complete=False)
-    if lasting:
-        memory.keep(report)
+    if slot and lasting:
+        slot.write(report)
     return report
 
 

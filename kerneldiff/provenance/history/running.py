@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from kerneldiff.comparing.repro import reproduce
 from kerneldiff.comparing.summary import with_survey
-from kerneldiff.comparing.survey import Survey, Surveyor
-from kerneldiff.model import Family, Report
+from kerneldiff.comparing.survey import Surveyor
+from kerneldiff.model import Report
 from kerneldiff.options import Options
 from kerneldiff.provenance.history.chronicle import Chronicle
 from kerneldiff.provenance.history.reading import Series
@@ -28,29 +28,10 @@ def run_series(series: Series, options: Options) -> tuple[Report, bool]:
     newest = series.versions[-1]
     unheard = [chronicle.is_unheard(newest) for chronicle in told if chronicle.exists_in(newest)]
     report = replace(
-        _to_the_point(report, survey, options),
+        report,
         divergences=tuple(sorted(report.divergences, key=lambda one: position[one.release])),
         timeline=tuple(cell for chronicle in told for cell in chronicle.cells()),
         # The exit code speaks of the last release, so silence from it is no all-clear.
         complete=report.complete and not (unheard and all(unheard)),
     )
     return report, not runner.troubled
-
-
-def _to_the_point(report: Report, survey: Survey, options: Options) -> Report:
-    """With `--only`, the edits to what it names or reaches: a long history has thousands more."""
-    if not options.only:
-        return report
-    text = options.only.lower()
-    reach = frozenset().union(*map(survey.agenda.reach, (*survey.entries, *survey.left_out)))
-    paths = {path for path, _ in reach}
-    changes = tuple(
-        change
-        for change in report.changes
-        if (change.path, change.function) in reach
-        or (change.path in paths and not change.function)
-        or change.family is Family.TOOLCHAIN
-        or text in f"{change.path.removesuffix('.py').replace('/', '.')}.{change.function}".lower()
-    )
-    paths |= {change.path for change in changes}
-    return replace(report, changes=changes, files=tuple(f for f in report.files if f.path in paths))
