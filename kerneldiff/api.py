@@ -165,7 +165,12 @@ def rules(name: str | None = None, **settings: Unpack[Settings]) -> tuple["Rule"
     """Every rule; or the one of this name, or else those of this family."""
     from kerneldiff.static.rules import load_rules
 
-    known = load_rules(_options(settings).rules)
+    options = _options(settings)
+    known = load_rules(options.rules)
+    if options.rules:
+        from kerneldiff.static.examples import check_own_rules
+
+        check_own_rules(options)
     if name is None:
         return known
     named = tuple(rule for rule in known if rule.name == name)

@@ -42,9 +42,11 @@ app = App(
 def diff(*sources: str, patch: File = None, shared: Shared = DEFAULTS) -> int:
     """What changed between two releases, and what it does to the results.
 
+    PACKAGE is a name on the index, a git folder or a git URL.
+    A SOURCE is name==version, an archive, a folder or a file.
+
     Args:
-        sources: PACKAGE OLD NEW, where PACKAGE is a name, a git folder or a git URL; or two of
-            name==version, an archive, a folder or a file; or one of these with --patch.
+        sources: PACKAGE OLD NEW; or two SOURCEs; or one, with --patch.
         patch: The new side is the source with this patch applied.
     """
     return conclude(partial(api.diff, *sources, patch=patch), shared)

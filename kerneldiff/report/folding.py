@@ -1,6 +1,7 @@
 """Folds a report's many items into the few things that happened."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -119,11 +120,16 @@ def _story(divergences: list[Divergence]) -> Story:
             d.dtype != "float32",
         ),
     )
-    if any(d.causes for d in ordered):
-        witnesses = _first_of_each([ordered[0], *filter(_proven, ordered)], _proven)
-    else:  # With no cause to say otherwise, another case may be another fault.
-        witnesses = _first_of_each(_first_of_each(ordered, lambda d: d.dtype), lambda d: d.case)
-    return Story(tuple(ordered), witnesses)
+    return Story(tuple(ordered), _witnesses(ordered))
+
+
+def _witnesses(ordered: list[Divergence]) -> tuple[Divergence, ...]:
+    """One for each proven cause. Short of proof, a dtype's other case may be another fault."""
+    first = ordered[0]
+    if _proven(first) or first.verdict is Verdict.GAINED:
+        return _first_of_each([first, *filter(_proven, ordered)], _proven)
+    worst = _first_of_each((d for d in ordered if d.verdict is first.verdict), lambda d: d.dtype)
+    return _first_of_each(worst, lambda d: re.sub(r",.*| \(.*", "", d.case))
 
 
 def _first_of_each(items: Iterable[T], key: Callable[[T], Hashable]) -> tuple[T, ...]:

@@ -90,7 +90,8 @@ def _gap(report: Report) -> str:
 
 def _read_only(report: Report) -> tuple[str, Tone]:
     noun = "sensitive site" if report.command == "check" else "sensitive edit"
-    unread = len(report.skipped) + sum(file.status == "not-analysed" for file in report.files)
+    files = {file.path for file in report.files if file.status == "not-analysed"}
+    unread = len(files | {item.what for item in report.skipped})
     gap = f" {count(unread, 'item')} not analysed." if unread else ""
     if not report.changes:
         return f"No {noun}s.{gap}", "warn" if gap else "good"

@@ -39,11 +39,12 @@ from tests.provenance.watching import CLIPPED
         (f'[packages.acme]\naccepted = [{{fingerprint = "{"a" * 16}"}}]', "reason is missing"),
         ("version = 2\nnovelty = 1", "version is 2; this kerneldiff reads version 1"),
         ("[packages.acme", "is not valid TOML"),
+        ("\nbudget =\xa01", r"(at line 2, column 9): 'budget =\xa01'"),
     ],
 )
 def test_an_error_names_the_file_and_the_key(tmp_path, monkeypatch, text, message):
     monkeypatch.chdir(tmp_path)
-    Path("kerneldiff.toml").write_text(text)
+    Path("kerneldiff.toml").write_text(text, encoding="utf-8")
     with pytest.raises(InputError, match=rf"^kerneldiff\.toml.*{re.escape(message)}"):
         kerneldiff.watch()
 

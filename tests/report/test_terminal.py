@@ -53,6 +53,15 @@ def test_one_cause_is_one_block_and_two_causes_are_two():
     ]
 
 
+def test_a_dtype_that_fails_on_another_case_keeps_its_witness():
+    cases = {"bfloat16": "peaks", "float16": "peaks, sharded", "float32": "masks"}
+    found = rows(pair(divergences=tuple(divergence(dtype=d, case=c) for d, c in cases.items())))
+    assert [row.split(" error")[0] for row in found if "error" in row] == [
+        "masks (float32)",
+        "peaks (bfloat16)",
+    ]
+
+
 def test_what_a_fix_only_improved_is_said_in_its_block():
     rest = samples.fix(verdict=Verdict.IMPROVED, dtype="bfloat16", error_new=0.05)
     found = rows(pair(divergences=(rest, samples.fix())))

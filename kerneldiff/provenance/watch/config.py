@@ -64,7 +64,7 @@ def load_config(path: Path | None, options: Options) -> Config:
         raise InputError(f"No configuration in {where}; `kerneldiff watch --init` writes one")
     name = "tool.kerneldiff" if path.name == "pyproject.toml" else ""
     # Before the keys, which a later version may well have more of.
-    if isinstance(document, dict) and repr(document.get("version", VERSION)) != repr(VERSION):
+    if isinstance(document, dict) and str(document.get("version", VERSION)) != str(VERSION):
         found = document["version"]
         raise InputError(f"{path}: version is {found!r}; this kerneldiff reads version {VERSION}")
     top = Table(document, str(path), name, _TOP_KEYS)

@@ -1,6 +1,7 @@
 """Read a TOML table, with errors that name the file and the key."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -12,7 +13,10 @@ def parse_toml(text: str, file: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{file} is not valid TOML: {error}") from None
+        at = re.search(r"at line (\d+)", str(error))
+        # In ASCII, so that a pasted no-break space or curly quote shows.
+        line = ": " + ascii(text.split("\n")[int(at[1]) - 1][:80]) if at else ""
+        raise InputError(f"{file} is not valid TOML: {error}{line}") from None
 
 
 def nearest(word: str, choices: Collection[str]) -> str:

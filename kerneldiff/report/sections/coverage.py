@@ -11,6 +11,7 @@ from kerneldiff.report.sections.verdicts import ORACLES
 from kerneldiff.report.wording import count, listing, short_names, version, where_it_ran
 
 _MOST_NAMES = 3
+_LONG_NAME = re.compile(r"^(?=[\w.]{70,}$)(\w+\.\w+)\..+\.(\w+)$")
 _DOTTED = re.compile(r"\w+(?:\.\w+)+")
 
 
@@ -91,10 +92,11 @@ def skipped(report: Report) -> Section:
     items = []
     for why, own in by_reason.items():
         things = [version(item.what) for item in own]
-        many = len(things) > _MOST_NAMES + 1
+        short = [_LONG_NAME.sub(r"\1…\2", thing) for thing in things]
+        many = len(things) > _MOST_NAMES + 1 or short != things
         items.append(
             Item(
-                head=listing(things, _MOST_NAMES),
+                head=listing(short, _MOST_NAMES),
                 tone="warn",
                 lines=(Line(why, kind="note"),),
                 details=tuple(Line(thing, kind="note") for thing in things) if many else (),

@@ -122,9 +122,9 @@ def _onset(edge: Edge) -> str:
 
 def _lines(story: Story, paths: Mapping[str, str], changes: Sequence[Change]) -> Iterator[Line]:
     worst = story.worst
-    for witness in story.witnesses:
-        yield _witness(witness, story)
-        yield from cause_lines(witness, paths)
+    for causes, own in grouped(story.witnesses, lambda d: tuple(cause_lines(d, paths))).items():
+        yield from (_witness(witness, story) for witness in own)
+        yield from causes
     notes = list(dict.fromkeys(note for d in story.witnesses for note in d.notes))[:_MOST_NOTES]
     if worst.verdict in IMPROVEMENTS and (dead := dead_edits(worst, changes)):
         notes.append(dead)
