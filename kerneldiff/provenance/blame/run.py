@@ -1,0 +1,85 @@
+"""Compares two releases, then takes their divergences one by one."""
+
+import math
+import time
+from dataclasses import replace
+
+from kerneldiff.comparing.ledger import Finding
+from kerneldiff.comparing.pair import read_pair, run_pair
+from kerneldiff.comparing.probes import Probe
+from kerneldiff.comparing.study import Study
+from kerneldiff.comparing.summary import static_report, with_survey
+from kerneldiff.comparing.transition import Transition
+from kerneldiff.judging.failing import IMPROVEMENTS
+from kerneldiff.model import Divergence, Pass, Report, Verdict
+from kerneldiff.options import Options
+from kerneldiff.provenance.blame.inquiry import Inquiry, Precedents
+from kerneldiff.provenance.blame.laboratory import Laboratory
+from kerneldiff.provenance.blame.lineup import EditLineup, FileLineup
+from kerneldiff.running.runner import Runner
+from kerneldiff.sources.release import Release
+from kerneldiff.static.code import CodeIndex, Definition
+from kerneldiff.static.edits.counterparts import Counterparts
+
+_SHARE_TO_FIND = 0.5  # Of `--budget`. Experiments get the rest, and whatever is left over.
+
+
+def blame(old: Release, new: Release, options: Options) -> Report:
+    deadline = time.monotonic() + (options.budget or math.inf)
+    step = read_pair(old, new, options)
+    report = static_report("blame", [old, new], [step.static], options)
+    finding_options = replace(options, budget=options.budget and options.budget * _SHARE_TO_FIND)
+    with Runner(options) as runner:
+        survey = run_pair(step, finding_options, runner)
+        investigator = _Investigator(step, options, deadline)
+        work = [(study, index) for study in survey.studies for index in range(len(study.findings))]
+        for study, index in sorted(work, key=lambda item: _turn(item[0].findings[item[1]])):
+            finding = study.findings[index]
+            study.findings[index] = replace(finding, divergence=investigator.settle(study, finding))
+        return with_survey(report, survey, options, runner.sandbox)
+
+
+def _turn(finding: Finding) -> tuple[bool, bool, bool]:
+    """The plainest first, since what explains one divergence is tried first on the others."""
+    found = finding.divergence
+    return not found.valid_input, found.pass_ is Pass.BACKWARD, found.verdict in IMPROVEMENTS
+
+
+class _Investigator:
+    def __init__(self, step: Transition, options: Options, deadline: float) -> None:
+        self._step, self._options, self._deadline = step, options, deadline
+        self._releases = Counterparts(step.old, step.new, step.static.moved)
+        self._files = FileLineup(self._releases)
+        self._lineups: dict[str, EditLineup] = {}
+        self._precedents = Precedents()
+
+    def settle(self, study: Study, finding: Finding) -> Divergence:
+        found, old = finding.divergence, finding.witness.old
+        if old is None or found.verdict is Verdict.PRESENT or found.attribution == "toolchain":
+            return found
+        if old.outcome.status == "absent":
+            why = "the old release lacks this entry point or option, so no edit can be tested"
+            return replace(found, notes=(*found.notes, why))
+        self._options.progress(f"Blaming {found.entry}: {found.verdict} in {found.dtype}")
+        if study.entry not in self._lineups:
+            roots = self._roots(study, self._step.old), self._roots(study, self._step.new)
+            self._lineups[study.entry] = EditLineup(
+                self._releases, roots, self._step.static.changes
+            )
+        laboratory = Laboratory(finding, self._deadline)
+        lineups = self._lineups[study.entry], self._files
+        return Inquiry(finding, laboratory, self._precedents).conclude(lineups)
+
+    def _roots(self, study: Study, code: CodeIndex) -> set[Definition]:
+        """The entry point, and all that was seen to run: a call graph misses dynamic dispatch."""
+        roots = {side.definition for side in study.sides if side.code is code and side.definition}
+        for path in {path for path, _ in study.executed}:
+            roots |= {
+                one
+                for one in code.definitions(path)
+                if (path, one.qualname.rpartition(".")[2]) in study.executed
+            }
+        for file in self._options.probes:
+            if file.stem == study.entry:
+                roots |= Probe(file).reach(code) or set()
+        return roots

@@ -1,0 +1,80 @@
+"""The edits that bear on some code, and the releases that subsets of them make."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from kerneldiff.static.code import Definition
+from kerneldiff.static.edits.applying import Files, edited_files
+from kerneldiff.static.edits.counterparts import Counterparts
+from kerneldiff.static.edits.edit import Edit, Passage
+from kerneldiff.static.edits.splitting import split
+from kerneldiff.static.edits.ties import needs
+from kerneldiff.static.graph import closure
+from kerneldiff.static.names import Symbol
+
+Roots = tuple[Collection[Definition], Collection[Definition]]  # In the old release and the new.
+
+
+class Selection:
+    """Applied to the old release (`base` OLD), or undone in the new one (`base` NEW)."""
+
+    def __init__(self, releases: Counterparts, edits: Sequence[Edit]) -> None:
+        self.releases, self.edits = releases, edits
+        self._needs = needs(releases, edits)
+
+    def closure(self, base: int, chosen: Iterable[Edit]) -> frozenset[Edit]:
+        """With the edits that they cannot do without."""
+        found = set(pending := list(chosen))
+        for edit in pending:
+            pending += self._needs[base][edit] - found
+            found |= self._needs[base][edit]
+        return frozenset(found)
+
+    def files(self, base: int, chosen: Iterable[Edit]) -> Files:
+        complete = self.closure(base, chosen)
+        return edited_files(self.releases, base, (one for one in self.edits if one in complete))
+
+
+def reached_edits(releases: Counterparts, roots: Roots) -> list[Edit]:
+    """The edits to code that these definitions reach, in either release."""
+    old, new = (_Reach(releases, side, own) for side, own in enumerate(roots))
+    return [
+        edit
+        for edit in split(releases, (old.paths, new.paths))
+        if any(map(_Reach.holds, (old, new), edit.sides))
+    ]
+
+
+class _Reach:
+    def __init__(self, releases: Counterparts, side: int, roots: Collection[Definition]) -> None:
+        code = releases.codes[side]
+
+        def step(symbol: Symbol) -> list[Symbol]:
+            owner = symbol.binding.owner
+            return [*code.graph.uses(symbol), *([Symbol(symbol.path, owner)] if owner else [])]
+
+        self._spans: dict[str, list[range]] = defaultdict(list)
+        self._words: set[str] = set()
+        with code.lock:
+            for path, binding in closure(map(code.symbol, roots), step):
+                self._spans[path].append(range(binding.start, binding.end_line + 1))
+                self._words.update(re.findall(r"\w+", binding.text))
+        # Importing a module runs the packages above it, which may also re-export its names.
+        self.paths = set(self._spans)
+        for path in self._spans:
+            while path := path.rpartition("/")[0]:
+                self.paths.add(f"{path}/__init__.py")
+
+    def holds(self, passage: Passage) -> bool:
+        path = passage.source.path
+        if not passage.statements or path not in self.paths:
+            return False
+        spans = self._spans.get(path, ())
+        if any(one.line in span for one in passage.walk() for span in spans):
+            return True
+        first = passage.statements[0]
+        if first.name or passage.parent.scope.kind != "module":
+            return False
+        names = {name for name in first.binds if name[0] not in ".*"}
+        return not names or bool(names & self._words)
