@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,21 +14,15 @@ from distributed import Client
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.worker import wire
 from kerneldiff.worker.protocol import Tensor
-from tests.running.helpers import call, eventually, is_running, local_runner, number, site_of
+from tests.running.helpers import call, eventually, is_running, local_runner, site_of
+from tests.running.scenario import WAITS, command, sample_index, verdicts, waiting_worker
+from tests.support.cli import run_cli
 
 KERNELS = """
-    import os, time
     import numpy as np
 
-    def where(): return np.frombuffer(__file__.encode(), np.uint8)
     def exp(x): return np.exp(x)
     def refuse(): raise ValueError("no")
-
-    def slow_on(cache):
-        if __file__.startswith(cache):
-            open("running", "w").write(str(os.getpid()))
-            time.sleep(600)
-        return 7
 """
 
 
@@ -68,12 +61,6 @@ def cluster(tmp_path_factory):
             process.wait()
 
 
-def home_of(runner, site):
-    """The folder of the Dask worker that serves this site."""
-    [outcome] = runner.run(site, "where", [call("where")])
-    return Path(outcome.outputs["0"].data.tobytes().decode().partition("/kerneldiff/")[0])
-
-
 def test_outcomes_equal_the_local_ones(cluster):
     calls = [call("exp", x=Tensor(np.linspace(0, n, 9), "float64")) for n in range(40)]
     answers = []
@@ -98,13 +85,23 @@ def test_a_scheduler_that_does_not_answer_cannot_be_checked():
         local_runner(scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}", timeout=0.3)
 
 
-def test_a_killed_worker_loses_nothing(cluster):
+def test_the_report_equals_the_local_one_also_when_a_worker_is_killed(cluster, tmp_path):
     address, processes = cluster
-    with ThreadPoolExecutor(1) as threads, local_runner(scheduler=address) as runner:
-        site = site_of(runner, KERNELS)
-        home = home_of(runner, site)
-        outcomes = threads.submit(runner.run, site, "code", [call("slow_on", cache=str(home))])
-        pid = eventually(lambda: "".join(f.read_text() for f in home.glob("kerneldiff-*/running")))
-        processes[home].kill()
-        assert number(outcomes.result(120)[0]) == 7
-    eventually(lambda: not is_running(int(pid)))
+
+    def run(cache, *flags):
+        arguments = command(index.url, "2.0")
+        return run_cli(*arguments, *flags, env={"XDG_CACHE_HOME": str(tmp_path / cache)})
+
+    with sample_index() as index, ThreadPoolExecutor(1) as threads:
+        index.publish("sample", "2.0", {"kernels.py": WAITS.format(go=str(tmp_path / "go"))})
+        spread = threads.submit(run, "spread", "--scheduler", address)
+        try:
+            home, pid = waiting_worker(processes)
+            processes[home].kill()
+            eventually(lambda: not is_running(pid))
+        finally:
+            (tmp_path / "go").touch()
+        spread, local = spread.result(), run("local")
+    assert (local.code, verdicts(local.report)) == (1, ["introduced"])
+    assert (spread.code, spread.stdout) == (local.code, local.stdout)
+    assert not (tmp_path / "spread" / "kerneldiff" / "trees-v1").exists()  # Nothing ran here.
