@@ -7,11 +7,13 @@ import sys
 import zipfile
 from dataclasses import replace
 from datetime import UTC, datetime
+from random import Random
 
 import pytest
 
 from kerneldiff.model import Skipped
 from kerneldiff.options import Options
+from kerneldiff.running.install import install
 from kerneldiff.running.planner import Planner
 from kerneldiff.running.runner import Runner
 from tests.running.helpers import call, number, release
@@ -253,6 +255,16 @@ def test_a_release_that_fails_in_a_shared_environment_gets_its_own(installing):
     assert sites[0].environment == sites[1].environment
     assert (failed.status, number(ran)) == ("crashed", 2)
     assert "its own date" in ran.notes[0]
+
+
+def test_the_size_is_shown_before_a_download(index):
+    big = index.publish("big", "1.0", {"big": Random(0).randbytes(2_000_000)}, kind="wheel")
+    options = Options(index_url=index.url, progress=index.requests.append)
+    [site] = prepare(index.url, [release(requires=("big",))])
+    index.requests.clear()
+    install(site.environment, options)
+    assert index.requests[0].endswith("up to 2 MB to download)")
+    assert f"/files/{big.filename}" in index.requests
 
 
 def test_a_damaged_environment_is_built_again(installing):

@@ -1,5 +1,7 @@
 import resource
+import shutil
 import signal
+import ssl
 import subprocess
 import sys
 import threading
@@ -119,6 +121,24 @@ def test_a_login_is_used_and_never_shown_or_stored():
         assert contents(options) == FILES
     assert "s3cret" not in "".join(said)
     assert not any(b"s3cret" in path.read_bytes() for path in cached_files(options))
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl, to make a certificate")
+@pytest.mark.parametrize("trust", ["PIP_CERT", "PIP_TRUSTED_HOST"])
+def test_a_private_certificate_needs_pips_trust(trust, tmp_path, monkeypatch):
+    make = (
+        "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test "
+        "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
+    )
+    subprocess.run(make.split(), cwd=tmp_path, capture_output=True, check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+    with LoopbackIndex(tls=tls) as index:
+        index.publish("demo", "1.0", FILES)
+        with pytest.raises(CouldNotCheck, match=r"certificate.*set PIP_CERT"):
+            contents(Options(index_url=index.url))
+        monkeypatch.setenv(trust, f"{tmp_path}/cert.pem" if trust == "PIP_CERT" else "127.0.0.1")
+        assert contents(Options(index_url=index.url)) == FILES
 
 
 def test_a_login_does_not_follow_a_redirect_to_another_server(index, file):

@@ -77,14 +77,17 @@ class Published:
 class LoopbackIndex:
     """`requests` lists the paths asked for. `intercept(handler)` returns true if it answered."""
 
-    def __init__(self, html_only=False, login=None):
+    def __init__(self, html_only=False, login=None, tls=None):
         self.html_only, self.login = html_only, login
         self.files, self.requests = {}, []
         self.intercept = lambda handler: False
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.index = self
         self.port = self._server.server_port
-        self.url = f"http://127.0.0.1:{self.port}/simple/"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        self.url = f"{self.origin}/simple/"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -150,7 +153,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def _link(self, file):
-        return f"http://{self.headers['Host']}/files/{file.filename}"
+        return f"{self.server.index.origin}/files/{file.filename}"
 
     def _html(self, files):
         return "".join(
