@@ -1,10 +1,10 @@
 # Each target sets up what it needs in .venv, through pip and so with pip's configuration.
 
 PYTHON ?= python3
-VENV ?= .venv
 # Passed on to the target's command: make test ARGS="-k locate"
 ARGS ?=
 
+VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install -qq --disable-pip-version-check
 

@@ -15,6 +15,7 @@ from tests.running.scenario import command, sample_index, verdicts
 from tests.support.repository import commit, git
 
 ROOT = Path(__file__).parents[1]
+SHIPPED = ("kerneldiff", "rules")
 
 
 def pip(python, action, *arguments):
@@ -28,8 +29,11 @@ def pip(python, action, *arguments):
 def repository(tmp_path_factory):
     """The working tree, as it would be if it were committed now."""
     folder = tmp_path_factory.mktemp("repository")
-    unwanted = shutil.ignore_patterns("__pycache__", ".git", ".venv", ".*cache", "tests")
-    shutil.copytree(ROOT, folder, ignore=unwanted, dirs_exist_ok=True)
+    for path in ROOT.iterdir():
+        if path.name in SHIPPED:
+            shutil.copytree(path, folder / path.name, ignore=shutil.ignore_patterns("__pycache__"))
+        elif path.is_file() and path.name != ".git":
+            shutil.copy(path, folder)
     commit(folder, {})
     return folder
 
@@ -46,7 +50,7 @@ def test_an_installed_copy_is_whole_and_does_the_main_job(form, repository, tmp_
         (source,) = tmp_path.glob("kerneldiff-*.whl")
     pip(tmp_path / "venv/bin/python", "install", "--ignore-installed", "--no-compile", source)
 
-    tracked = git(repository, "ls-files", "kerneldiff", "rules").splitlines()
+    tracked = git(repository, "ls-files", *SHIPPED).splitlines()
     places = [packages / "kerneldiff" / path.removeprefix("kerneldiff/") for path in tracked]
     assert places
     assert [place for place in places if not place.is_file()] == []

@@ -134,13 +134,15 @@ GPU = 'triton; extra == "gpu"'
         ),
         (
             {
-                "pyproject.toml": "[tool.poetry.dependencies]\npython='^3'\njax='^0.4'\nb='1.0'\nc='*'"
+                "pyproject.toml": "[tool.poetry.dependencies]\n"
+                "python='^3'\njax='^0.4'\nb='1.0'\nc='*'"
             },
             ["jax>=0.4", "b==1.0", "c"],
         ),
         (
             {
-                "setup.cfg": "[options]\ninstall_requires=\n jax\n[options.extras_require]\ngpu=triton"
+                "setup.cfg": "[options]\ninstall_requires=\n jax\n"
+                "[options.extras_require]\ngpu=triton"
             },
             ["jax", GPU],
         ),
