@@ -57,6 +57,8 @@ class Keys:
             return 0
         if term.op == "local":
             return hash(("local", self._local(term)))
+        if term.op == "literal" and (dtype := vocabulary.dtype_name(term.label.strip("'"))):
+            return hash(("dtype", dtype))
         if term.number is not None and not any(p.op in ("local", "cast") for p in term.walk()):
             return hash(repr(term.number))
         parts = [self.of(arg) for arg in self.parts(term)]

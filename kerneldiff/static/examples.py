@@ -1,11 +1,12 @@
 """Run a rule's own examples."""
 
+from kerneldiff.errors import InputError
 from kerneldiff.model import Change
 from kerneldiff.options import Options
 from kerneldiff.sources.release import Release, content_digest
 from kerneldiff.static.analysis import diff_code
 from kerneldiff.static.code import CodeIndex
-from kerneldiff.static.rules import Example, Rule
+from kerneldiff.static.rules import Example, Rule, load_rules
 
 # What an example in Python may use without importing it.
 PREAMBLE = """\
@@ -42,3 +43,10 @@ def example_faults(rule: Rule, options: Options) -> list[str]:
             want = f"{example.action}: {example.says}" if wanted else "nothing"
             faults.append(f"{rule.name}, example {number}: wanted {want}, got {got}")
     return faults
+
+
+def check_own_rules(options: Options) -> None:
+    """Raises InputError if an example in one of the user's rules does not hold."""
+    own = [rule for rule in load_rules(options.rules) if rule not in load_rules()]
+    if faults := [fault for rule in own for fault in example_faults(rule, options)]:
+        raise InputError("\n".join(faults))

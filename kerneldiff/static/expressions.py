@@ -79,7 +79,10 @@ class Expressions:
                 tests = [self.operation(c.operator, left, right) for c, left, right in pairs]
                 return tests[0] if len(tests) == 1 else self.make("And", *tests)
             case cst.Subscript():
-                return self.make("[]", self.read(node.value), *map(self._index, node.slice))
+                array, *indices = self.read(node.value), *map(self._index, node.slice)
+                if len(indices) == 1 and isinstance(indices[0].node, cst.Tuple):
+                    indices = list(indices[0].args)
+                return self.make("[]", array, *indices)
             case cst.IfExp():
                 return self.make("if", *map(self.read, (node.test, node.body, node.orelse)))
             case cst.Tuple() | cst.List() | cst.Set():

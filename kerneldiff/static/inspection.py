@@ -6,6 +6,7 @@ from kerneldiff.model import Action, Family
 from kerneldiff.static.alignment import Alignment, terms_of
 from kerneldiff.static.differences import computes
 from kerneldiff.static.findings import Finding, sentence, shorten
+from kerneldiff.static.helpers import follow_helpers
 from kerneldiff.static.names import Symbol
 from kerneldiff.static.outline import DEFINITIONS
 from kerneldiff.static.paths import is_test_path
@@ -18,8 +19,6 @@ from kerneldiff.static.site_changes import SiteChanges, lone_finding
 from kerneldiff.static.terms import Statement, Term
 
 Located = tuple[Reading, Symbol, Finding]  # With the definition that holds or reads it.
-
-_SMALL_HELPER = 12  # Statements. A larger new function is a new feature, not an edit.
 
 
 class Inspector:
@@ -64,7 +63,7 @@ class Inspector:
                 return
         alignment = Alignment(old_body, new_body)
         sites = SiteChanges(alignment, matcher.sites(old_body), matcher.sites(new_body))
-        found = list(self._helpers(sites, before, old, after, new)) if numeric else []
+        found = list(follow_helpers(sites, matcher, (before, old), (after, new))) if numeric else []
         findings = list(sites.findings())
         if stubs := [finding for finding in findings if finding.rule.family is Family.STUB]:
             if numeric or not new.binding.owner:
@@ -74,7 +73,7 @@ class Inspector:
             is_kernel = after.is_kernel(new)
             findings += Reordering(sites, self.detectors["order"], is_kernel).findings()
             findings += Residue(sites, self.detectors, is_kernel).findings()
-        yield from found
+        yield from ((after, helper, finding) for helper, finding in found)
         yield from ((after, new, finding) for finding in findings)
 
     def compare_loose(
@@ -88,29 +87,6 @@ class Inspector:
             sites = SiteChanges(alignment, matcher.sites(old_body), matcher.sites(new_body))
             where = (after, new[0]) if new else (before, old[0])
             yield from ((*where, finding) for finding in sites.findings())
-
-    def _helpers(
-        self, sites: SiteChanges, before: Reading, old: Symbol, after: Reading, new: Symbol
-    ) -> Iterator[Located]:
-        """A site may have moved to or from a helper, or may come with a small new one."""
-        called, calls = before.callees(old), after.callees(new)
-        sides = ((after, calls, called, before), (before, called, calls, after))
-        for reading, mine, theirs, other in sides:
-            for name in sorted(mine.keys() - theirs.keys()):
-                helper, is_new = mine[name], reading is after
-                unshared = helper.path in other.code.release.files and not any(
-                    target.symbol
-                    for target in other.names.resolve(helper.path, helper.binding.name)
-                )
-                unshared = unshared and name == reading.names.dotted(helper)
-                if not (sites.lone or unshared) or not reading.computes_on_arrays(helper):
-                    continue
-                body = reading.statements(helper)
-                others = sites.cancel(self._in_kernels.sites(body), new=is_new)
-                if is_new and unshared and len(body) <= _SMALL_HELPER:
-                    for site in others:
-                        if site.rule.new_code and (finding := lone_finding(site, Action.ADDED)):
-                            yield reading, helper, finding
 
     def _delegation(self, old: Symbol, call: Term) -> Finding:
         rule = self.detectors["delegation"]

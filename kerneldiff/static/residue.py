@@ -135,7 +135,7 @@ class Residue:
 
     def _shown(self, statement: Statement) -> str:
         value = _value(statement)
-        if statement.kind in ("default", "store") or value.number is not None:
+        if statement.kind == "default" or value.op == "=" or value.number is not None:
             return statement.text
         return self.keys.expand(value).text if value.op == "local" else value.text
 

@@ -3,15 +3,15 @@
 import re
 import string
 import tomllib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from kerneldiff.errors import InputError
 from kerneldiff.model import Action, Family
+from kerneldiff.static.tables import Table
 
 if TYPE_CHECKING:
     from kerneldiff.static.traits import Test
@@ -21,6 +21,7 @@ SCOPES = ("kernels", "anywhere", "tests")
 ORDERS = ("dtype", "precision", "number")
 DETECTORS = ("arithmetic", "order", "redefinition", "delegation", "callee", "requirement")
 EFFECTS = (*Action, "moved", "set", "unset")
+_STYLES = ("", "exp")
 FIELDS = ("old", "new", "name", "range", "place", "old_place")
 
 
@@ -72,7 +73,14 @@ def load_rules(folders: Sequence[Path] = ()) -> tuple[Rule, ...]:
     for folder in folders:
         if not (found := _read_folder(Path(folder))):
             raise InputError(f"{folder} is not a folder with rules (*.toml) in it")
-        rules |= {rule.name: rule for rule in found}
+        for rule in found:
+            if rule.name in rules and (needed := rules[rule.name].detector) != rule.detector:
+                complaint = f"must be {needed!r}" if needed else "must be left out"
+                raise InputError(
+                    f"{Path(folder, rule.name)}.toml: key 'detector': {complaint}, "
+                    "as in the rule that this file replaces"
+                )
+            rules[rule.name] = rule
     return tuple(rules[name] for name in sorted(rules))
 
 
@@ -86,71 +94,16 @@ def _read_folder(folder: Path) -> list[Rule]:
     return [_read_rule(path) for path in sorted(folder.glob("*.toml"))]
 
 
-class _Table:
-    """Hands out a table's values, and names the file and the key in every complaint."""
-
-    def __init__(self, path: Path, values: dict[str, Any], prefix: str = "") -> None:
-        self.path, self.values, self.prefix = path, dict(values), prefix
-
-    @contextmanager
-    def about(self, key: str) -> Iterator[None]:
-        try:
-            yield
-        except ValueError as error:
-            raise InputError(f"{self.path}: key '{self.prefix}{key}': {error}") from None
-
-    def take(self, key: str, kind: type, default: Any = ..., among: Sequence[Any] = ()) -> Any:
-        with self.about(key):
-            if key not in self.values:
-                if default is ...:
-                    raise ValueError("is missing")
-                return default
-            value = self.values.pop(key)
-            if type(value) is not kind and (kind, type(value)) != (float, int):
-                raise ValueError(f"must be of type {kind.__name__}, not {type(value).__name__}")
-            if among and value not in among:
-                raise ValueError(f"{value!r} is not one of {', '.join(map(str, among))}")
-            return value
-
-    def strings(self, key: str, default: Any = ...) -> tuple[str, ...]:
-        if isinstance(self.values.get(key), str):
-            return (self.take(key, str),)
-        values = self.take(key, list, default)
-        with self.about(key):
-            if not all(isinstance(value, str) for value in values):
-                raise ValueError("must be a string or a list of strings")
-        return tuple(values)
-
-    def converted(self, key: str, convert: Callable[[str], Any]) -> Any:
-        text = self.take(key, str, None)
-        with self.about(key):
-            return text and convert(text)
-
-    def table(self, key: str) -> "_Table":
-        return _Table(self.path, self.take(key, dict, {}), f"{self.prefix}{key}.")
-
-    def tables(self, key: str) -> Iterator["_Table"]:
-        for number, values in enumerate(self.take(key, list, []), 1):
-            with self.about(key):
-                if not isinstance(values, dict):
-                    raise ValueError(f"must be written as [[{key}]] tables")
-            yield (table := _Table(self.path, values, f"{key}[{number}]."))
-            table.finish()
-
-    def finish(self) -> None:
-        for key in self.values:
-            with self.about(key):
-                raise ValueError("is not a known key")
-
-
 def _read_rule(path: Path) -> Rule:
     from kerneldiff.static.traits import compile_regex
 
     try:
-        table = _Table(path, tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        table = Table(path, tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: {error}") from None
-    table.take("format", int, among=[FORMAT])
+    if (version := table.take("format", int)) != FORMAT:
+        with table.about("format"):
+            raise ValueError(f"this kerneldiff reads format {FORMAT}, not {version}")
     effects = _read_effects(table)
     rule = Rule(
         name=path.stem,
@@ -186,14 +139,14 @@ def _read_rule(path: Path) -> Rule:
     return rule
 
 
-def _read_effects(owner: _Table) -> dict[str, str]:
+def _read_effects(owner: Table) -> dict[str, str]:
     table = owner.table("effect")
     effects = {str(key): table.take(key, str) for key in EFFECTS if key in table.values}
     table.finish()
     return effects
 
 
-def _check_fields(table: _Table, effects: Mapping[str, str], captures: set[str]) -> None:
+def _check_fields(table: Table, effects: Mapping[str, str], captures: set[str]) -> None:
     known = sorted({*FIELDS, *captures})
     for action, text in effects.items():
         with table.about(f"effect.{action}"):
@@ -204,10 +157,7 @@ def _check_fields(table: _Table, effects: Mapping[str, str], captures: set[str])
                     )
 
 
-_STYLES = ("", "exp")
-
-
-def _read_form(table: _Table, inherited: Mapping[str, str]) -> Form:
+def _read_form(table: Table, inherited: Mapping[str, str]) -> Form:
     from kerneldiff.static.patterns import captures_of, compile_pattern
     from kerneldiff.static.traits import compile_regex, compile_test
 
@@ -229,7 +179,7 @@ def _read_form(table: _Table, inherited: Mapping[str, str]) -> Form:
     return Form(match, tuple(tests), named, place, ignore, effects)
 
 
-def _read_example(table: _Table) -> Example:
+def _read_example(table: Table) -> Example:
     return Example(
         before=table.take("before", str),
         after=table.take("after", str),

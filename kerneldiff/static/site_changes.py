@@ -35,7 +35,7 @@ class SiteChanges:
         self._matched = SitePairs(alignment, old, new)
         self.pairs, self.lone = self._matched.pairs, self._matched.lone
 
-    def cancel(self, elsewhere: list[Site], *, new: bool) -> list[Site]:
+    def cancel(self, elsewhere: list[Site], *, new: bool, explain: bool) -> list[Site]:
         """Forget lone sites that only moved to or from a helper. Returns the helper's others."""
         remaining = []
         for other in elsewhere:
@@ -48,7 +48,8 @@ class SiteChanges:
             ]
             for twin in twins:
                 self.lone.remove(twin)
-                self.explained.add(twin.statement)
+                if explain:
+                    self.explained.add(twin.statement)
             remaining += [] if twins else [other]
         return remaining
 
@@ -74,6 +75,9 @@ class SiteChanges:
             self.replaced[site.anchor] = site.subject
             if site.statement not in self.alignment.partner and not site.statement.target:
                 self.explained.add(site.statement)
+            if site.statement in self.alignment.unchanged:
+                self.explained.add(site.whole.statement)
+                finding = replace(finding, line=site.whole.line)
             if site.rule.rewrites:  # The sites of one rewrite are one edit.
                 if (gap := (self.alignment.gaps[site.statement], site.rule)) in self._rewrites:
                     continue
@@ -91,7 +95,7 @@ class SiteChanges:
         """Not a copy of what the other release has, nor just a part of wholly new code."""
         statement, other_side = site.statement, self._present[not is_new]
         if statement in self.alignment.unchanged:
-            return False
+            return self._is_bypassed(site)
         key = self.keys.of(site.anchor)
         if partner := self.alignment.partner.get(statement):
             other_side = Counter(map(self.keys.of, partner.term.ancestry(1)))
@@ -103,7 +107,8 @@ class SiteChanges:
             return True
         subject = site.subject
         if subject is None:
-            return partner is not None and not all(s.is_none for s in site.settings.values())
+            given = [setting for setting in site.settings.values() if not setting.is_none]
+            return bool(given) and (partner is not None or _is_switch(site))
         if not self._stands_bare(site, is_new):
             return False
         if partner or subject.op != "local" or statement.target == subject.label:
@@ -112,6 +117,14 @@ class SiteChanges:
                 keys.of(subject) in other_side for keys in (bare, self.keys, self._matched.written)
             )
         return self._feeds_an_edit(statement)
+
+    def _is_bypassed(self, site: Site) -> bool:
+        """The site is in both releases, but in the other `exp` takes its subject instead."""
+        partner = self.alignment.partner.get(site.whole.statement)
+        if not partner or not site.subject or site.whole.statement in self.alignment.unchanged:
+            return False
+        calls = (term for term in partner.term.walk() if term.op == site.whole.op and term.args)
+        return any(self.keys.of(call.args[0]) == self.keys.of(site.subject) for call in calls)
 
     def _stands_bare(self, site: Site, is_new: bool) -> bool:
         """Whether the other release has what surrounds the site, such as `exp`, without it."""
@@ -197,6 +210,14 @@ def lone_finding(site: Site, action: Action) -> Finding | None:
         effect=describe_site(template, old, new, []),
         stress=stress(site),
     )
+
+
+def _is_switch(site: Site) -> bool:
+    """A statement that does nothing but set a library's option to a fixed value."""
+    term = site.statement.term
+    alone = site.anchor is (term.args[1] if term.op == "=" else term)
+    fixed = all(setting.op in ("literal", "global") for setting in site.settings.values())
+    return alone and fixed and site.statement.kind in ("store", "effect")
 
 
 def _text(anchor: Term) -> str:

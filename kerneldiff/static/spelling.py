@@ -15,6 +15,8 @@ def canonical(
         op = synonym
     if op == "builtins.float" and args and args[0].label.strip("'+-").lower() in ("inf", "nan"):
         return make("literal", label=args[0].label.strip("'+").lower())
+    if op == "square" and not label and len(args) == 1:
+        return make("**", args[0], make("literal", label="2"))
     if op in ("max", "min") and len(args) == 2 and args[1].on_arrays:
         op = f"{op}imum"
     names = iter(vocabulary.PARAMETERS.get(op, ()))

@@ -123,7 +123,9 @@ class Steps(Expressions):
             self.emit(self.make("named", value, label=target.value), target.value)
             self.locals[target.value] = Local((self.statement,), value)
         elif isinstance(target, cst.Tuple | cst.List):
-            self.emit(value)
+            names = (e.value.value for e in target.elements if isinstance(e.value, cst.Name))
+            parts = (self.make("local", label=name) for name in names)
+            self.emit(self.make("=", self.make("tuple", *parts, node=target), value))
             self.unpack(target)
         else:
             self.statement.kind = "store"
