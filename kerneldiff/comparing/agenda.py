@@ -73,7 +73,11 @@ class Agenda:
             self.first = self._by_name()
         else:
             self.first = self._by_change()
-        self.first.sort(key=lambda one: (-one.effort, bool(one.wrapped), -one.suspicion, one.name))
+        self.first.sort(key=self._priority)
+
+    def _priority(self, entry: Entry) -> tuple[object, ...]:
+        known = self.names_operation(entry)
+        return -entry.effort, bool(entry.wrapped), -entry.suspicion, not known, entry.name
 
     def reach(self, entry: Entry) -> frozenset[Place]:
         """In any release."""

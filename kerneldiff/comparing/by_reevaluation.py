@@ -58,9 +58,8 @@ class Reevaluation:
     def _shared(self, key: Key, expected: Array, oracle: Oracle) -> Standard:
         measure = self._measure(key, expected)
         # Nothing says how well conditioned a stress case is, so only gross errors stand alone.
-        narrow = self.setting.dtype != "float32"
-        notable = 0.05 if self.trial.case is ORDINARY or not narrow else 1e300
-        return Standard(oracle, measure, measure, notable)
+        rough = self.setting.dtype != "float32" and self.trial.case is not ORDINARY
+        return Standard(oracle, measure, measure, 1e300 if rough else 0.05, rough=rough)
 
     def _plainly_same(self, old: Run | None, new: Run, key: Key) -> bool:
         """Then no oracle could tell them apart, and a second run would be wasted."""

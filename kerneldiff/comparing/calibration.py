@@ -8,7 +8,7 @@ import numpy as np
 
 from kerneldiff.comparing import by_definition
 from kerneldiff.comparing.definition import Key
-from kerneldiff.comparing.search import attempt
+from kerneldiff.comparing.search import attempt, gives_numbers
 from kerneldiff.comparing.setting import Run, Seat, Setting, Trial
 from kerneldiff.comparing.side import in_parallel
 from kerneldiff.discovery.binding import Binding
@@ -35,7 +35,8 @@ def open_setting(
         seats = _confirmed(seats, variation)
     setting = Setting(variation, dtype, tuple(_share_match(seats)))
     ordinary = setting.run([ORDINARY])[0]
-    if not any(run.ran for run in ordinary.runs):
+    # Where no release gives numbers, we have probably not guessed what it takes.
+    if not any(run.ran and gives_numbers(run.outcome) for run in ordinary.runs):
         return None
     for seeded in _seed_choices(setting, ordinary):
         setting.seats = tuple(map(_settle, ordinary.runs, seeded))

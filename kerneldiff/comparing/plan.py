@@ -25,6 +25,7 @@ class Hints:
     words: Collection[str] = ()  # The names that its changed code reads.
     magnitudes: tuple[float, ...] = ()
     scrubbed: bool = False
+    recast: bool = False  # A dtype changed, which shows only in a narrow one.
     changed: frozenset[tuple[str, str]] = frozenset()  # Each function's path and bare name.
 
 
@@ -65,15 +66,16 @@ def plan(binding: Binding, hints: Hints, effort: Effort) -> list[Step]:
 
     def varied(variation: Variation) -> Step:
         suspect = variation.sort < Sort.BLOCKS and is_suspect(variation, hints.words)
-        unguided = not hints.changed and variation.sort is Sort.MODE and effort is Effort.FULL
-        return Step(variation, thorough if suspect or unguided else brief, thorough)
+        # PyTorch compiles nothing, so another dtype costs little there.
+        worthwhile = is_torch or hints.recast or not hints.changed
+        if variation.sort is Sort.MODE and effort is Effort.FULL and worthwhile and not suspect:
+            return Step(variation, by_dtype(key, key), thorough)
+        return Step(variation, thorough if suspect else brief, thorough)
 
     found = variations(binding, hints.words)
     found.sort(key=lambda one: (not is_suspect(one, hints.words), one.sort < Sort.BLOCKS))
     if effort is Effort.LIGHT:
         found = [one for one in found if is_suspect(one, hints.words) or one.sort is Sort.SHAPE]
-    widest, half = {Effort.LIGHT: (key, []), Effort.FRUGAL: (cases, key)}.get(
-        effort, (cases, cases)
-    )
-    usual = by_dtype(widest, half, usual=True)
+    half = {Effort.LIGHT: [], Effort.FRUGAL: key, Effort.FULL: cases}[effort]
+    usual = by_dtype(key if effort is Effort.LIGHT else cases, half, usual=True)
     return [Step(USUAL, usual, usual), *map(varied, found[: _MOST_VARIATIONS[effort]])]

@@ -24,6 +24,7 @@ class Standard:
     notable: float = 1e-3  # See `verdict`.
     least_change: float = 0.0  # Smaller differences are rounding, or may be.
     note: str = ""
+    rough: bool = False  # See `verdict`.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +48,15 @@ def read(
     """`old` is None when there is one release. `measure` makes a yardstick of any array."""
     if domain is Domain.OUTSIDE:
         return _outside(old, new, standard, measure)
+    if domain is Domain.EXTREME:
+        return _extreme(old, new, standard)
     undefined = domain is Domain.UNDEFINED
     yardstick = standard.new or standard.old
     after = _score(new, standard.new, undefined)
     before = None if old is None else _score(old, standard.old, undefined)
     found = None
     if yardstick or not after.ran or (before and not before.ran):
-        found = verdict(before, after, standard.notable)
+        found = verdict(before, after, standard.notable, standard.rough)
     if undefined and (found is Verdict.PRESENT or not (before and before.ran)):
         found = None  # NaN for an undefined result is a choice, until it changes.
     one_answer = yardstick and not undefined and _same_answer(standard)
@@ -97,6 +100,17 @@ def _changed(
     if filled or (score.wrong and large):
         return Score(_state(old)), score, Oracle.NONE, yardstick
     return None
+
+
+def _extreme(old: Result | None, new: Result, standard: Standard) -> Reading:
+    before = None if old is None else _score(old, standard.old, False)
+    after = _score(new, standard.new, False)
+
+    def finiteness(score: Score) -> Score:
+        return Score(score.state, broken=score.broken)
+
+    found = verdict(before and finiteness(before), finiteness(after)) if standard.new else None
+    return Reading(found, before, after, standard.oracle, standard.new)
 
 
 def _outside(

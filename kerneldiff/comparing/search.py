@@ -35,7 +35,12 @@ class Attempt:
 
     @property
     def finite(self) -> bool:
-        return not any(np.isnan(tensor.data).any() for tensor in self.outcome.outputs.values())
+        return gives_numbers(self.outcome)
+
+
+def gives_numbers(outcome: Outcome) -> bool:
+    """Minus infinity counts as one: it is the logarithm of what a mask rules out."""
+    return all((tensor.data < np.inf).all() for tensor in list(outcome.outputs.values())[:1])
 
 
 ABSENT = Attempt(None, Outcome("absent"))
@@ -119,7 +124,7 @@ def _search(side: Side) -> Attempt:
         proposals = propose(signature_of(side))
     except NotCallable as error:
         return Attempt(None, Outcome("unavailable", str(error)))
-    queue = deque([*proposals[:8], *last_resorts(proposals[0]), *proposals[8:]])
+    queue = deque([*proposals[:4], *last_resorts(proposals[0]), *proposals[4:]])
     failures: list[Attempt] = []
     runs: list[Attempt] = []
     usable: list[Attempt] = []
@@ -127,7 +132,9 @@ def _search(side: Side) -> Attempt:
     while queue and len(tried) < _MOST_TRIES:
         binding = queue.popleft()
         spent = len(runs) >= _MOST_RUNS and binding.operation
-        if binding.label in tried or spent or (usable and not binding.operation):
+        in_float32 = any(run.binding and run.binding.dtype == "float32" for run in runs)
+        needless = in_float32 and binding.dtype != "float32"
+        if binding.label in tried or spent or needless or (usable and not binding.operation):
             continue
         tried.add(binding.label)
         # The first is usually right, and its call is needed later. Others need only an output.

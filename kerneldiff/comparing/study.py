@@ -25,7 +25,7 @@ _MOST_EDGES = {Effort.LIGHT: 0, Effort.FRUGAL: 1, Effort.FULL: 3}
 _MOST_TIMEOUTS = 2
 
 
-@dataclass
+@dataclass(eq=False)
 class Study:
     """What came of one entry point."""
 
@@ -74,7 +74,9 @@ class Examiner:
             if side.definition and not one.ran:
                 study.obstacles[side] = one.outcome.message or "it returns no array"
         ran = [one for one in attempts.values() if one.ran]
-        if not ran:
+        if not any(one.finite for one in ran):
+            why = "it gives NaN or Inf on the ordinary input that its signature suggests"
+            study.obstacles |= {side: why for side, one in attempts.items() if one.ran}
             return
         seats = [
             Seat(side, one.binding, one.match, refusal=None if one.ran else one.outcome)
@@ -121,7 +123,8 @@ class Examiner:
         self.study.usual = {run.seat.side: run for run in ordinary.runs if run.ran}
         last = list(self.study.usual.values())[-1].outcome
         if last.gradient_status != "ok":
-            self.study.gaps[f"its gradients did not run: {last.gradient_message}"] = None
+            lines = self.study.gaps if last.gradient_status == "crashed" else self.study.remarks
+            lines[f"its gradients did not run: {last.gradient_message}"] = None
 
     def _measure(
         self, setting: Setting, cases: list[Case], hazards: bool = False
@@ -146,7 +149,10 @@ class Examiner:
                 self.study.gaps[f"{where}: {run.outcome.message}"] = None
         measurements = [one for trial in trials for one in self._judges[setting].measure(trial)]
         for measurement in measurements:
-            self.study.ledger.add(measurement)
+            # Among the many points of a sweep, some differ by a few times through chance alone.
+            swept = measurement.case and measurement.case.shows_magnitude
+            if not (swept and measurement.reading.verdict in (Verdict.IMPROVED, Verdict.WORSENED)):
+                self.study.ledger.add(measurement)
         return measurements
 
     def _search_edges(self) -> None:
@@ -170,8 +176,8 @@ class Examiner:
 
 
 def _place(witness: Measurement) -> object:
-    case = witness.case.parameter.split()[:1] if witness.case else []
-    return witness.new.seat.side, witness.setting, witness.key[0], *case
+    case, symptom = witness.case and witness.case.title, bool(witness.worse.broken)
+    return witness.new.seat.side, witness.setting, witness.key[0], case, symptom
 
 
 def _sweepable(finding: Finding) -> bool:

@@ -59,7 +59,11 @@ def with_survey(report: Report, survey: Survey, options: Options, sandbox: str) 
     checked = [one for study in compared for one in _checked(study, survey, report.command)]
     environments = {code.release.version: site.environment for code, site in survey.sites.items()}
     divergences = [finding.divergence for study in studies for finding in study.findings]
-    was_to_run = bool(targets or options.only or options.probes or report.command == "check")
+    was_to_run = bool(options.only or options.probes or report.command == "check")
+    ran = [target for target in targets if target.ran(executed)]
+    if options.only:  # The user chose the calls, whichever paths they take.
+        ran += [t for t in targets if any(survey.entries.get(e) in compared for e in t.routes)]
+    enough = bool(checked) and (bool(ran or options.probes) or not targets)
     probes_ran = all(study in compared for study in studies[: len(options.probes)])
     return replace(
         report,
@@ -72,7 +76,7 @@ def with_survey(report: Report, survey: Survey, options: Options, sandbox: str) 
         changes=tuple(filter(survey.agenda.concerns, report.changes)),
         device=checked[0].device if checked else None,
         sandbox=sandbox if studies else None,
-        complete=probes_ran and (bool(checked) or not was_to_run),
+        complete=probes_ran and (enough or not (targets or was_to_run)),
         coverage=Coverage(changed=len(targets), ran=sum(one.ran(executed) for one in targets)),
         divergences=tuple(sorted(divergences, key=_importance)),
         hazards=tuple(hazard for study in studies for hazard in study.hazards.values()),

@@ -10,7 +10,7 @@ from kerneldiff.comparing.ledger import Finding
 from kerneldiff.comparing.plan import Hints
 from kerneldiff.comparing.transition import Transition
 from kerneldiff.discovery.naming import snake_case
-from kerneldiff.model import Action, Cause, Change, Family, Verdict
+from kerneldiff.model import Action, Cause, Change, Family, Pass, Verdict
 from kerneldiff.static.code import CodeIndex, Definition
 
 _MOST_CAUSES = 4
@@ -36,7 +36,8 @@ def hints(transitions: Iterable[Transition], reach: frozenset[tuple[str, str]]) 
     sizes = (abs(size) for change in changes for size in change.stress if 1e-30 < abs(size) < 1e30)
     scrubbed = any(c.family in _HIDE_NAN and c.action is Action.ADDED for c in changes)
     magnitudes = tuple(dict.fromkeys(sizes))[:_MOST_MAGNITUDES]
-    return Hints(frozenset(words), magnitudes, scrubbed, frozenset(changed))
+    recast = any(change.family in _OF_PRECISION for change in changes)
+    return Hints(frozenset(words), magnitudes, scrubbed, recast, frozenset(changed))
 
 
 def _lines(code: CodeIndex, definition: Definition) -> list[str]:
@@ -98,6 +99,8 @@ def _nearness(path: str, other: str) -> float:
 
 def _fit(change: Change, finding: Finding) -> float:
     found, family = finding.divergence, change.family
+    if found.pass_ is Pass.FORWARD and re.search("bwd|backward", change.function):
+        return -2.0
     better = found.verdict in (Verdict.FIXED, Verdict.IMPROVED)
     if found.verdict in (Verdict.GAINED, Verdict.LOST) or found.state_old == "refused":
         return 2.0 * (family is Family.GUARD)

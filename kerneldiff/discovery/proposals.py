@@ -73,8 +73,6 @@ def _unique(bindings: Iterator[Binding]) -> list[Binding]:
 
 def _operations(signature: Signature) -> Iterator[tuple[Operation, bool]]:
     """Those that its name suggests, then those that its module or its parameters do."""
-    if signature.constructed:
-        return
     name = naming.snake_case(signature.target.qualname)
     if re.search(r"(^|_)(bwd|backward|vjp|jvp|grad)(_|$)", name):
         return

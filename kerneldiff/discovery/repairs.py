@@ -13,9 +13,28 @@ from kerneldiff.operations.kinds import Kind
 _ABOUT_SIZE = re.compile(r"(?i)128 ?(=|\.|,|$)|multiple|divisi|% ?\w|align|at least|too small|>=")
 _ABOUT_DTYPE = re.compile(r"(?i)float16|[bf]f?p?16|half")
 _ABOUT_NONE = re.compile(r"(?i)None|must (be )?(provide|specif|pass|given|set)|required|either")
+_EXPECTED = re.compile(r"(?i)(?:expected|must be|should be)\D{0,20}(\d+)\D{1,20}got\D{0,12}(\d+)")
+_LONGEST = 1024
+
+
+def _as_expected(binding: Binding, message: str) -> Iterator[Binding]:
+    """For "x: expected 256, got 32": each axis that may be the one meant, resized."""
+    if not (found := _EXPECTED.search(message)) or not 0 < int(found[1]) <= _LONGEST:
+        return
+    named = [slot for slot in binding.slots if re.search(rf"\b{slot.parameter}\b", message)]
+    axes = [axis for slot in named or binding.slots for axis in reversed(slot.axes)]
+    axes = [
+        a for a in dict.fromkeys(axes) if a.isidentifier() and binding.length(a) == int(found[2])
+    ]
+    for axis in reversed(axes[:3]):
+        sizes = {**binding.sizes, axis: int(found[1])}
+        yield replace(binding, label=f"{binding.label}, {axis}={found[1]}", sizes=sizes)
 
 
 def repairs(binding: Binding, message: str) -> Iterator[Binding]:
+    """The most promising last."""
+    if "TypeCheckError" in message:
+        return  # It quotes whole annotations, and so every word that we look for.
     if _ABOUT_SIZE.search(message) and "wide" not in binding.label.split(", "):
         yield widened(binding)
     if _ABOUT_DTYPE.search(message) and binding.dtype == "float32":
@@ -30,6 +49,7 @@ def repairs(binding: Binding, message: str) -> Iterator[Binding]:
         wanted = wanted or [name for name in names if parameters[name].required]
         if wanted:
             yield replace(with_arrays(binding, wanted), label=f"{binding.label}, {wanted[0]}")
+    yield from _as_expected(binding, message)
 
 
 def within_unit_interval(binding: Binding) -> Binding | None:
@@ -46,6 +66,11 @@ def within_unit_interval(binding: Binding) -> Binding | None:
 def last_resorts(binding: Binding) -> Iterator[Binding]:
     """For when no message helped."""
     yield widened(binding)
+    # Optional only in name: few callers leave them out, so nobody noticed that they must not.
+    extras = [slot.parameter for slot in binding.spare if slot.kind in (Kind.GAIN, Kind.BIAS)]
+    if extras:
+        yield replace(with_arrays(binding, extras), label=f"{binding.label}, {', '.join(extras)}")
+    yield replace(binding, label=f"{binding.label}, bfloat16", dtype="bfloat16")
     blocks = {p.name for p in binding.signature.parameters if p.is_block and not p.required}
     if blocks & binding.values.keys():
         wide = widened(binding)

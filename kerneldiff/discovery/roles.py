@@ -76,6 +76,11 @@ def stated_axes(shape: Shape, usual: Axes, main: Axes) -> Axes:
 
 
 def _letter(word: str, shape: Shape, main: Axes) -> str:
+    if word.endswith("kv_packing") and "_per_" not in word:
+        return "1"  # How many values share 32 bits.
+    word = word.partition("_per_kv_packing")[0]
+    if re.fullmatch(r"\w*combined\w*heads|\w*heads_x2", word):
+        return "2*G"
     axis = naming.axis_named(word)
     headed = len(shape) > 3 or "H" in main[1:-1] or "H" in shape[:-1]
     if word.upper() == "H" and not headed and len(shape) < 3 and len(main) < 3:

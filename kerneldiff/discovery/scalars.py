@@ -41,7 +41,7 @@ def scalar_values(signature: Signature, arrays: Collection[str], block: int) -> 
         if parameter.is_block:
             if size := _block_size(parameter, block):
                 values[parameter.name] = size
-        elif naming.AXIS.fullmatch(parameter.key) and "." not in parameter.name:
+        elif _is_axis(parameter):
             values[parameter.name] = -1
         elif parameter.nature is Nature.BOOL and _RETURNS_STATE.fullmatch(parameter.key):
             values[parameter.name] = True
@@ -51,6 +51,11 @@ def scalar_values(signature: Signature, arrays: Collection[str], block: int) -> 
         elif parameter.required:
             values[parameter.name] = _required_value(parameter)
     return values
+
+
+def _is_axis(parameter: Parameter) -> bool:
+    own = "." not in parameter.name and parameter.nature is not Nature.TEXT
+    return own and naming.AXIS.fullmatch(parameter.key) is not None
 
 
 def _block_size(parameter: Parameter, block: int) -> int | None:

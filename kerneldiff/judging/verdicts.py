@@ -5,14 +5,18 @@ from kerneldiff.model import Verdict
 
 CLEARLY = 4  # Rounding in another order moves an error by less than this factor.
 _SLIGHT = 1e-3  # An error that an ill-conditioned input can explain, if it does not change much.
+_GROSS = 0.05
 _OVERWHELMINGLY = 100
 
 
-def verdict(old: Score | None, new: Score, notable: float = _SLIGHT) -> Verdict | None:
+def verdict(
+    old: Score | None, new: Score, notable: float = _SLIGHT, rough: bool = False
+) -> Verdict | None:
     """`old` is None when there is one release. None: nothing to say.
 
     Without an earlier, better result to show that it could be otherwise, an error counts only
-    above `notable`.
+    above `notable`. With `rough`, the input may be ill-conditioned for the dtype, and only gross
+    differences count.
     """
     plainly_wrong = new.wrong and _size(new) > notable
     if old is None:
@@ -26,7 +30,12 @@ def verdict(old: Score | None, new: Score, notable: float = _SLIGHT) -> Verdict 
         return Verdict.GAINED if old.state != "absent" and not new.wrong else None
     if old.broken and not new.broken:
         # Sound to within a hundredth, where there was no number at all, is a fix.
-        return Verdict.MASKED if new.wrong and _size(new) > 10 * _SLIGHT else Verdict.FIXED
+        if not new.wrong or _size(new) <= 10 * _SLIGHT:
+            return Verdict.FIXED
+        return None if rough and _size(new) < 10 * _GROSS else Verdict.MASKED
+    smaller, larger = sorted((_size(old), _size(new)))
+    if rough and not (old.broken or new.broken) and larger < max(_GROSS, CLEARLY**2 * smaller):
+        return None
     if _outweighs(new, old):
         return Verdict.WORSENED if _counts(old, beside=new) else Verdict.INTRODUCED
     if _outweighs(old, new):

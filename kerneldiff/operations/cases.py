@@ -14,6 +14,7 @@ from kerneldiff.worker.protocol import Array
 class Domain(StrEnum):
     VALID = "valid"
     UNDEFINED = "undefined"  # Valid, but any finite result will do: a wholly masked row.
+    EXTREME = "extreme"  # Valid, but no chunked algorithm is accurate: it must only stay finite.
     OUTSIDE = "outside"
 
 

@@ -76,7 +76,7 @@ SEQUENCE_CASES = (
     STEADY_DECAY,
     Case("large initial state", _large_state, 3e8, "state scale", (10, 1e10), key=True),
     Case("large steps", _large_steps, 25, "step", (1, 200), key=True),
-    Case("tiny and large steps, fast decay", _mixed_steps, -1e8, "rate", (-1, -1e9)),
+    Case("mixed steps, instant decay", _mixed_steps, -1e8, "rate", (-1, -1e9), Domain.EXTREME),
     Case("correlated keys", _correlate_keys, 0.3),
     Case("repeated token", _repeat_from, 0),
     Case("no decay", _steady_decay, 0),
