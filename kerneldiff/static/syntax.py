@@ -6,25 +6,36 @@ import warnings
 
 # `catch_warnings` is global, and some interpreters' `ast.parse` is not safe across threads.
 _PARSING = threading.Lock()
+_REWRITTEN: dict[str, str] = {}
 
 
 def parse(text: str, first_line: int = 1) -> ast.Module:
     """Whole statements, possibly indented, that begin at `first_line`. Raises SyntaxError."""
-    code = next((line for line in text.split("\n", 1) if line.strip()), "")
-    indented = code[:1] in (" ", "\t") and not code.lstrip().startswith("#")
-    padding = "\n" * (first_line - 1)
-    source = f"if 1:{padding or chr(10)}{text}" if indented else padding + text
+    prefix = _prefix(text, first_line)
     try:
-        tree = _parse(source)
+        tree = _parse(prefix + text)
     except SyntaxError as error:
         from kerneldiff.static.newer_syntax import to_older_syntax
 
-        if (older := to_older_syntax(source)) is None:
+        if (older := to_older_syntax(prefix + text)) is None:
             raise error from None
         tree = _parse(older)
-    if indented and isinstance(block := tree.body[0], ast.If):
+        _REWRITTEN[text] = older[len(prefix) :]
+    if prefix.strip() and isinstance(block := tree.body[0], ast.If):
         tree.body[:1] = block.body
     return tree
+
+
+def in_host_syntax(text: str) -> str:
+    """The text that the columns of its parsed tree refer to."""
+    return _REWRITTEN.get(text, text)
+
+
+def _prefix(text: str, first_line: int) -> str:
+    code = next((line for line in text.split("\n", 1) if line.strip()), "")
+    indented = code[:1] in (" ", "\t") and not code.lstrip().startswith("#")
+    padding = "\n" * (first_line - 1)
+    return f"if 1:{padding or chr(10)}" if indented else padding
 
 
 def _parse(source: str) -> ast.Module:
