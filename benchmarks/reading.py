@@ -57,6 +57,7 @@ def _one_edit(archive: Path, patch: Path) -> Path:
         assert member
         old = member.read().decode()
     new = old.replace(".to(torch.float32)", ".to(torch.float16)", 1)
-    sides = (text.splitlines(keepends=True) for text in (old, new))
-    patch.write_text("".join(difflib.unified_diff(*sides, f"a/{path}", f"b/{path}")), "utf-8")
+    before, after = (text.splitlines(keepends=True) for text in (old, new))
+    lines = difflib.unified_diff(before, after, f"a/{path}", f"b/{path}")
+    patch.write_text("".join(lines), "utf-8")
     return patch
