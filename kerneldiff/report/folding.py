@@ -124,11 +124,14 @@ def _story(divergences: list[Divergence]) -> Story:
 
 
 def _witnesses(ordered: list[Divergence]) -> tuple[Divergence, ...]:
-    """One for each proven cause. Short of proof, a dtype's other case may be another fault."""
+    """One for each proven cause. Short of proof, another symptom or case may be another fault."""
     first = ordered[0]
     if _proven(first) or first.verdict is Verdict.GAINED:
         return _first_of_each([first, *filter(_proven, ordered)], _proven)
     worst = _first_of_each((d for d in ordered if d.verdict is first.verdict), lambda d: d.dtype)
+    if first.causes:
+        alike = (d for d in worst if d.pass_ is first.pass_)
+        return _first_of_each(alike, lambda d: math.isinf(severity(d)))
     return _first_of_each(worst, lambda d: re.sub(r",.*| \(.*", "", d.case))
 
 

@@ -30,7 +30,7 @@ class Item:
     lines: tuple[Line, ...] = ()
     details: tuple[Line, ...] = ()  # Shown on request.
     summarises: bool = False  # The details tell all that the lines do.
-    edges: tuple[Edge, ...] = ()
+    edges: tuple[tuple[str, Edge], ...] = ()  # Each with what it is of.
     patches: tuple[str, ...] = ()
     weight: float = 0.0  # A list that is cut keeps its heaviest items.
 

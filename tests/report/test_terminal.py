@@ -53,9 +53,10 @@ def test_one_cause_is_one_block_and_two_causes_are_two():
     ]
 
 
-def test_a_dtype_that_fails_on_another_case_keeps_its_witness():
-    cases = {"bfloat16": "peaks", "float16": "peaks, sharded", "float32": "masks"}
-    found = rows(pair(divergences=tuple(divergence(dtype=d, case=c) for d, c in cases.items())))
+def test_a_nan_in_one_dtype_does_not_hide_a_wrong_number_in_another():
+    nan = divergence(dtype="float32", case="masks", error_new=None, state_new="NaN")
+    wrong = (divergence(case="peaks"), divergence(dtype="float16", case="range", error_new=0.1))
+    found = rows(pair(divergences=(*wrong, nan)))
     assert [row.split(" error")[0] for row in found if "error" in row] == [
         "masks (float32)",
         "peaks (bfloat16)",

@@ -24,13 +24,15 @@ class Series:
 
 @dataclass(frozen=True)
 class Plot:
+    title: str
     edge: Edge
     series: tuple[Series, ...]
     x_ticks: tuple[tuple[float, str], ...]
     y_ticks: tuple[tuple[float, str], ...]
 
 
-def plot(edge: Edge) -> Plot | None:
+def plot(titled: tuple[str, Edge]) -> Plot | None:
+    title, edge = titled
     finite = {p.magnitude: p for p in edge.curve if math.isfinite(p.magnitude)}
     if len(finite) < 2:
         return None
@@ -54,19 +56,21 @@ def plot(edge: Edge) -> Plot | None:
         runs = groupby(points, lambda point: _is_finite(value_of(point)))
         lines = tuple(tuple(map(place, run)) for drawn, run in runs if drawn)
         gaps = (x_of(p.magnitude) for p in points if not _is_finite(value_of(p)))
-        return Series(name, lines, tuple(gaps))
+        return Series(name, lines, () if name == "allowance" else tuple(gaps))
 
     drawn = (
-        series("allowance", lambda point: point.allowance),
+        series("allowance", lambda point: point.allowance or None),  # 0: none was needed.
         series("old", lambda point: point.error_old),
         series("new", lambda point: point.error_new),
     )
     step = math.ceil((high - low) / (_MOST_TICKS - 1))
+    floor = {low: "≤"} if any(0 in (p.error_old, p.error_new) for p in points) else {}
     return Plot(
+        title,
         edge,
         tuple(one for one in drawn if one.runs),
         tuple(_x_ticks(points, x_of)),
-        tuple((y_of(decade), f"1e{decade}") for decade in range(low, high + 1, step)),
+        tuple((y_of(at), f"{floor.get(at, '')}1e{at}") for at in range(low, high + 1, step)),
     )
 
 

@@ -8,7 +8,7 @@ from kerneldiff.model import Change, Divergence, Edge, Oracle, Pass, Verdict
 from kerneldiff.report.folding import Story, grouped
 from kerneldiff.report.outline import Item, Line, Tone
 from kerneldiff.report.sections.causes import cause_line, cause_lines, dead_edits
-from kerneldiff.report.wording import listing, short_names, version, where_it_ran
+from kerneldiff.report.wording import count, listing, short_names, version, where_it_ran
 
 ORACLES = {
     Oracle.DEFINITION: "the operation's float64 definition",
@@ -47,7 +47,7 @@ def blocks(
             label=story.worst.verdict.upper(),
             tone=tone(story.worst),
             head=names[story.entry],
-            tags=_extent(story),
+            tags=_extent(story, dated),
             aside=_when(story.worst) if dated else "",
             lines=tuple(dict.fromkeys(_lines(story, paths, changes))),
             details=tuple(_details(story)),
@@ -67,7 +67,7 @@ def compact(found: Sequence[Story], *, dated: bool = False) -> tuple[Item, ...]:
             label=story.worst.verdict.upper(),
             tone="warn",
             head=names[story.entry],
-            tags=_extent(story),
+            tags=_extent(story, dated),
             aside=f"since {version(story.worst.release)}" if dated else "",
             lines=(*(_witness(d, story) for d in story.witnesses), *_others(story)),
             details=tuple(_details(story)),
@@ -81,14 +81,17 @@ def _kernel_names(found: Sequence[Story]) -> dict[str, str]:
     return short_names({story.entry: story.worst.backend for story in found})
 
 
-def _edges(story: Story) -> tuple[Edge, ...]:
-    return tuple(dict.fromkeys(d.edge for d in story.divergences if d.edge))
+def _edges(story: Story) -> tuple[tuple[str, Edge], ...]:
+    named = ((f"{d.dtype} {quantity(d)}", d.edge) for d in story.divergences if d.edge)
+    return tuple(dict.fromkeys(named))
 
 
-def _extent(story: Story) -> str:
+def _extent(story: Story, dated: bool) -> str:
     own = story.divergences
+    dtypes = dict.fromkeys(d.dtype for d in own)
+    kinds = count(len(dtypes), "dtype") if dated and len(dtypes) > 2 else listing(dtypes)
     passes = "both passes" if len({d.pass_ for d in own}) > 1 else story.worst.pass_
-    return f"{listing(d.backend for d in own)} · {listing(d.dtype for d in own)} · {passes}"
+    return f"{listing(d.backend for d in own)} · {kinds} · {passes}"
 
 
 def _when(divergence: Divergence) -> str:
@@ -100,7 +103,9 @@ def _when(divergence: Divergence) -> str:
 
 def _witness(witness: Divergence, story: Story) -> Line:
     """Says only what the block's head leaves open."""
-    text = witness.case + (_onset(witness.edge) if witness.edge else "")
+    case, _, magnitude = witness.case.partition(" (")
+    text = f"{case}, {magnitude.replace(')', '', 1)}" if magnitude else case
+    text += _onset(witness.edge) if witness.edge else ""
     remarks = []
     if len({d.dtype for d in story.divergences}) > 1:
         remarks.append(witness.dtype)
