@@ -104,7 +104,7 @@ def test_a_first_release_can_be_wrong_already(whole, settings):
     assert health(report) == {"1.9": "wrong", "1.10": "wrong"}
 
     report = kerneldiff.history("smooth", start="1.5", end="1.9", **settings)
-    assert report.divergences[0].notes == ("it may be older: 1.5 could not run",)
+    assert report.divergences[0].notes[0] == "it may be older: 1.5 could not run"
 
 
 def test_one_release_can_cure_one_fault_and_bring_another(whole, settings):

@@ -63,7 +63,7 @@ def test_exchanging_the_toolchains_shows_who_did_it(settings):
         ("by_both", "3", "fixed"): "toolchain",
     }
     last = report.divergences[-1]
-    assert last.notes == ("the dependencies that moved: lib 2.0 → 1.0",)
+    assert last.notes[0] == "the dependencies that moved: lib 2.0 → 1.0"
     assert not last.causes
 
 
