@@ -6,14 +6,24 @@ from itertools import pairwise
 from kerneldiff.static.outline import DECORATOR, Binding, Lines, Scope
 from kerneldiff.static.syntax import describe, parse
 
-# Strings and comments are consumed whole, so that only code can start a piece.
-_LEXEME = re.compile(
+_STRING = (
     r'"(?:""(?:[^"\\]++|\\.|"(?!""))*+"""|(?:[^"\\\n]++|\\.)*+")'
     r"|'(?:''(?:[^'\\]++|\\.|'(?!''))*+'''|(?:[^'\\\n]++|\\.)*+')"
-    r"|#[^\n]*|\\\n|\n(?=[^\s#)\]}])",
+)
+# Strings and comments are consumed whole, so that only code can start a piece.
+_LEXEME = re.compile(_STRING + r"|#[^\n]*|\\\n|\n(?=[^\s#)\]}])", re.DOTALL)
+_REMARK = re.compile(
+    rf'(:\n[ \t]+)(?="{{3}})(?:{_STRING})(?=\n(?!\s*[^\w\s#@]))'  # A docstring.
+    r"|\n[ \t]*(?:#[^\n]*)?(?=\n)"  # A line with no code.
+    rf"|({_STRING}|#[^\n]*)",
     re.DOTALL,
 )
 _HEADER = re.compile(r"(?:async\s+)?(def|class)\s+(\w+)")
+
+
+def without_remarks(text: str) -> str:
+    """Equal results mean equal code. Much quicker than a parse, and much less thorough."""
+    return _REMARK.sub(r"\1\2", text)
 
 
 def outline(text: str) -> Scope:

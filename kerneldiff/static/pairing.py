@@ -1,6 +1,5 @@
 """Match the statements of two releases, across renames and moves, and find those that differ."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple
@@ -8,8 +7,9 @@ from typing import NamedTuple
 from kerneldiff.static.code import CodeIndex
 from kerneldiff.static.facts import SELF, Reference, digest, facts
 from kerneldiff.static.graph import is_version
+from kerneldiff.static.likeness import align, lines_of, nearness, same_code, same_text, text_of
 from kerneldiff.static.names import Symbol
-from kerneldiff.static.outline import DEFINITIONS, Binding, Scope
+from kerneldiff.static.outline import DEFINITIONS, Scope
 
 _SIMILAR = 0.6  # The share of their lines that a function and its renamed self have in common.
 _DISTINCTIVE = 25  # Smaller functions are often alike by chance.
@@ -36,7 +36,7 @@ class Pairing:
         for name in dict.fromkeys([*new.by_name, *old.by_name]):
             before = [b for b in old.by_name.get(name, ()) if b.kind != "import"]
             after = [b for b in new.by_name.get(name, ()) if b.kind != "import"]
-            for first, second in _align(before, after):
+            for first, second in align(before, after):
                 self._add(first and Symbol(old_path, first), second and Symbol(new_path, second))
 
     def _add(self, old: Symbol | None, new: Symbol | None) -> None:
@@ -44,7 +44,7 @@ class Pairing:
             before, after = self.old.names.dotted(old), self.new.names.dotted(new)
             if before != after:
                 self.moved[after] = before
-            if before == after and _text(old.binding) == _text(new.binding):
+            if before == after and same_text(old.binding, new.binding):
                 self._same_text.append(Match(old, new))
                 return
             self._match_scopes(old.path, old.binding.members, new.path, new.binding.members)
@@ -81,14 +81,14 @@ class Pairing:
         for symbol in gone:
             groups[key(symbol)].append(symbol)
         groups.pop(None, None)
-        lines = {symbol: _lines(symbol.binding) for symbol in (*gone, *come)}
+        lines = {symbol: lines_of(symbol.binding) for symbol in (*gone, *come)}
         scored = []
         for new in come if groups else ():
             for old in groups.get(key(new), ()):
                 shared = len(lines[old] & lines[new])
                 score = 2 * shared / max(len(lines[old]) + len(lines[new]), 1)
                 if score >= least and (least < _SIMILAR or shared >= 3):
-                    scored.append((score + _nearness(old.path, new.path), old, new))
+                    scored.append((score + nearness(old.path, new.path), old, new))
         taken: set[tuple[bool, Symbol]] = set()
         for _, old, new in sorted(scored, key=lambda entry: -entry[0]):
             if (False, old) not in taken and (True, new) not in taken:
@@ -118,7 +118,7 @@ class Pairing:
         *owners, name = symbol.binding.name.split(".")
         for owner in owners:
             scope = next((b.members for b in scope.in_force(owner)), Scope())
-        same = (b for b in scope.by_name.get(name, ()) if b.text == symbol.binding.text)
+        same = (b for b in scope.by_name.get(name, ()) if same_code(b.text, symbol.binding.text))
         return next((Symbol(symbol.path, binding) for binding in same), None)
 
     def _readers(self) -> Iterator[Symbol]:
@@ -143,7 +143,9 @@ class Pairing:
     def _rebound(self, path: str) -> Iterator[str]:
         def said(scope: Scope, name: str) -> list[Hashable]:
             return [
-                (b.source, b.imported) if b.kind == "import" else b.kind in DEFINITIONS or _text(b)
+                (b.source, b.imported)
+                if b.kind == "import"
+                else b.kind in DEFINITIONS or text_of(b)
                 for b in scope.in_force(name)
             ]
 
@@ -203,41 +205,3 @@ class Pairing:
         """Its dotted name in the old release."""
         dotted = code.names.dotted(symbol)
         return self.moved.get(dotted, dotted) if code is self.new else dotted
-
-
-def _text(binding: Binding) -> tuple[str, ...]:
-    return binding.text, *binding.conditions, *(a.text for a in binding.amendments if not a.name)
-
-
-def _lines(binding: Binding) -> frozenset[str]:
-    code = re.sub(r'(?s)""".*?"""|#[^\n]*', "", binding.text)
-    return frozenset(line for raw in code.split("\n") if len(line := raw.strip()) > 3)
-
-
-def _nearness(first: str, second: str) -> float:
-    """Breaks ties between copies of one function."""
-    one, other = set(first.split("/")), set(second.split("/"))
-    return 0.2 * len(one & other) / len(one | other)
-
-
-def _align(
-    old: list[Binding], new: list[Binding]
-) -> Iterator[tuple[Binding | None, Binding | None]]:
-    """Several statements may bind one name. The most alike are the same statement."""
-    if len(old) == len(new) == 1:
-        yield old[0], new[0]
-        return
-    old, new = list(old), list(new)
-
-    def likeness(pair: tuple[Binding, Binding]) -> tuple[bool, float]:
-        one, other = _lines(pair[0]), _lines(pair[1])
-        same_branch = pair[0].conditions == pair[1].conditions
-        return same_branch, len(one & other) / max(len(one | other), 1)
-
-    for first, second in sorted(((a, b) for a in old for b in new), key=likeness, reverse=True):
-        if first in old and second in new:
-            old.remove(first)
-            new.remove(second)
-            yield first, second
-    yield from ((binding, None) for binding in old)
-    yield from ((None, binding) for binding in new)

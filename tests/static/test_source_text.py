@@ -63,3 +63,22 @@ def test_a_file_that_cannot_be_read_is_skipped_and_the_others_are_not(broken):
     assert [change.path for change in result.changes] == ["pkg/b.py"]
     assert [skipped.what for skipped in result.skipped] == ["pkg/a.py"]
     assert {pair.old.path for pair in result.changed} == {"pkg/a.py", "pkg/b.py"}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'table = {"a":\n    """N"""\n}',
+        'text = """\n# N\n"""',
+        'text = "#" * N',
+        "z = 1  # '\nz = N",
+    ],
+)
+def test_what_only_looks_like_a_comment_or_a_docstring_is_code(body):
+    old, new = (function(body.replace("N", n)) for n in "12")
+    assert len(diff(old, new).changed) == 1
+
+
+def test_a_new_docstring_does_not_hide_a_changed_constant():
+    old = module('EPS = 1e-6\ndef f(x):\n    """Old."""\n    return jnp.log(x + EPS)\n')
+    assert told(diff(old, old.replace("Old", "New").replace("e-6", "e-3"))) == ["epsilon changed"]

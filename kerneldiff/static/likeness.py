@@ -1,0 +1,53 @@
+"""How alike two statements are, judged by their text."""
+
+import re
+from collections.abc import Iterator
+
+from kerneldiff.static.cutting import without_remarks
+from kerneldiff.static.outline import Binding
+
+
+def same_code(old: str, new: str) -> bool:
+    return old == new or without_remarks(old) == without_remarks(new)
+
+
+def same_text(old: Binding, new: Binding) -> bool:
+    return text_of(old)[1:] == text_of(new)[1:] and same_code(old.text, new.text)
+
+
+def text_of(binding: Binding) -> tuple[str, ...]:
+    return binding.text, *binding.conditions, *(a.text for a in binding.amendments if not a.name)
+
+
+def lines_of(binding: Binding) -> frozenset[str]:
+    code = re.sub(r'(?s)""".*?"""|#[^\n]*', "", binding.text)
+    return frozenset(line for raw in code.split("\n") if len(line := raw.strip()) > 3)
+
+
+def nearness(first: str, second: str) -> float:
+    """Breaks ties between copies of one function."""
+    one, other = set(first.split("/")), set(second.split("/"))
+    return 0.2 * len(one & other) / len(one | other)
+
+
+def align(
+    old: list[Binding], new: list[Binding]
+) -> Iterator[tuple[Binding | None, Binding | None]]:
+    """Several statements may bind one name. The most alike are the same statement."""
+    if len(old) == len(new) == 1:
+        yield old[0], new[0]
+        return
+    old, new = list(old), list(new)
+
+    def likeness(pair: tuple[Binding, Binding]) -> tuple[bool, float]:
+        one, other = lines_of(pair[0]), lines_of(pair[1])
+        same_branch = pair[0].conditions == pair[1].conditions
+        return same_branch, len(one & other) / max(len(one | other), 1)
+
+    for first, second in sorted(((a, b) for a in old for b in new), key=likeness, reverse=True):
+        if first in old and second in new:
+            old.remove(first)
+            new.remove(second)
+            yield first, second
+    yield from ((binding, None) for binding in old)
+    yield from ((None, binding) for binding in new)
