@@ -135,7 +135,7 @@ def _divergence(entry: str, witness: Measurement, titles: tuple[str, ...]) -> Di
         if message and isinstance(run.result(witness.key), str):
             notes.append(f"{run.seat.side.version}: {message}")
     backend = backend_of(witness.old, witness.new)
-    if witness.new.ran and witness.new.outcome.backend != backend:
+    if witness.new.ran and witness.new.outcome.backend not in ("", backend):
         notes.append(f"the {backend.partition('-')[0].title()} kernel no longer runs")
     if ran.seat.match and ran.seat.match.mistaken_for:
         notes.append(f"it computes {ran.seat.match.mistaken_for}")

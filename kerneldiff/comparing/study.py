@@ -65,6 +65,7 @@ class Examiner:
     baseline: bool
     deadline: float
     _judges: dict[Setting, Judge] = field(default_factory=dict)
+    _paths: set[tuple[Side, tuple[str, str]]] = field(default_factory=set)
     _timeouts: int = 0
 
     def examine(self) -> None:
@@ -104,7 +105,9 @@ class Examiner:
         widest = opened[0]
         if step.variation is USUAL:
             self._note_usual(opened[1])
-        new_path = (widest.executed & self.hints.changed) - self.study.executed
+        ran = {(run.seat.side, place) for run in opened[1].runs for place in run.outcome.executed}
+        new_path = any(place in self.hints.changed for _, place in ran - self._paths)
+        self._paths |= ran
         for dtype, cases in (step.on_new_path if new_path else step.cases).items():
             if dtype != widest.dtype:
                 opened = None if self._must_stop() else in_another_dtype(widest, dtype)
@@ -164,7 +167,8 @@ class Examiner:
             setting, case = witness.setting, witness.case
             assert setting and case
             # A steady gate gives a figure that a user can compare with their own model's.
-            for along in [STEADY_DECAY] * (case.parameter == "gate scale") + [case]:
+            overflows = case.parameter == "gate scale" and bool(witness.worse.broken)
+            for along in [STEADY_DECAY] * overflows + [case]:
                 edge = find_edge(witness, along, partial(self._measure, setting))
                 if edge:
                     edges[_place(witness)] = edge

@@ -111,6 +111,10 @@ def counterpart(
     if found := code.lookup(moved.get(definition.dotted, definition.dotted)):
         return found
     package, name = definition.module, definition.qualname
+    if definition.path in code.release.files:  # A package of the same name may hide the file.
+        for found in reversed(code.definitions(definition.path)):
+            if found.qualname == name:
+                return found
     for _ in range(2):  # Its package may export it, from wherever it lives now.
         package = package.rpartition(".")[0]
         found = code.lookup(f"{package}.{name}") if package else None

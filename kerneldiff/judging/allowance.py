@@ -47,7 +47,7 @@ class Yardstick:
     least: float = 0.0
     by_median: bool = True
     # By identity. Each array is kept, so that no other can take its place.
-    _measured: dict[int, tuple[Array, Distance]] = field(default_factory=dict)
+    _measured: dict[int, tuple[Array, Distance]] = field(default_factory=dict, init=False)
 
     def distance(self, actual: Array) -> Distance:
         if id(actual) not in self._measured:
@@ -76,11 +76,13 @@ class Yardstick:
     def allowing_for(self, baseline: Array) -> "Yardstick":
         """With room for what the definition itself loses in float32."""
         lost = self.distance(baseline)
-        return replace(
+        kinder = replace(
             self,
             allowance=self.allowance + _BASELINE_MULTIPLE * lost.tensor,
             row_allowance=self.row_allowance + _BASELINE_MULTIPLE * lost.row,
         )
+        kinder._measured.update(self._measured)
+        return kinder
 
 
 def yardstick(
