@@ -28,8 +28,8 @@ _MOST_WEIGHED_ALONE = 6
 class Precedents:
     """What other divergences were traced to, the latest first, by the side that was worse."""
 
-    cures: tuple[list[list[Suspect]], list[list[Suspect]]] = field(default_factory=lambda: ([], []))
-    companions: list[list[Suspect]] = field(default_factory=list)
+    cures: dict[int, list[list[Suspect]]] = field(default_factory=lambda: {OLD: [], NEW: []})
+    companions: dict[int, list[list[Suspect]]] = field(default_factory=lambda: {OLD: [], NEW: []})
 
 
 class Inquiry:
@@ -46,6 +46,8 @@ class Inquiry:
             for lineup in lineups:
                 if proof := self._prove(lineup):
                     return proof.recorded_in(found)
+            if lab.rate(lineups[-1], lab.bad, lineups[-1].suspects) is Rating.UNRESOLVED:
+                raise Exhausted("the mixtures of the two releases that would tell do not run")
         except Exhausted as reason:
             narrowest = lab.narrowest_cure() or lineups[0].suspects
             return unproven(found, self._by_suspicion(narrowest), str(reason))
@@ -64,7 +66,7 @@ class Inquiry:
         whole = list(lineup.closure(lab.bad, cure))
         reverse = lab.rate(lineup, lab.good, whole)
         if reverse in (Rating.GOOD, Rating.UNRESOLVED):
-            others = self._companions(lineup, whole, {Rating.BETWEEN, Rating.BAD})
+            others = self._companions(lineup, whole, lineup.suspects, {Rating.BETWEEN, Rating.BAD})
             if others is None:
                 raise Exhausted("it was not confirmed in the other release")
             if reverse is Rating.GOOD:
@@ -82,16 +84,16 @@ class Inquiry:
         return proof
 
     def _companions(
-        self, lineup: Lineup, cure: list[Suspect], wanted: set[Rating]
+        self, lineup: Lineup, cure: list[Suspect], among: Iterable[Suspect], wanted: set[Rating]
     ) -> list[Suspect] | None:
         """What else the better release must give up, to become like the worse one."""
         lab, precedents = self._lab, self._precedents
         taken = lineup.closure(lab.good, cure)
-        rest = [one for one in self._by_suspicion(lineup.suspects) if one not in taken]
+        rest = [one for one in self._by_suspicion(among) if one not in taken]
         spoils = partial(self._test, lineup, lab.good, cure, wanted)
-        known = [*precedents.companions, *precedents.cures[lab.good]]
+        known = [*precedents.companions[lab.bad], *precedents.cures[lab.good]]
         if found := self._search(lineup, lab.good, rest, spoils, known):
-            _remember(precedents.companions, found)
+            _remember(precedents.companions[lab.bad], found)
         return found
 
     def _apportion(self, lineup: Lineup, proof: Proof) -> None:
@@ -118,7 +120,10 @@ class Inquiry:
 
     def _find_helpers(self, lineup: Lineup, cure: list[Suspect], proof: Proof) -> None:
         """The cure accounts for the verdict, but not for the whole of the distance."""
-        helpers = self._companions(lineup, cure, {Rating.BAD}) or []
+        bad = self._lab.bad
+        ran = self._lab.executed(bad)
+        among = [one for one in lineup.suspects if not ran or _runs(one, bad, ran)]
+        helpers = self._companions(lineup, cure, among, {Rating.BAD}) or []
         ran = self._lab.executed(NEW) if helpers else frozenset()
         for helper in helpers:
             is_dead = ran and not _runs(helper, NEW, ran)
@@ -145,6 +150,8 @@ class Inquiry:
     ) -> list[Suspect] | None:
         guesses = [one for one in known if set(one) <= set(order)][:_MOST_PRECEDENTS]
         guesses += [[one] for one in order[:_MOST_GUESSES] if one.sensitive]
+        ran = [one for one in order if self._ran(one)]
+        guesses += [ran] * (0 < len(ran) < len(order) / 2)
         search = Search(order, test, lambda one: one.group, partial(lineup.closure, base))
         return search.narrow(guesses)
 
@@ -153,10 +160,12 @@ class Inquiry:
 
         def doubt(suspect: Suspect) -> tuple[int, bool, float, tuple[str, int]]:
             place = _place(suspect.cause)
-            ran = any(_runs(suspect, side, self._executed) for side in (OLD, NEW))
-            return [*named, place].index(place), not ran, -suspect.rank, place
+            return [*named, place].index(place), not self._ran(suspect), -suspect.rank, place
 
         return sorted(suspects, key=doubt)
+
+    def _ran(self, suspect: Suspect) -> bool:
+        return any(_runs(suspect, side, self._executed) for side in (OLD, NEW))
 
 
 def _place(cause: Cause) -> tuple[str, int]:

@@ -77,9 +77,13 @@ class Laboratory:
     def _rate(self, base: int, site: Site) -> Rating:
         own, other = self._call(base), self._call(1 - base)
         rating = self._attempt(self.runs[base], site, own)
-        if rating is Rating.UNRESOLVED and list(own.arguments) != list(other.arguments):
-            # The edits may have given the entry point the other release's signature.
-            return self._attempt(self.runs[1 - base], site, replace(other, target=own.target))
+        # The edits may have given the entry point the other release's signature, or its place.
+        for call, differs in (
+            (replace(other, target=own.target), list(own.arguments) != list(other.arguments)),
+            (other, own.target != other.target and other.target.path in site.release.files),
+        ):
+            if differs and rating is Rating.UNRESOLVED:
+                rating = self._attempt(self.runs[1 - base], site, call)
         return rating
 
     def _attempt(self, run: Run, site: Site, call: Call) -> Rating:

@@ -63,7 +63,10 @@ def _suspect(edit: Edit, changes: Sequence[Change]) -> Suspect:
     return Suspect(
         edit_cause(edit, change),
         tuple((side.start, side.end) for side in edit.sides),
-        tuple((side.source.path, side.function.rpartition(".")[2]) for side in edit.sides),
+        tuple(
+            (side.source.path, side.function.rpartition(".")[2] * side.in_function)
+            for side in edit.sides
+        ),
         change.rank if change else 0.0,
         bool(change and change.family is not Family.ARITHMETIC),
     )

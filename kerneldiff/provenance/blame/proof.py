@@ -39,7 +39,7 @@ class Proof:
         ]
         helpers = [one for one in self.helpers if one not in self.findings]
         causes += [replace(one.cause, finding=Finding.PARTIAL) for one in helpers]
-        notes = [f"it is reached only because of {_told(one.cause)}" for one in self.routes]
+        notes = [f"it is reached only because of {_place(one.cause)}" for one in self.routes]
         notes += [
             f"{_place(one.cause)} moves the result only part of the way, and no longer runs"
             for one in self.dead
@@ -76,7 +76,3 @@ def unproven(divergence: Divergence, narrowest: Sequence[Suspect], why: str) -> 
 
 def _place(cause: Cause) -> str:
     return f"{cause.path.rpartition('/')[2]}:{cause.line}"
-
-
-def _told(cause: Cause) -> str:
-    return f"{_place(cause)} ({cause.summary})"

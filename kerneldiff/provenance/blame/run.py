@@ -31,7 +31,7 @@ def blame(old: Release, new: Release, options: Options) -> Report:
     finding_options = replace(options, budget=options.budget and options.budget * _SHARE_TO_FIND)
     with Runner(options) as runner:
         survey = run_pair(step, finding_options, runner)
-        investigator = _Investigator(step, options, deadline)
+        investigator = _Investigator(step, survey.studies, options, deadline)
         work = [(study, index) for study in survey.studies for index in range(len(study.findings))]
         for study, index in sorted(work, key=lambda item: _turn(item[0].findings[item[1]])):
             finding = study.findings[index]
@@ -45,10 +45,23 @@ def _turn(finding: Finding) -> tuple[bool, bool, bool]:
     return not found.valid_input, found.pass_ is Pass.BACKWARD, found.verdict in IMPROVEMENTS
 
 
+def _moved(step: Transition, studies: list[Study]) -> dict[str, str]:
+    """An entry point is the same function under its new name, however much it changed."""
+    moved = dict(step.static.moved)
+    for study in studies:
+        match [side.definition for side in study.sides]:
+            case [Definition() as old, Definition() as new] if old.dotted != new.dotted:
+                if step.new.lookup(old.dotted) in (None, new) and old.dotted not in moved.values():
+                    moved.setdefault(new.dotted, old.dotted)
+    return moved
+
+
 class _Investigator:
-    def __init__(self, step: Transition, options: Options, deadline: float) -> None:
+    def __init__(
+        self, step: Transition, studies: list[Study], options: Options, deadline: float
+    ) -> None:
         self._step, self._options, self._deadline = step, options, deadline
-        self._releases = Counterparts(step.old, step.new, step.static.moved)
+        self._releases = Counterparts(step.old, step.new, _moved(step, studies))
         self._files = FileLineup(self._releases)
         self._lineups: dict[str, EditLineup] = {}
         self._precedents = Precedents()

@@ -10,7 +10,7 @@ _MOST_TRIED_ALONE = 4
 _MOST_REMOVALS = 12
 
 
-@dataclass(frozen=True)
+@dataclass
 class Search(Generic[Item]):
     """`test` gives None where it cannot tell. It fails on nothing, and remembers its answers."""
 
@@ -18,11 +18,12 @@ class Search(Generic[Item]):
     test: Callable[[list[Item]], bool | None]
     group: Callable[[Item], Hashable]  # Parts of one group are apt to depend on each other.
     closure: Callable[[Iterable[Item]], frozenset[Item]]  # With all that they cannot do without.
+    _met_obstacles: bool = False
 
     def narrow(self, guesses: Iterable[Sequence[Item]] = ()) -> list[Item] | None:
         """None if not even all of them pass."""
-        found = next((list(guess) for guess in guesses if self.test(list(guess))), None)
-        found = found or self._groups()
+        guessed = next((guess for guess in guesses if self.test(list(guess))), self.items)
+        found = self._groups(guessed)
         if not found:
             return None
         # What an item needs comes before it, in case that is what does the work.
@@ -32,23 +33,28 @@ class Search(Generic[Item]):
             needed = self.closure([item])
             ahead = [one for one in self.items if one in needed]
             order |= dict.fromkeys(sorted(ahead, key=lambda one: len(self.closure([one]))))
-        kept = self._least([[item] for item in order])
+        kept = set(chain(*self._prune(self._bisect([[item] for item in order]))))
         return [item for item in self.items if item in kept]
 
-    def _groups(self) -> list[Item] | None:
+    def _groups(self, items: Sequence[Item]) -> list[Item] | None:
         groups: dict[Hashable, list[Item]] = {}
-        for item in self.items:
+        for item in items:
             groups.setdefault(self.group(item), []).append(item)
-        whole = self.test(list(self.items)) if groups else False
+        whole = self.test(list(items)) if groups else False
         if whole is None:
-            alone = islice(groups.values(), _MOST_TRIED_ALONE)
+            alone = islice(groups.values(), 2 * _MOST_TRIED_ALONE)
             return next((group for group in alone if self.test(group)), None)
-        return self._least(list(groups.values())) if whole else None
+        if not whole:
+            return None
+        kept = self._bisect(list(groups.values()))
+        return list(chain(*(self._prune(kept) if self._met_obstacles else kept)))
 
     def _passes(self, *blocks: Sequence[list[Item]]) -> bool | None:
-        return self.test([item for block in chain(*blocks) for item in block])
+        answer = self.test([item for block in chain(*blocks) for item in block])
+        self._met_obstacles |= answer is None
+        return answer
 
-    def _least(self, blocks: list[list[Item]]) -> list[Item]:
+    def _bisect(self, blocks: list[list[Item]]) -> list[list[Item]]:
         """The last block of the shortest prefix that passes is needed; then the rest, likewise."""
         kept: list[list[Item]] = []
         while blocks and not (kept and self._passes(kept)):
@@ -60,20 +66,20 @@ class Search(Generic[Item]):
                     break
                 low, high = (low, cut) if passes else (cut, high)
             kept, blocks = blocks[low:high] + kept, blocks[:low]
-        return list(chain(*self._prune(kept)))
+        return kept
 
     def _prune(self, kept: list[list[Item]]) -> list[list[Item]]:
         """Prefixes mislead where they cannot run, or hold half of something harmless."""
-        if len(kept) < 2:
-            return kept
-        for block in kept[:_MOST_TRIED_ALONE]:
-            if self._passes([block]):
-                return [block]
+        if alone := self._alone(kept):
+            return alone
         for part in islice(_parts(kept), _MOST_REMOVALS):
             rest = [block for block in kept if block not in part]
             if rest and rest != kept and self._passes(rest):
                 kept = rest
-        return kept
+        return self._alone(kept) or kept
+
+    def _alone(self, blocks: list[list[Item]]) -> list[list[Item]]:
+        return next(([one] for one in blocks[:_MOST_TRIED_ALONE] if self._passes([one])), [])
 
 
 def _cuts(low: int, high: int) -> list[int]:

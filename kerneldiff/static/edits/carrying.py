@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from kerneldiff.static.edits.counterparts import Counterparts
 from kerneldiff.static.edits.edit import OLD, Passage, Renames, towards
 from kerneldiff.static.edits.matching import place_for
-from kerneldiff.static.edits.splitting import subjects
 from kerneldiff.static.edits.statements import Source, Statement
 
 
@@ -68,15 +67,13 @@ class Carrier:
             renames = towards(self._base, self._releases.renames(into, source))
         else:
             renames = towards(self._base, self._releases.renames(source, into))
-        for statement in source.root.walk(into_definitions=False):
-            whole = statement.kind in ("def", "class", "import", "simple") or not statement.body
-            if whole and statement.parent and name in subjects(statement, source):
-                carried, parent, line = place_for(statement, into.root, renames)
-                if (into.path, carried) not in self.grafts:
-                    place = Passage(into, parent, line, line)
-                    graft = Graft(place, Passage.of(source, carried), renames)
-                    self.grafts[into.path, carried] = graft
-                    self.supply(graft)
+        for statement in source.providers.get(name, ()):
+            carried, parent, line = place_for(statement, into.root, renames)
+            if (into.path, carried) not in self.grafts:
+                place = Passage(into, parent, line, line)
+                graft = Graft(place, Passage.of(source, carried), renames)
+                self.grafts[into.path, carried] = graft
+                self.supply(graft)
         if name not in source.globals and self._theirs.resolve(source.path, name):
             self._bring("*", source, into)
             for symbol, _ in self._theirs.resolve(source.path, name):
@@ -115,13 +112,9 @@ def _is_local(name: str, passage: Passage) -> bool:
     if not functions:
         # Only if every function in the passage that uses the name has it as its own.
         users = [one for one in passage.walk() if name in one.wording.uses]
-        return all(any(name in local_names(outer) for outer in _around(one)) for one in users)
-    return any(name in local_names(function) for function in functions)
+        return all(any(name in outer.locals for outer in _around(one)) for one in users)
+    return any(name in function.locals for function in functions)
 
 
 def _around(statement: Statement) -> list[Statement]:
     return [one for one in statement.lineage() if one.kind == "def" and one is not statement]
-
-
-def local_names(function: Statement) -> frozenset[str]:
-    return function.wording.binds.union(*(one.binds for one in function.body))

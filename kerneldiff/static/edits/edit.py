@@ -41,8 +41,8 @@ class Passage:
 
     @property
     def indent(self) -> bytes:
-        if sibling := next(iter(self.statements or self.parent.body), None):
-            return self.source.indent(sibling)
+        if siblings := self.statements[:1] or self.parent.body:
+            return self.source.indent(siblings[-1])
         return b"" if self.parent.kind == "module" else self.source.indent(self.parent) + b"    "
 
     @property
@@ -55,6 +55,10 @@ class Passage:
             if one.kind == "def":
                 break
         return ".".join(names)
+
+    @property
+    def in_function(self) -> bool:
+        return any(one.kind == "def" for one in (*self.statements, *self.parent.lineage()))
 
     def walk(self) -> Iterator[Statement]:
         for statement in self.statements:

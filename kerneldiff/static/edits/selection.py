@@ -11,7 +11,7 @@ from kerneldiff.static.edits.edit import Edit, Passage
 from kerneldiff.static.edits.splitting import split
 from kerneldiff.static.edits.ties import needs
 from kerneldiff.static.graph import closure
-from kerneldiff.static.names import Symbol
+from kerneldiff.static.names import Names, Symbol
 
 Roots = tuple[Collection[Definition], Collection[Definition]]  # In the old release and the new.
 
@@ -60,11 +60,33 @@ class _Reach:
             for path, binding in closure(map(code.symbol, roots), step):
                 self._spans[path].append(range(binding.start, binding.end_line + 1))
                 self._words.update(re.findall(r"\w+", binding.text))
-        # Importing a module runs the packages above it, which may also re-export its names.
-        self.paths = set(self._spans)
+            self.paths = set(self._spans)
+            self._follow_imports(code.names)
+        # Importing a module runs the packages above it.
         for path in self._spans:
             while path := path.rpartition("/")[0]:
                 self.paths.add(f"{path}/__init__.py")
+
+    def _follow_imports(self, names: Names) -> None:
+        """The call graph looks straight through a re-export or an alias, which can be edited."""
+        pending = [
+            (path, name)
+            for path in self._spans
+            for name in self._words & set(names.scope(path).by_name)
+        ]
+        seen = set(pending)
+        for path, name in pending:
+            self.paths.add(path)
+            self._words.add(name)
+            for binding in names.scope(path).in_force(name):
+                steps = [(path, binding.source.partition(".")[0])]
+                if binding.kind == "import":
+                    module = names.absolute(path, binding.source)
+                    steps = [(names.modules.get(module, ""), binding.imported)]
+                    whole = f"{module}.{binding.imported}".rstrip(".")
+                    self.paths.add(names.modules.get(whole, ""))
+                pending += [step for step in steps if all(step) and step not in seen]
+                seen.update(steps)
 
     def holds(self, passage: Passage) -> bool:
         path = passage.source.path

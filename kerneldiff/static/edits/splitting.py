@@ -133,7 +133,7 @@ class _Splitter:
         if any(map(Graph.is_registered, self._symbols(side, statement))):
             return False
         known = self.sources[1 - side].globals | set(towards(1 - side, self.renames))
-        names = subjects(statement, self.sources[side])
+        names = self.sources[side].subjects(statement)
         return bool(names) and not names & known
 
     def _symbols(self, side: int, statement: Statement) -> list[Symbol]:
@@ -144,16 +144,6 @@ class _Splitter:
 
     def _edit(self, old: Passage, new: Passage) -> Edit:
         return Edit((old, new), self.renames)
-
-
-def subjects(statement: Statement, source: Source) -> frozenset[str]:
-    """The global names that a statement binds or, like `f.defvjp(...)`, sets up."""
-    if bound := frozenset(name for name in statement.binds if name[0] != "."):
-        return bound
-    first = statement.body[0].body[:1] if statement.body else [statement]
-    names = [name for one in first for _, _, name in sorted(one.wording.places)]
-    imported = {one.imported[0] for one in source.root.walk(False) if one.imported}
-    return frozenset([name for name in names if name in source.globals - imported][:1])
 
 
 def _parameters(function: Statement) -> set[str]:

@@ -1,6 +1,7 @@
 """A file as a tree of statements, each with its whole lines."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -68,6 +69,11 @@ class Statement:
             return frozenset([self.name])
         return self.wording.binds.union(*(child.binds for child in self.body))
 
+    @cached_property
+    def locals(self) -> frozenset[str]:
+        """Of a function."""
+        return self.wording.binds.union(*(one.binds for one in self.body))
+
 
 class Source:
     """Raises SyntaxError or RecursionError for a file that cannot be read."""
@@ -85,6 +91,28 @@ class Source:
     @cached_property
     def globals(self) -> frozenset[str]:
         return self.root.binds
+
+    @cached_property
+    def providers(self) -> dict[str, list[Statement]]:
+        """For each global name, the statements that bind it or set it up."""
+        found = defaultdict(list)
+        for one in self.root.walk(into_definitions=False):
+            if one.parent and (one.name or not one.body):
+                for name in self.subjects(one):
+                    found[name].append(one)
+        return found
+
+    def subjects(self, statement: Statement) -> frozenset[str]:
+        """The global names that a statement binds or, like `f.defvjp(...)`, sets up."""
+        if bound := frozenset(name for name in statement.binds if name[0] != "."):
+            return bound
+        first = statement.body[0].body[:1] if statement.body else [statement]
+        names = [name for one in first for _, _, name in sorted(one.wording.places)]
+        return frozenset([name for name in names if name in self._defined][:1])
+
+    @cached_property
+    def _defined(self) -> frozenset[str]:
+        return self.globals - {one.imported[0] for one in self.root.walk(False) if one.imported}
 
     def at(self, line: int) -> Statement | None:
         return next((one for one in self.root.walk() if one.line == line and one.parent), None)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from kerneldiff.static.edits.applying import graft_of
-from kerneldiff.static.edits.carrying import Carrier, local_names
+from kerneldiff.static.edits.carrying import Carrier
 from kerneldiff.static.edits.counterparts import Counterparts
 from kerneldiff.static.edits.edit import NEW, OLD, Edit, Passage, towards
 from kerneldiff.static.edits.matching import renamed
@@ -37,7 +37,9 @@ def _mentions(releases: Counterparts, edit: Edit, side: int) -> set[str]:
     carried = [one for graft in carrier.grafts.values() for one in graft.donor.walk()]
     sources = filter(None, (releases.source(side, path) for path in carrier.files))
     carried += [one for source in sources for one in source.root.walk()]
-    return set(edit.sides[side].uses).union(*(one.wording.uses for one in carried))
+    own, names = edit.sides[side], releases.codes[side].names
+    starred = any(names.resolve(own.source.path, n) for n in own.uses - own.source.globals)
+    return set(own.uses).union(["*"] * starred, *(one.wording.uses for one in carried))
 
 
 def _functions(passage: Passage) -> list[Statement]:
@@ -73,7 +75,7 @@ def _locals(edits: Sequence[Edit], side: int) -> Iterator[tuple[Edit, Edit]]:
 def _bound_before(passage: Passage) -> set[str]:
     if not (functions := _functions(passage)):
         return set()
-    names = set(functions[0].wording.binds).union(*map(local_names, functions[1:]))
+    names = set(functions[0].wording.binds).union(*(one.locals for one in functions[1:]))
     for statement in (one for top in functions[0].body for one in top.walk(False)):
         if statement.line <= passage.start:
             names |= {statement.name} if statement.name else statement.wording.binds
@@ -101,7 +103,7 @@ def _interfaces(edit: Edit, side: int) -> set[str]:
     if own.parent.scope.kind == "class" and not own.is_header:
         names |= {f".{name}" for name in own.binds - other.binds}
     elif own.parent.scope.kind == "module" and not own.is_header:
-        names |= own.binds - other.source.globals
+        names |= own.binds - (other.source.globals - {"*"})
     nodes = [[one.node for one in passage.statements] for passage in (own, other)]
     match nodes:
         case [[ast.FunctionDef() as mine], [ast.FunctionDef() as theirs]]:
