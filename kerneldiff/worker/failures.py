@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import ast
 import dis
+import errno
 import re
 from types import TracebackType
 
 from .protocol import Outcome
 from .settings import Settings
+from .statements import statements_at
 
 _CHECKERS = frozenset({"beartype", "chex", "jaxtyping", "pydantic", "typeguard"})
 _RAISE = dis.opmap["RAISE_VARARGS"]
+_EXHAUSTED = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENOMEM})
 _LONGEST_MESSAGE = 600
 
 
@@ -28,7 +32,8 @@ def failure(error: BaseException, settings: Settings) -> Outcome:
         if isinstance(cause, Unavailable):
             message = _clean(str(cause), settings)
             return Outcome("unavailable", message, missing_module=cause.missing_module)
-        if isinstance(cause, (ImportError, MemoryError)):
+        is_exhausted = isinstance(cause, OSError) and cause.errno in _EXHAUSTED
+        if is_exhausted or isinstance(cause, (ImportError, MemoryError)):
             missing = cause.name if isinstance(cause, ModuleNotFoundError) else None
             return Outcome("unavailable", describe(cause, settings), missing_module=missing or "")
     return Outcome(
@@ -39,11 +44,13 @@ def failure(error: BaseException, settings: Settings) -> Outcome:
 def describe(error: BaseException, settings: Settings) -> str:
     """One line that is the same on every machine and in every run."""
     try:
-        text = str(error)
+        text = str(error).partition("=== Source Location Trace")[0]  # That is XLA's C++ stack.
     except Exception:  # A release's own exception class can do anything.
         text = ""
     if "Traceback (most recent call last)" in text:  # From a callback; the end says what it was.
         return _clean(text.strip().rpartition("\n")[2], settings)
+    if isinstance(error, AssertionError) and not text:
+        text = _failed_assertion(error)
     return _clean(f"{type(error).__name__}: {text}".removesuffix(": "), settings)
 
 
@@ -63,6 +70,14 @@ def frames(error: BaseException) -> list[TracebackType]:
         entries.append(entry)
         entry = entry.tb_next
     return entries
+
+
+def _failed_assertion(error: AssertionError) -> str:
+    for entry in frames(error)[-1:]:
+        for statement in statements_at(entry.tb_frame.f_code.co_filename, entry.tb_lineno):
+            if isinstance(statement, ast.Assert):
+                return ast.unparse(statement)
+    return ""
 
 
 def _on_purpose(error: BaseException, settings: Settings) -> bool:

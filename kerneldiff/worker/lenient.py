@@ -12,7 +12,6 @@ import builtins
 import copy
 import functools
 import sys
-import tokenize
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import FrameType, ModuleType
@@ -20,6 +19,7 @@ from typing import Any
 
 from .failures import Unavailable
 from .stand_ins import StandIn, count_uses, forget_uses
+from .statements import parse
 
 _LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -80,7 +80,7 @@ class Loader(SourceFileLoader):
         except (Exception, SystemExit) as error:
             if self._finder.is_guarded():
                 raise
-            self._resume(_parse(self.path).body, error, vars(module))
+            self._resume(parse(self.path).body, error, vars(module))
         finally:
             self._finder.loading.pop()
             forget_uses(since=uses)
@@ -126,7 +126,7 @@ class Loader(SourceFileLoader):
             self._finder.gaps.setdefault(importer, []).append(cause)
         spoiled = set(_bound_names(statement))
         if "*" in spoiled:
-            spoiled = _free_names(_parse(self.path)) - names.keys()
+            spoiled = _free_names(parse(self.path)) - names.keys()
         # An object whose set-up failed, as in `f.defvjp(...)`, would give wrong results.
         spoiled |= {
             name
@@ -137,15 +137,9 @@ class Loader(SourceFileLoader):
 
 
 @functools.cache
-def _parse(file: str) -> ast.Module:
-    with tokenize.open(file) as source:
-        return ast.parse(source.read(), file)
-
-
-@functools.cache
 def _guarded_lines(file: str) -> frozenset[int]:
     lines: set[int] = set()
-    for node in ast.walk(_parse(file)):
+    for node in ast.walk(parse(file)):
         if isinstance(node, ast.Try):
             guards = any(not isinstance(h.body[-1], ast.Raise) for h in node.handlers)
         elif isinstance(node, ast.With):

@@ -37,7 +37,7 @@ def load(
 @functools.cache
 def _finder(root: str) -> Finder:
     finder = Finder(root)
-    place = next(n for n, other in enumerate(sys.meta_path) if other is PathFinder)  # type: ignore[comparison-overlap]
+    place = next(n for n, other in enumerate(sys.meta_path) if other is PathFinder)
     sys.meta_path.insert(place, finder)
     return finder
 

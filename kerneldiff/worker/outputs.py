@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .protocol import Tensor
+from .protocol import Outcome, Tensor
 
 _DEEPEST = 6
 
@@ -28,6 +28,15 @@ def to_tensor(array: Any) -> Tensor:
     if data.dtype.isbuiltin != 1:
         data = data.astype(np.float32 if "float" in name else np.int32)
     return Tensor(data, name)
+
+
+def same_bytes(first: Outcome, second: Outcome) -> bool:
+    """Whether a repeat gave the very same outputs and gradients."""
+    one, other = (
+        [tensor.data.tobytes() for tensor in (*run.outputs.values(), *run.gradients.values())]
+        for run in (first, second)
+    )
+    return one == other
 
 
 def _walk(

@@ -15,6 +15,8 @@ from .frames import receive, send
 from .protocol import Outcome
 from .settings import Settings
 
+_RARELY = (50_000, 20, 20)  # By default a tenth of the time of tracing goes on collecting garbage.
+
 
 def serve(plan: dict[str, Any]) -> None:
     """Say whether the framework started, then answer each call with (outcome, spent)."""
@@ -34,6 +36,7 @@ def serve(plan: dict[str, Any]) -> None:
         send(outcomes, wire.encode((outcome, True)))
         os._exit(0)
     gc.freeze()
+    gc.set_threshold(*_RARELY)
     gc.enable()
     send(outcomes, wire.encode((Outcome("ok"), False)))
 

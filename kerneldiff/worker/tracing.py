@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType
 
@@ -28,6 +28,12 @@ class Recorder:
         finally:
             sys.settrace(previous)
 
+    def add(self, codes: Iterable[CodeType]) -> None:
+        self._seen.update((id(code), code) for code in codes)
+
+    def started(self) -> set[CodeType]:
+        return of_release(self._seen.values(), self._settings)
+
     def executed(self) -> tuple[tuple[str, str], ...]:
         """Path and bare name, sorted."""
         found = {
@@ -42,3 +48,8 @@ class Recorder:
     def _on_call(self, frame: FrameType, event: str, argument: object) -> None:
         code = frame.f_code
         self._seen[id(code)] = code
+
+
+def of_release(codes: Iterable[CodeType], settings: Settings) -> set[CodeType]:
+    distinct = {id(code): code for code in codes}.values()
+    return {code for code in distinct if code.co_filename.startswith(settings.prefixes)}

@@ -65,7 +65,7 @@ def invoke(function: Any, arguments: Mapping[str, Any], signature_of: Any = None
     if any(p.name not in arguments and p.default is p.empty for p in leading):
         return function(**arguments)  # Python names what is missing.
     keywords = dict(arguments)
-    positional = []
+    positional: list[Any] = []
     for parameter in leading:
         value = keywords.pop(parameter.name, parameter.default)
         spread = parameter.kind == parameter.VAR_POSITIONAL and isinstance(value, (tuple, list))

@@ -1,7 +1,5 @@
 """Plain PyTorch code in a real worker."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -10,12 +8,8 @@ from kerneldiff.options import Options
 from kerneldiff.running.runner import Runner
 from kerneldiff.worker.protocol import Overflow, Tensor, cotangent
 from kerneldiff.worker.values import seeded_weight
-from tests.support.torch_env import Module, torch_python
-
-
-def tensor(values, dtype="float32"):
-    return Tensor(np.array(values, np.float16 if dtype == "float16" else np.float32), dtype)
-
+from tests.support.torch_env import torch_python
+from tests.worker.sample import Sample, tensor, values
 
 X = {"x": tensor([0.5, 3])}
 
@@ -23,11 +17,7 @@ X = {"x": tensor([0.5, 3])}
 @pytest.fixture(scope="module")
 def plain():
     with Runner(Options(python=torch_python())) as runner:
-        yield Module(runner, Path(__file__).with_name("torch_samples") / "plain.py")
-
-
-def values(tensors):
-    return {name: item.data.tolist() for name, item in tensors.items()}
+        yield Sample(runner, "torch", "plain.py")
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])

@@ -1,7 +1,5 @@
 """Triton kernels, interpreted in a real worker."""
 
-from pathlib import Path
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -9,11 +7,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from kerneldiff.options import Options
 from kerneldiff.running.runner import Runner
-from kerneldiff.worker.protocol import Call, Overflow, Target, Tensor
+from kerneldiff.worker.protocol import Call, Overflow, Target
 from tests.support.fixtures import fixture_files
-from tests.support.torch_env import Module, release_of, torch_python
+from tests.support.torch_env import release_of, torch_python
+from tests.worker.sample import Sample, result, tensor
 
-SAMPLE = Path(__file__).with_name("torch_samples") / "kernels.py"
 X = np.array([0.5, 20, 3, 1])
 MATRIX = np.random.default_rng(0).standard_normal((20, 20)).astype(np.float32)
 
@@ -26,26 +24,17 @@ def runner():
 
 @pytest.fixture(scope="module")
 def kernels(runner):
-    return Module(runner, SAMPLE)
+    return Sample(runner, "torch", "kernels.py")
 
 
 @pytest.fixture(scope="module")
 def emulated():
     with Runner(Options(python=torch_python(), numerics="gpu")) as runner:
-        yield Module(runner, SAMPLE)
-
-
-def tensor(values, dtype="float32"):
-    return Tensor(np.array(values, np.float32), dtype)
+        yield Sample(runner, "torch", "kernels.py")
 
 
 def formula(name, values=X, dtype="float32"):
     return {"x": tensor(values, dtype), "name": name}
-
-
-def result(outcome):
-    assert outcome.status == "ok", outcome.message
-    return outcome.outputs["0"].data
 
 
 def bfloat16(values):
@@ -138,8 +127,14 @@ def test_an_overflow_is_a_hazard_but_masks_and_padding_are_not(kernels):
     assert kernels("apply", formula("overflow"), hazards=True).overflows == (
         Overflow("kernels.py", line, "exp"),
     )
-    assert kernels("apply", formula("log", [1, 2, 3]), hazards=True).overflows == ()
-    assert len(kernels("apply", formula("log", [1, 2, 0]), hazards=True).overflows) == 1
+    padded, live = (formula("small overflows", values) for values in ([1, 2, 3], [1, 2, 0]))
+    assert kernels("apply", padded, hazards=True).overflows == ()
+    assert len(kernels("apply", live, hazards=True).overflows) == 1
+
+
+def test_poles_and_an_infinite_denominator_are_not_hazards(kernels):
+    outcome = kernels("apply", formula("harmless"), hazards=True)
+    assert (outcome.status, outcome.overflows) == ("ok", ())
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,11 @@ class Backend:
                 message = f"JAX does not start: {describe(error, settings)}"
                 self._broken = Outcome("unavailable", message)
 
+    @property
+    def spent(self) -> bool:
+        """Whether a fault has left this process unable to use the device."""
+        return self._broken is None and self._executor.spent
+
     def execute(self, call: Call) -> Outcome:
         if self._broken is not None:
             return self._broken

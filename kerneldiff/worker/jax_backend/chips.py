@@ -1,10 +1,9 @@
-"""The real device, and the chip that Pallas code is told of when it asks a CPU."""
+"""The real device, and the chip that Pallas code is told of when it runs on another."""
 
 from __future__ import annotations
 
 import functools
 import re
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +14,7 @@ import jax
 from jax._src.interpreters import pxla
 
 from ..failures import Unavailable
+from ..nvidia import describe_driver
 from ..settings import Settings
 from .hooks import when_imported
 
@@ -29,6 +29,7 @@ _CHIPS: dict[str, dict[str, Any]] = {
 }
 _IMPORT = r"(?m)^\s*(?:from|import) [\w.]*pallas[\w. ]*[. ](?:{})\b"
 _MARKS = {"tpu": "tpu", "gpu": "gpu|triton|mosaic_gpu"}
+_NEEDS_REAL_DEVICES = re.compile(r"^Mesh$|(make|device)_mesh|Sharding|device_put")
 _ASKS_FOR_TPU = ("jax._src.pallas.mosaic.", "jax._src.tpu_info")
 
 
@@ -39,17 +40,16 @@ def describe_device(wanted: str) -> str:
     device = jax.devices()[0]
     if device.platform != wanted:
         raise Unavailable(f"JAX finds no {wanted.upper()} here, only: {device.platform}")
-    driver = _nvidia_driver() if wanted == "gpu" else ""
-    return f"{wanted} ({device.device_kind}{driver and f', driver {driver}'})"
+    driver = f", {describe_driver()}" if wanted == "gpu" else ""
+    return f"{wanted} ({device.device_kind}{driver})"
 
 
-def _nvidia_driver() -> str:
-    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+def is_healthy() -> bool:
+    """After an illegal access, everything that this process asks of the device fails."""
     try:
-        answer = subprocess.run(query, capture_output=True, text=True, timeout=20, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return ""
-    return answer.stdout.partition("\n")[0].strip()
+        return bool(jax.numpy.ones(()) + 1 == 2)
+    except Exception:
+        return False
 
 
 class Pretence:
@@ -61,7 +61,7 @@ class Pretence:
         self.written_for = functools.cache(self._written_for)
 
     def install(self) -> None:
-        if self._settings.device != "cpu":
+        if self._settings.device == "tpu":
             return
         jax.devices = self._answering(jax.devices, lambda chip: [chip])
         jax.local_devices = self._answering(jax.local_devices, lambda chip: [chip])
@@ -94,6 +94,8 @@ class Pretence:
         filename = caller.f_code.co_filename
         if self._settings.relative(filename) is None:
             return ""
+        if any(map(_NEEDS_REAL_DEVICES.search, caller.f_code.co_names)):
+            return ""
         return self.of_target or self.written_for(filename)
 
     def _answering(self, query: Any, answer: Callable[[_Chip], Any]) -> Callable[..., Any]:
@@ -102,11 +104,7 @@ class Pretence:
             caller = sys._getframe(1)
             chip = self._chip_for(caller)
             named = [item for item in (*args, *kwargs.values()) if isinstance(item, str)]
-            # A mesh or a placement needs real devices.
-            places = any(
-                re.search("[mM]esh|Sharding|device_put", n) for n in caller.f_code.co_names
-            )
-            if not chip or places or named not in ([], [chip]):
+            if chip in ("", self._settings.device) or named not in ([], [chip]):
                 return query(*args, **kwargs)
             return answer(_Chip(chip))
 

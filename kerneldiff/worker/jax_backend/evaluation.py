@@ -129,7 +129,7 @@ def _sharded(layer: layers.Layer, weights: Named, arguments: Named, sharding: Sh
         jax.sharding.Mesh(np.array(devices), (sharding.axis_name,)),
         in_specs=(spec(), specs),
         out_specs=spec(),
-        check=True,  # Without it, gradients are off by the number of shards.
+        check=len(devices) > 1,  # Without it, gradients are off by the number of shards.
     )(weights, arrays)
 
 

@@ -22,15 +22,17 @@ def configure(settings: Settings) -> None:
     flags = list(_FAITHFUL)
     if settings.device == "cpu":
         os.environ["JAX_PLATFORMS"] = "cpu"
+        os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # A release may name a folder for it.
+        os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"  # Only profilers read those.
         flags += _quick_to_compile(_jaxlib_version())
     else:
         os.environ.pop("JAX_PLATFORMS", None)
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Several workers share one device.
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     if settings.device == "gpu":
         flags.append("--xla_gpu_autotune_level=0")  # Timing must not choose the algorithm.
     os.environ["XLA_FLAGS"] = " ".join(flags)
     os.environ["JAX_TRACEBACK_FILTERING"] = "off"  # The innermost frame says who raised.
-    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
 
 
 def _quick_to_compile(version: tuple[int, ...]) -> list[str]:

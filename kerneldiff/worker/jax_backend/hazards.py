@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import ast
 import functools
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..hazard_sites import hazard_at, mask_bound
 from ..protocol import Overflow
 from ..settings import Settings
 from .jaxprs import is_float, opened, stack_of
@@ -25,8 +25,8 @@ _GATHERING = frozenset(
 )
 # When the release is JAX itself, these frames lie between its functions and an operation.
 _MACHINERY = re.compile(r"jax/_src/(\w+\.py|(lax|interpreters|state|pallas|numpy)/)")
+_LIBRARY = re.compile(r"jax/_src/(nn|scipy)/")  # What these do inside is not the release's affair.
 _MOST_SITES = 1024
-_MASK = 1e9  # No logit is this negative unless it stands for minus infinity.
 
 
 def watched(
@@ -65,23 +65,19 @@ class _Watcher(Reinterpreter):
         results = super().operation(equation, operands)
         if _can_overflow(equation) and (site := self._site(equation)):
             place = self.sites.setdefault(site, len(self.sites))
-            overflowed = _overflowed(equation.primitive.name, operands, results[0])
-            self.state |= (overflowed & (jnp.arange(_MOST_SITES) == place)).astype(jnp.int8)
+            floats = [operand for operand in operands if is_float(operand.dtype)]
+            self.state = _flagged(site.operation, self.state, np.int32(place), floats, results[0])
         return results
 
     def _site(self, equation: Any) -> Overflow | None:
-        """The release's innermost line, or its caller if that only wraps the operation."""
-        lines = (
-            (path, line)
-            for holder in (equation, *reversed(self.enclosing))
-            for filename, line in stack_of(holder)
-            if (path := self._settings.relative(filename)) and not _MACHINERY.match(path)
-        )
-        inner = next(lines, None)
-        if inner is None:
-            return None
-        wraps = inner[1] in _wrapper_lines(Path(self._settings.root, inner[0]))
-        return Overflow(*(next(lines, inner) if wraps else inner), equation.primitive.name)
+        frames = [at for holder in (equation, *reversed(self.enclosing)) for at in stack_of(holder)]
+        lines = []
+        for filename, line in frames:
+            if (path := self._settings.relative(filename)) and not _MACHINERY.match(path):
+                lines.append((path, line))
+            elif not lines and _LIBRARY.search(filename):
+                return None
+        return hazard_at(lines, equation.primitive.name, self._settings)
 
 
 def _can_overflow(equation: Any) -> bool:
@@ -96,8 +92,13 @@ def _can_overflow(equation: Any) -> bool:
     )
 
 
+@functools.partial(jax.jit, static_argnums=0)  # Traced once for each shape, not for each use.
+def _flagged(name: str, flags: Any, place: Any, operands: Values, result: Any) -> Any:
+    here = jnp.arange(_MOST_SITES) == place
+    return flags | (here & _overflowed(name, operands, result)).astype(flags.dtype)
+
+
 def _overflowed(name: str, operands: Values, result: Any) -> Any:
-    operands = [jnp.asarray(x) for x in operands if is_float(x.dtype)]
     broken = ~jnp.isfinite(result)
     if name in _GATHERING:
         sound = [jnp.all(jnp.isfinite(x) & ~_is_mask(x)) for x in operands]
@@ -115,22 +116,4 @@ def _overflowed(name: str, operands: Values, result: Any) -> Any:
 
 
 def _is_mask(x: Any) -> Any:
-    return x <= -min(_MASK, 0.9 * float(jnp.finfo(x.dtype).max))
-
-
-@functools.cache
-def _wrapper_lines(file: Path) -> frozenset[int]:
-    """The lines of short functions of one argument, such as a shared `exp`."""
-    try:
-        tree = ast.parse(file.read_bytes())
-    except (OSError, SyntaxError, ValueError):
-        return frozenset()
-    return frozenset(
-        line
-        for node in ast.walk(tree)
-        if isinstance(node, ast.FunctionDef)
-        and len(node.args.posonlyargs + node.args.args) - len(node.args.defaults) == 1
-        and len(node.body) - (ast.get_docstring(node) is not None) <= 2
-        and not any(isinstance(part, (ast.BinOp, ast.Compare)) for part in ast.walk(node))
-        for line in range(node.lineno, (node.end_lineno or node.lineno) + 1)
-    )
+    return x <= mask_bound(float(jnp.finfo(x.dtype).max))

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from types import CodeType
 from typing import Any
 
 import jax
 from jax._src import core
+
+_TRACER = "trace_to_jaxpr"  # How the names begin of the functions that start a trace.
 
 
 def opened(jaxpr: Any) -> tuple[Any, Sequence[Any]]:
@@ -57,6 +60,16 @@ def stack_of(equation: Any) -> Iterator[tuple[str, int]]:
     """
     traceback = equation.source_info.traceback
     for frame in traceback.frames if traceback is not None else ():
-        if frame.function_name.startswith("trace_to_jaxpr"):
+        if frame.function_name.startswith(_TRACER):
             return
         yield frame.file_name, frame.line_num
+
+
+def traced_code(jaxpr: Any) -> Iterator[CodeType]:
+    """The code of every frame that `stack_of` gives for any equation, with repeats."""
+    for equation in equations(jaxpr):
+        traceback = equation.source_info.traceback
+        for code in traceback.raw_frames()[0] if traceback is not None else ():
+            if code.co_name.startswith(_TRACER):
+                break
+            yield code

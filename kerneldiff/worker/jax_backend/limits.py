@@ -29,15 +29,15 @@ def explain(error: BaseException, settings: Settings) -> Outcome:
     if outcome.status == "unavailable":
         return outcome
     modules = (str(f.tb_frame.f_globals.get("__name__")) for e in causes(error) for f in frames(e))
-    on_cpu = settings.device == "cpu"
-    if "RESOURCE_EXHAUSTED" in outcome.message or (
-        on_cpu
-        and (
-            _NEEDS_HARDWARE.search(outcome.message) or any(map(_ACCELERATOR_MODULES.match, modules))
-        )
-    ):
+    lacks_compiler = settings.device == "cpu" and any(map(_ACCELERATOR_MODULES.match, modules))
+    interpreters_fault = "IOEffect" in outcome.message
+    if lacks_compiler or interpreters_fault or wants_other_hardware(outcome.message):
         return dataclasses.replace(outcome, status="unavailable")
     return outcome
+
+
+def wants_other_hardware(message: str) -> bool:
+    return bool(_NEEDS_HARDWARE.search(message))
 
 
 def needs_values(error: BaseException) -> bool:

@@ -10,13 +10,16 @@ from collections.abc import Mapping
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from jax._src import dispatch
+import numpy as np
+from jax._src import callback, dispatch, effects
 from jax._src.interpreters import mlir
+from jax.interpreters import mlir as public_mlir
 
 from . import ref_views
 from .chips import Pretence
 from .hooks import when_imported
 from .jaxprs import equations, inner_jaxprs, stack_of
+from .triton_calls import is_triton_call, pin_autotuning
 
 _LAUNCHERS = {"pallas_call": "pallas_call", "core_map": "core", "mpmd_map": "mpmd"}
 # The plain interpreter lacks these, or quietly shifts a copy that is out of bounds.
@@ -51,7 +54,9 @@ class Interpreters:
             when_imported(f"jax._src.pallas.{module}", functools.partial(self._intercept, name))
         for module in _TPU_INTERPRETER:
             when_imported(module, ref_views.install)
-        when_imported("triton.runtime.autotuner", _pin_autotuning)
+            when_imported(module, _pad_float64)
+            when_imported(module, _allow_callbacks)
+        when_imported("triton.runtime.autotuner", pin_autotuning)
 
     def kernels_in(self, jaxpr: Any) -> set[Kernel]:
         found = set()
@@ -59,7 +64,7 @@ class Interpreters:
             name, params = equation.primitive.name, equation.params
             if name in _LAUNCHERS:
                 found.add(Kernel(f"pallas-{self._chip(params)}", bool(params.get("interpret"))))
-            elif "triton" in name or "triton" in str(params.get("target_name")):
+            elif is_triton_call(equation):
                 found.add(Kernel("triton", False))
         return found
 
@@ -110,19 +115,20 @@ def as_plain_jax(equation: Any) -> Any:
 
     Every version of JAX lowers an interpreted launch by handing such a function to `lower_fun`.
     """
-    mode = equation.params["interpret"] or True
+    mode: Any = equation.params["interpret"] or True
     if hasattr(mode, "dma_execution_mode"):
         # A wait counts bytes of the original dtype, which a widened copy would reach too early.
         mode = dataclasses.replace(mode, dma_execution_mode="eager")
     avals = [variable.aval for variable in equation.invars]
     context = SimpleNamespace(avals_in=avals, module_context=SimpleNamespace(platforms=("cpu",)))
     entry = mlir._lowerings[equation.primitive]
-    lower_fun, mlir.lower_fun = mlir.lower_fun, lambda function, **_: lambda *_: function
+    lower_fun = mlir.lower_fun
+    mlir.lower_fun = public_mlir.lower_fun = lambda function, **_: lambda *_: function
     try:
         rule = getattr(entry, "rule", entry)
         return rule(context, *avals, **{**equation.params, "interpret": mode})
     finally:
-        mlir.lower_fun = lower_fun
+        mlir.lower_fun = public_mlir.lower_fun = lower_fun
 
 
 def recover() -> None:
@@ -155,14 +161,16 @@ def _parameters(folder: str, *names: str) -> Any:
     return None
 
 
-def _pin_autotuning(module: ModuleType) -> None:
-    """Timing must not choose the configuration, and trying them all takes minutes."""
-    tuner = module.Autotuner
-    initialise = tuner.__init__
+def _pad_float64(module: ModuleType) -> None:
+    """A TPU has no tiles for float64, so a widened buffer is padded as float32's would be."""
+    if usual := vars(module).get("_get_padded_shape"):
+        vars(module)["_get_padded_shape"] = lambda shape, dtype: usual(
+            shape, dtype if dtype.itemsize <= 4 else np.dtype("float32")
+        )
 
-    @functools.wraps(initialise)
-    def with_one_configuration(self: Any, *args: Any, **kwargs: Any) -> None:
-        initialise(self, *args, **kwargs)
-        self.configs = self.configs[:1]
 
-    tuner.__init__ = with_one_configuration
+def _allow_callbacks(module: ModuleType) -> None:
+    """The interpreter's side effects stay within one launch, so a gradient may repeat it."""
+    for allowed in (effects.custom_derivatives_allowed_effects, effects.remat_allowed_effects):
+        allowed.add_type(callback.IOEffect)
+        allowed.add_type(callback.OrderedIOEffect)

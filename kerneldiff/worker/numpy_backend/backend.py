@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..failures import failure
 from ..probes import run_probe
 from ..protocol import Call, Outcome
 from ..settings import Settings
+from ..tracing import Recorder
 
 
 class Backend:
@@ -15,7 +18,10 @@ class Backend:
     def execute(self, call: Call) -> Outcome:
         if call.target.probe is None:
             return Outcome("unavailable", "code that uses neither JAX nor PyTorch needs a probe")
+        recorder = Recorder(self._settings)
         try:
-            return run_probe(call)
+            with recorder.recording(call.trace):
+                outcome = run_probe(call)
         except (Exception, SystemExit) as error:
-            return failure(error, self._settings)
+            outcome = failure(error, self._settings)
+        return replace(outcome, executed=recorder.executed())

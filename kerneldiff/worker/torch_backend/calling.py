@@ -104,8 +104,8 @@ class Evaluation:
 
 
 def _apply(target: Any, arguments: Mapping[str, Any]) -> Any:
-    owner = getattr(target, "__self__", target) if _is_named(target, "apply") else target
-    if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
+    owner: Any = getattr(target, "__self__", target) if _is_named(target, "apply") else target
+    if isinstance(owner, torch.autograd.function.FunctionMeta):
         return owner.apply(*_in_order(owner, arguments))
     return invoke(
         target, arguments, target.forward if isinstance(target, torch.nn.Module) else None

@@ -14,6 +14,7 @@ import torch
 
 from ..failures import failure
 from ..loading import load
+from ..outputs import same_bytes
 from ..probes import run_probe
 from ..protocol import Call, Outcome, Tensor
 from ..settings import Settings
@@ -73,7 +74,7 @@ class Executor:
         first = self._attempt(call, self._session(call, on_gpu=True))
         if first.status == "ok" and not self.spent:
             second = self._attempt(replace(call, trace=False), self._session(call, on_gpu=True))
-            return replace(first, deterministic=_bytes(first) == _bytes(second))
+            return replace(first, deterministic=same_bytes(first, second))
         return first
 
     def _session(self, call: Call, pretend: bool = False, on_gpu: bool = False) -> Session:
@@ -87,6 +88,7 @@ class Executor:
             outcome = self._evaluate(call, session, recorder)
         except (Exception, SystemExit) as error:
             outcome = self._failure(error, session)
+        recorder.add(session.compiled)
         interpreted = session.launched and not session.on_gpu
         execution = "emulation" if session.emulate else "interpreter"
         tf32 = session.used_tf32 or (session.on_gpu and torch.backends.cuda.matmul.allow_tf32)
@@ -96,7 +98,7 @@ class Executor:
             execution=execution if interpreted else "hardware",
             device=self._gpu_name if session.on_gpu else "cpu",
             matmul_bits=10 if tf32 else 23,
-            executed=tuple(sorted({*recorder.executed(), *session.compiled})) if call.trace else (),
+            executed=recorder.executed() if call.trace else (),
             overflows=tuple(session.overflows),
             notes=(*outcome.notes, *sorted(session.notes)),
         )
@@ -177,7 +179,3 @@ class Executor:
             if needs_gpu or _MACHINES_FAULT.search(outcome.message):
                 return replace(outcome, status="unavailable")
         return outcome
-
-
-def _bytes(outcome: Outcome) -> list[bytes]:
-    return [t.data.tobytes() for t in (*outcome.outputs.values(), *outcome.gradients.values())]

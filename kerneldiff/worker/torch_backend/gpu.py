@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
-
 import torch
 
 from ..failures import Unavailable
+from ..nvidia import describe_driver
 
 
 def require_gpu() -> None:
@@ -15,7 +14,7 @@ def require_gpu() -> None:
 
 
 def describe_gpu() -> str:
-    return f"gpu ({torch.cuda.get_device_name()}, {_driver()})"
+    return f"gpu ({torch.cuda.get_device_name()}, {describe_driver()})"
 
 
 def is_healthy() -> bool:
@@ -25,15 +24,3 @@ def is_healthy() -> bool:
         return bool(torch.ones(1, device="cuda").item())
     except RuntimeError:
         return False
-
-
-def _driver() -> str:
-    try:
-        management = ctypes.CDLL("libnvidia-ml.so.1")
-    except OSError:
-        return "driver unknown"
-    version = ctypes.create_string_buffer(96)
-    if management.nvmlInit_v2() == 0:
-        management.nvmlSystemGetDriverVersion(version, len(version))
-        management.nvmlShutdown()
-    return f"driver {version.value.decode() or 'unknown'}"

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import sys
+import traceback
 from dataclasses import dataclass, field
-from types import FrameType
+from types import CodeType, FrameType
 
+from ..hazard_sites import NEVER_OVERFLOW, hazard_at
 from ..protocol import Overflow
 from ..settings import Settings
 
@@ -21,7 +23,7 @@ class Session:
 
     launched: bool = False
     used_tf32: bool = False
-    compiled: set[tuple[str, str]] = field(default_factory=set)  # Kernels that a tracer misses.
+    compiled: set[CodeType] = field(default_factory=set)  # Kernels that a tracer misses.
     overflows: dict[Overflow, None] = field(default_factory=dict)
     notes: set[str] = field(default_factory=set)
 
@@ -30,13 +32,13 @@ class Session:
         return self.settings.numerics == "gpu" and not self.wide
 
     def overflowed(self, operation: str) -> None:
-        """Blame the innermost line of the release."""
-        frame: FrameType | None = sys._getframe(1)
-        while frame:
-            if (path := self.settings.relative(frame.f_code.co_filename)) is not None:
-                self.overflows[Overflow(path, frame.f_lineno, operation)] = None
-                return
-            frame = frame.f_back
+        lines = (
+            (path, line)
+            for frame, line in traceback.walk_stack(sys._getframe(1))
+            if (path := self.settings.relative(frame.f_code.co_filename)) is not None
+        )
+        if operation not in NEVER_OVERFLOW and (at := hazard_at(lines, operation, self.settings)):
+            self.overflows[at] = None
 
 
 def is_users(frame: FrameType, settings: Settings) -> bool:

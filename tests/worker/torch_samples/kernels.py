@@ -63,8 +63,10 @@ def _formula(x, lanes, factor, NAME: tl.constexpr):
         return x.to(tl.float8e4nv).to(tl.float32)
     elif NAME == "overflow":
         return tl.where(x < 1, tl.exp(x * 100), tl.exp(x - float("inf")))
-    elif NAME == "log":
-        return tl.log(x)
+    elif NAME == "small overflows":
+        return tl.minimum(tl.exp(100 - 100 * x), 1.0)
+    elif NAME == "harmless":
+        return tl.sigmoid(-100 * x) + 1 / (1 + tl.exp(100 * x)) + tl.log(x - 1) + 1 / (x - 1)
     elif NAME == "odd range":
         return tl.arange(0, 3)
     tl.static_assert(False, "no such formula")

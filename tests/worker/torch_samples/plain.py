@@ -82,6 +82,8 @@ def reads_bits(x):
 def hides_an_overflow(x):
     masked = x + torch.tensor([0, -torch.inf])
     weights = torch.softmax(masked.masked_fill(x < 0, -torch.inf), 0)
+    weights += (masked + torch.finfo(x.dtype).min).mul(2).exp() + (1 / (x * 0)).clamp(max=0)
+    weights += (1 + torch.exp(x * 200)).reciprocal()
     large = torch.exp(x * 100)
     return torch.where(x < 1, large, weights)
 

@@ -13,6 +13,7 @@ import triton.language as tl
 from triton._C.libtriton import ir
 from triton.runtime.interpreter import InterpreterBuilder
 
+from ...hazard_sites import mask_bound
 from ...protocol import Array
 from ..session import Session
 from . import libdevice
@@ -66,7 +67,7 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
                 result.padding = np.broadcast_to(
                     functools.reduce(operator.or_, paddings), data.shape
                 )
-            self.check(name, result, *(np.isfinite(handle.data) for handle in inputs))
+            self.check(name, result, *(_is_sound(handle, name) for handle in inputs))
         return result
 
     def check(self, name: str, result: Handle, *sound: Any) -> None:
@@ -234,6 +235,15 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
             return np.where(old == wanted, new, old)
 
         return self.atomic(swap, ptr, np.array(True), expected, value)
+
+
+def _is_sound(handle: Handle, operation: str) -> Any:
+    """The lanes that are neither broken already, nor a mask, nor a pole."""
+    data = handle.data
+    if data.dtype.kind != "f":
+        return True
+    sound = np.isfinite(data) & (data > mask_bound(float(np.finfo(data.dtype).max)))
+    return sound & (data != 0) if operation in ("divide", "pow") else sound
 
 
 def _moved(handle: Handle, move: Callable[[Array], Array]) -> Handle:

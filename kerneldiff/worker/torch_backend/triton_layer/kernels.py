@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import ast
 import functools
 import inspect
-import math
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -21,6 +19,7 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
 from ...failures import Unavailable, causes
+from ...triton_kernels import compiled_code, pinned_config
 from ..pretence import DEVICE, answering
 from ..session import Session
 from .source import source_lines
@@ -51,9 +50,7 @@ class Kernels:
                 return self._interpreter.launch(session, kernel, grid, warmup, args, kwargs)
             compiled = self._compile_and_run(kernel, *args, grid=grid, warmup=warmup, **kwargs)
             session.used_tf32 |= _uses_tf32(compiled)
-            for code in _reach(kernel.fn, kernel.src):
-                if (path := session.settings.relative(code.co_filename)) is not None:
-                    session.compiled.add((path, code.co_name))
+            session.compiled |= compiled_code(kernel)
             return compiled
 
         JITFunction.run = run
@@ -87,14 +84,14 @@ class Kernels:
 
 
 def _pin_autotuning() -> None:
-    """Take the smallest tiles, however a release orders its list, and never time anything."""
+    """Take one config, and never time anything."""
     run_tuned = Autotuner.run
 
     def run(tuner: Any, *args: Any, **kwargs: Any) -> Any:
         configs = tuner.configs
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
         allowed = tuner.prune_configs(kwargs) if len(configs) > 1 else configs
-        tuner.configs = [min(allowed or configs, key=_size)]
+        tuner.configs = [pinned_config(allowed or configs)]
         try:
             return run_tuned(tuner, *args, **kwargs)
         finally:
@@ -105,11 +102,6 @@ def _pin_autotuning() -> None:
 
     Autotuner.run = run
     triton.testing.do_bench = do_bench
-
-
-def _size(config: Any) -> tuple[Any, ...]:
-    tiles = math.prod(max(value, 1) for value in config.kwargs.values() if isinstance(value, int))
-    return tiles, abs(config.num_warps - 4), config.num_stages, str(sorted(config.kwargs.items()))
 
 
 def _stand_in_driver() -> SimpleNamespace:
@@ -135,24 +127,3 @@ def _stand_in_driver() -> SimpleNamespace:
 def _uses_tf32(compiled: Any) -> bool:
     program = getattr(compiled, "asm", {}).get("ttir", "")
     return bool(re.search(r"inputPrecision = tf32\b[^\n*]*xf32> \*", program))
-
-
-@functools.cache
-def _reach(function: Any, source: str) -> frozenset[Any]:
-    """The code of a kernel and of every helper that it names."""
-    found, waiting = {function.__code__}, [(function, source)]
-    while waiting:
-        function, source = waiting.pop()
-        for node in ast.walk(ast.parse(source)):
-            helper = _named(node, function.__globals__)
-            if isinstance(helper, JITFunction) and helper.fn.__code__ not in found:
-                found.add(helper.fn.__code__)
-                waiting.append((helper.fn, helper.src))
-    return frozenset(found)
-
-
-def _named(node: ast.AST, names: dict[str, Any]) -> Any:
-    if isinstance(node, ast.Attribute):
-        owner = _named(node.value, names)
-        return vars(owner).get(node.attr) if isinstance(owner, ModuleType) else None
-    return names.get(node.id) if isinstance(node, ast.Name) else None

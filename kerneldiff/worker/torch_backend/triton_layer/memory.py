@@ -117,4 +117,4 @@ class Memory:
 def _bytes_at(address: int, size: int) -> Array:
     if not size:
         return _NOWHERE.bytes
-    return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8)

@@ -73,7 +73,7 @@ class Reductions:
     def _check_reduction(self, source: Handle, result: Handle, axis: int | None) -> None:
         shape = result.data.shape
         if source.padding is not None:
-            result.padding = source.padding.all(axis).reshape(shape)
+            result.padding = np.reshape(source.padding.all(axis), shape)
         self._builder.check("reduce", result, np.isfinite(source.data).all(axis).reshape(shape))
 
     def _combine(

@@ -19,7 +19,7 @@ _CASTS = [
 ]
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def _kernel(singles, halves, out):  # type: ignore[no-untyped-def]
     lanes = tl.arange(0, 4)
     tl.store(out + lanes, tl.load(singles + lanes).to(tl.bfloat16))

@@ -1,0 +1,140 @@
+"""Traces a call once for each shape, and notes which functions and kernels that took."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from types import CodeType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from ..failures import Unavailable
+from ..protocol import Call, Outcome, Tensor
+from ..settings import Settings
+from ..tracing import Recorder, of_release
+from .evaluation import take_apart
+from .jaxprs import is_float, traced_code
+from .limits import needs_values
+from .pallas import Interpreters, Kernel
+from .programs import Recent
+from .triton_calls import triton_code
+
+
+@dataclasses.dataclass
+class Plan:
+    """What is known of the calls that differ only in their tensors' contents."""
+
+    jaxpr: Any = None
+    structure: Any = None
+    eager: bool = False
+    chip: str = ""  # What a wrapper had to be told before it would launch its kernel.
+    second_choice: bool = False
+    failed: Outcome | None = None
+    recorder: Recorder | None = None
+    kernels: set[Kernel] = dataclasses.field(default_factory=set)
+    variants: dict[str, Any] = dataclasses.field(default_factory=dict)
+    specialised: Recent[Plan] = dataclasses.field(default_factory=Recent)
+
+    def variant(self, name: str, make: Callable[..., Any], *arguments: Any) -> Any:
+        if name not in self.variants:
+            self.variants[name] = make(self.jaxpr, *arguments)
+        return self.variants[name]
+
+
+class Plans:
+    def __init__(self, settings: Settings, interpreters: Interpreters) -> None:
+        self._settings = settings
+        self._interpreters = interpreters
+        self._known: Recent[Plan] = Recent()
+        self._companions: dict[CodeType, frozenset[CodeType]] = {}
+
+    def of(self, call: Call) -> tuple[Plan, list[Tensor]]:
+        """The plan, and the tensors that its jaxpr takes."""
+        tensors: list[Tensor] = []
+        if call.target.probe is not None:
+            return self._known.get(call.target, lambda: Plan(eager=True)), tensors
+        same = dataclasses.replace(
+            call, float64=False, hazards=False, trace=False, lower_only=False
+        )
+        return self._known.get(take_apart(same, tensors), Plan), tensors
+
+    def trace(self, plan: Plan, call: Call, evaluate: Any, inputs: Sequence[Any]) -> None:
+        """Gives the plan a jaxpr, or marks it as eager."""
+        if plan.eager or (plan.jaxpr is not None and (plan.recorder or not call.trace)):
+            return
+        try:
+            self._make_jaxpr(plan, call, evaluate, inputs)
+            if plan.recorder and not self._add_reused(plan.recorder, plan.jaxpr):
+                jax.clear_caches()
+                self._make_jaxpr(plan, call, evaluate, inputs)
+                self._add_reused(plan.recorder, plan.jaxpr)
+        except Exception as error:
+            if not needs_values(error):
+                raise
+            plan.eager, plan.recorder = True, None
+            return
+        plan.kernels = self._interpreters.kernels_in(plan.jaxpr)
+        if plan.recorder and Kernel("triton", False) in plan.kernels:
+            plan.recorder.add(triton_code(plan.jaxpr))
+
+    def traced_somehow(self, plan: Plan, call: Call, evaluate: Any, inputs: list[Any]) -> Plan:
+        """Code that needs values often needs only lengths and indices, so fix those."""
+        if not plan.eager:
+            return plan
+        fixed = {n: array for n, array in enumerate(inputs) if not is_float(array.dtype)}
+
+        def with_fixed_integers(arrays: Sequence[Any]) -> Any:
+            with jax.ensure_compile_time_eval():
+                return evaluate([jnp.asarray(fixed.get(n, a)) for n, a in enumerate(arrays)])
+
+        specialised = plan.specialised.get(tuple(x.tobytes() for x in fixed.values()), Plan)
+        self.trace(specialised, call, with_fixed_integers, inputs)
+        if specialised.eager:
+            raise Unavailable("it needs the values of its inputs, so it cannot be traced")
+        return specialised
+
+    @contextmanager
+    def running_eagerly(self, plan: Plan, call: Call) -> Iterator[None]:
+        first_look = plan.recorder is None
+        if first_look:
+            jax.clear_caches()  # With no jaxpr, nothing would tell that a trace was reused.
+        self._interpreters.launched = plan.kernels
+        try:
+            with self._observing(plan, call.trace or first_look):
+                yield
+        finally:
+            self._interpreters.launched = set()
+
+    def _add_reused(self, recorder: Recorder, jaxpr: Any) -> bool:
+        """Adds the functions whose earlier trace JAX reused. False if that was not recorded.
+
+        The jaxpr names those that made an equation. The others, such as a choice of block size,
+        are taken from the recording in which they last ran together.
+        """
+        started, named = recorder.started(), of_release(traced_code(jaxpr), self._settings)
+        self._companions.update(dict.fromkeys(named & started, frozenset(started - named)))
+        reused = named - started
+        if not reused <= self._companions.keys():
+            return False
+        recorder.add(reused.union(*{self._companions[code] for code in reused}))
+        return True
+
+    def _make_jaxpr(self, plan: Plan, call: Call, evaluate: Any, inputs: Sequence[Any]) -> None:
+        with self._observing(plan, call.trace):
+            plan.jaxpr, shapes = jax.make_jaxpr(evaluate, return_shape=True)(inputs)
+        plan.structure = jax.tree_util.tree_structure(shapes)
+
+    @contextmanager
+    def _observing(self, plan: Plan, record: bool) -> Iterator[None]:
+        if plan.second_choice != self._interpreters.second_choice:
+            jax.clear_caches()
+            self._interpreters.second_choice = plan.second_choice
+        if not record:
+            yield
+            return
+        plan.recorder = plan.recorder or Recorder(self._settings)
+        with plan.recorder.recording():
+            yield
