@@ -118,6 +118,16 @@ TABLE = {
         "def f(x):\n    x += 1\n    x *= 3\n    k = x * 2\n    return x + k\n",
         ["main:2", "main:4"],
     ),
+    "a local that another statement now binds": (
+        "def f(x):\n    a = x + 1\n    x += 1\n    return a + x\n",
+        "def f(x):\n    x += 1\n    a, _ = divmod(x, 2)\n    return a + x\n",
+        ["main:2", "main:3"],
+    ),
+    "a local that becomes a parameter": (
+        "def g(x):\n    k = 2\n    return x * k\ndef f(x):\n    return g(x)\n",
+        "def g(x, k):\n    return x * k\ndef f(x):\n    return g(x, 3)\n",
+        ["main:1", "main:2", "main:4"],
+    ),
     "renamed locals and parameters are no edits": (
         "def g(v):\n    a = v + 1\n    b = a * 2\n    return b - a\ndef f(x):\n    return g(x)\n",
         "def g(w):\n    c = w + 1\n    d = c * 3\n    return d - c\ndef f(x):\n    return g(x)\n",

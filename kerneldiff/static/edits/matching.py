@@ -50,7 +50,7 @@ def by_name(
     for before, after in groups.values():
         pairs = list(product(before, after))
         if len(pairs) > 1:
-            pairs.sort(key=lambda pair: -_overlap(*pair, renames))
+            pairs.sort(key=lambda pair: -_overlap(pair[0], pair[1], renames))
         for first, second in pairs:
             if first in before and second in after:
                 before.remove(first)
@@ -134,9 +134,10 @@ def renamed_locals(
             tokens = renamed(statement.wording.tokens, {} if side else renames)
             shapes[side].append(tuple(NAME if token in marked else token for token in tokens))
             hidden[side].append([token[1:] for token in tokens if token in marked])
+    matcher = SequenceMatcher(None, shapes[0], shapes[1], autojunk=False)
     votes = Counter(
         pair
-        for i, j, size in SequenceMatcher(None, *shapes, autojunk=False).get_matching_blocks()
+        for i, j, size in matcher.get_matching_blocks()
         for step in range(size)
         for pair in zip(hidden[0][i + step], hidden[1][j + step], strict=True)
     )

@@ -174,7 +174,8 @@ class Source:
         if isinstance(node, ast.Match):
             first, *others = node.cases
             yield [node, first], first.body
-            yield from (([case], case.body) for case in others)
+            for case in others:
+                yield [case], case.body
             return
         yield [node], getattr(node, "body", [])
         yield from (([handler], handler.body) for handler in getattr(node, "handlers", ()))

@@ -63,19 +63,26 @@ def _locals(edits: Sequence[Edit], side: int) -> Iterator[tuple[Edit, Edit]]:
             own, other = user.sides[side], user.sides[1 - side]
             renames, known = towards(1 - side, user.renames), _bound_before(other)
             missing = {n for n in own.uses if n[0] != "." and renames.get(n, n) not in known}
+            # What this side no longer binds here, it binds elsewhere or not at all.
+            back = towards(side, user.renames)
+            dropped = {back.get(name, name) for name in other.binds - known} - own.binds
             around = _functions(own)
             for provider in group:
                 passage = provider.sides[side]
                 scope = _functions(passage)[0]
                 earlier = passage.start <= own.start or scope is not around[0]
-                if earlier and scope in around and passage.binds & missing:
+                supplies = earlier and scope in around and passage.binds & missing
+                taken_over = passage.binds & dropped if scope is around[0] else None
+                if supplies or (taken_over and taken_over - _bound_before(passage)):
                     yield user, provider
 
 
 def _bound_before(passage: Passage) -> set[str]:
     if not (functions := _functions(passage)):
         return set()
-    names = set(functions[0].wording.binds).union(*(one.locals for one in functions[1:]))
+    names = {name for outer in functions[1:] for name in outer.locals}
+    if functions[0] not in passage.statements:
+        names |= functions[0].wording.binds
     for statement in (one for top in functions[0].body for one in top.walk(False)):
         if statement.line <= passage.start:
             names |= {statement.name} if statement.name else statement.wording.binds
