@@ -132,10 +132,7 @@ def _is_within(match: Match, options: Options) -> bool:
 
 def _matches(code: CodeIndex, options: Options) -> bool:
     only = _only(options)
-    if options.path in code.release.files:
-        paths: Iterable[str] = [options.path]
-    else:
-        paths = (path for path in code.release.files if is_within(path, options.path))
+    paths = (path for path in code.release.files if is_within(path, options.path))
     if not only:
         return not options.path or any(paths)
     likely = (path for path in paths if path.endswith(".py") and code.may_define(path, only))

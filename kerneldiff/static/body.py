@@ -39,7 +39,7 @@ class _Reader(Steps):
         self.fragments = Fragments(binding)
 
     def term(self, place: ast.expr | None) -> Term:
-        return self.optional(place and self.fragments.expression(place))
+        return self.optional(self.fragments.expression(place) if place else None)
 
     def define(self, target: ast.expr | None) -> None:
         for name in _stored(target) if target else ():

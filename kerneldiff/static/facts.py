@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -158,7 +159,7 @@ class _Reader:
         first = positional[0].arg if is_method and positional else ""
         self.close(parent, first if first in ("self", "cls") else "")
 
-    def all(self, nodes: list[ast.AST | None] | list[ast.stmt] | list[ast.expr]) -> None:
+    def all(self, nodes: Iterable[ast.AST | None]) -> None:
         for node in nodes:
             if isinstance(node, ast.AST):
                 self.visit(node)

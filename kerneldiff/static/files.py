@@ -49,5 +49,5 @@ def _diff(old: Release, new: Release, path: str) -> str:
         if b"\0" in data[:8_000] or len(data) > _LARGEST_FILE:
             return ""
         sides.append(release.text(path).removesuffix("\n").split("\n") if data else [])
-    lines = difflib.unified_diff(*sides, f"a/{path}", f"b/{path}", lineterm="")
+    lines = difflib.unified_diff(sides[0], sides[1], f"a/{path}", f"b/{path}", lineterm="")
     return "".join(f"{line}\n" for line in islice(lines, _LONGEST_DIFF))

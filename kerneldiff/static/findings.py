@@ -38,17 +38,24 @@ def shorten(text: str, longest: int = _LONGEST_CODE) -> str:
 
 def contrast(old: str, new: str) -> tuple[str, str]:
     """Both texts, cut down to where they differ if either is too long."""
-    if max(len(old), len(new)) <= _LONGEST_VALUE:
+    if _fit(old, new):
         return old, new
     sides = [_TOKEN.findall(old), _TOKEN.findall(new)]
     head = _shared(*sides)
     tail = _shared(*(tokens[head:][::-1] for tokens in sides))
-    head, tail = max(head - 2, 0), max(tail - 2, 0)  # Two tokens of context.
-    middles = ("".join(tokens[head : len(tokens) - tail]).strip() for tokens in sides)
-    before, after = (
-        shorten("…" * bool(head) + m + "…" * bool(tail), _LONGEST_VALUE) for m in middles
-    )
+
+    def around(context: int) -> list[str]:
+        first, last = max(head - context, 0), max(tail - context, 0)
+        middles = ("".join(tokens[first : len(tokens) - last]).strip() for tokens in sides)
+        return ["…" * bool(first) + middle + "…" * bool(last) for middle in middles]
+
+    fitting = (texts for texts in map(around, range(12, 1, -1)) if _fit(*texts))
+    before, after = (shorten(text, _LONGEST_VALUE) for text in next(fitting, around(1)))
     return before, after
+
+
+def _fit(*texts: str) -> bool:
+    return max(map(len, texts)) <= _LONGEST_VALUE
 
 
 def _shared(first: list[str], second: list[str]) -> int:

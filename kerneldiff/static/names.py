@@ -14,7 +14,7 @@ from kerneldiff.static.outline import DEFINITIONS, Binding, Scope
 from kerneldiff.static.paths import absolute_module, is_test_path
 
 _OUTLINES: Memo[str, Scope] = Memo(3_000)
-_WORDS: Memo[str, frozenset[str]] = Memo(3_000)
+_WORDS: Memo[str, str] = Memo(3_000)
 
 
 class Symbol(NamedTuple):
@@ -120,7 +120,7 @@ class Names:
         root = name.partition(".")[0]
         for source in self._star_sources(path):
             words = self._words(source)
-            if (root in words or "*" in words) and (found := self.resolve(source, name)):
+            if (f" {root} " in words or " * " in words) and (found := self.resolve(source, name)):
                 return found
         return []
 
@@ -131,12 +131,12 @@ class Names:
             self._stars[path] = [source for source in sources if source]
         return self._stars[path]
 
-    def _words(self, path: str) -> frozenset[str]:
-        """The names that a file may bind, found without parsing it."""
+    def _words(self, path: str) -> str:
+        """The names that a file may bind, between spaces: a set would take far more room."""
 
-        def scan() -> frozenset[str]:
+        def scan() -> str:
             text = self.release.text(path)
-            return frozenset([*re.findall(r"\w+", text), *["*"] * ("import *" in text)])
+            return " ".join(["", *set(re.findall(r"\w+", text)), "*" * ("import *" in text), ""])
 
         return _WORDS.get(self.release.files[path], scan)
 

@@ -37,7 +37,10 @@ class Pairing:
             before = [b for b in old.by_name.get(name, ()) if b.kind != "import"]
             after = [b for b in new.by_name.get(name, ()) if b.kind != "import"]
             for first, second in align(before, after):
-                self._add(first and Symbol(old_path, first), second and Symbol(new_path, second))
+                self._add(
+                    Symbol(old_path, first) if first else None,
+                    Symbol(new_path, second) if second else None,
+                )
 
     def _add(self, old: Symbol | None, new: Symbol | None) -> None:
         if old and new:

@@ -16,6 +16,7 @@ class Reordering:
         self.alignment, self.rule, self.is_kernel = sites.alignment, rule, is_kernel
         self.keys = Keys(self.alignment.local, sites.replaced)
         self.rule_of = {n.statement: n.rule for _, n in sites.pairs if "moved" in n.form.effects}
+        self.retuned = sites.retuned
         sides = self.alignment.old, self.alignment.new
         self.order = {statement: i for side in sides for i, statement in enumerate(side)}
 
@@ -44,7 +45,7 @@ class Reordering:
 
     def _matters(self, *pair: Statement) -> bool:
         if pair[0] in self.rule_of:
-            return True
+            return pair[0] not in self.retuned
         # A statement that was also edited is reported for that.
         partner = self.alignment.partner
         if any(self.keys.value(s) != self.keys.value(partner[s]) for s in pair):

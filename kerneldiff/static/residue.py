@@ -64,9 +64,8 @@ class Residue:
             yield replace(finding, effect=finding.effect + more, weight=self._weight(first))
 
     def _weight(self, edit: _Edit) -> float:
-        statement = edit.new or edit.old
-        assert statement
-        sizing = statement.kind in _HEADERS or is_index(_value(statement))
+        sides = filter(None, (edit.old, edit.new))
+        sizing = any(side.kind in _HEADERS or is_index(_value(side)) for side in sides)
         weight = 1.0 if edit.old and edit.new else 0.7
         return weight * (1.0 if not sizing else 0.9 if self.is_kernel else 0.6)
 
@@ -149,8 +148,8 @@ class Residue:
             action=action,
             path=statement.path,
             line=statement.line,
-            before=old and shorten(old.text),
-            after=new and shorten(new.text),
+            before=shorten(old.text) if old else None,
+            after=shorten(new.text) if new else None,
             effect=sentence(rule.effects.get(action, ""), old=before, new=after),
         )
 

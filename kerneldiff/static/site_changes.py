@@ -31,6 +31,7 @@ class SiteChanges:
         self.replaced: dict[Term, Term | None] = {}  # None strikes a term out.
         self.explained: set[Statement] = set()
         self.rewritten: set[Statement] = set()  # These explain the edits next to them too.
+        self.retuned: set[Statement] = set()  # These have a finding about a setting.
         self._rewrites: set[object] = set()
         self._matched = SitePairs(alignment, old, new)
         self.pairs, self.lone = self._matched.pairs, self._matched.lone
@@ -160,6 +161,7 @@ class SiteChanges:
         if not template and not (differing and (template := effects.get(Action.CHANGED, ""))):
             return None
         before, after = old.anchor, new.anchor
+        self.retuned.add(new.statement)
         for site in (old, new):
             self._explain(site)
             if moved or old.form is not new.form or FUNCTION in differing:

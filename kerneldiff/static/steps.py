@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import libcst as cst
 
@@ -115,7 +116,7 @@ class Steps(Expressions):
                 source = loop.iter
         elements = getattr(source, "elements", ())
         if len(elements) == count and all(isinstance(e, cst.Element) for e in elements):
-            yield from (lambda e=element: item(e.value) for element in elements)  # type: ignore[misc]
+            yield from (partial(item, element.value) for element in elements)
 
     def bind(self, target: cst.BaseExpression, value: Term) -> None:
         if isinstance(target, cst.Name):
