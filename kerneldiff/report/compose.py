@@ -114,7 +114,7 @@ def _watched(watched: Watched) -> Outline:
     pin = f", pinned at {watched.pin}" if watched.pin else ""
     place = f" in {watched.pin_path}" if pin and watched.pin_path else ""
     title = f"{watched.package}{pin}{place}"
-    notes = (*facts, *watched.notices)
+    notes = (*facts, *(f"{notice}." for notice in watched.notices))
     if watched.report:
         outline = compose(watched.report)
         return replace(outline, title=title, notes=notes)

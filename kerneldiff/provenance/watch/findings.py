@@ -80,7 +80,8 @@ def how_to_accept(report: Report, fail_on: Iterable[str]) -> Iterator[str]:
     for item in failing(report, fail_on):
         found[_describe(item)].add(fingerprint(item))
     for what, fingerprints in found.items():
-        yield f"To accept {what}: fingerprint = {json.dumps(sorted(fingerprints))}"
+        # No spaces around the sign: a line that is wrapped there is not TOML.
+        yield f"To accept {what}: fingerprint={json.dumps(sorted(fingerprints))}"
 
 
 def _describe(item: Found) -> str:
