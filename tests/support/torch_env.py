@@ -14,7 +14,6 @@ from kerneldiff.options import Options
 from kerneldiff.running.install import install
 from kerneldiff.running.runner import Runner
 from kerneldiff.sources.release import Release
-from kerneldiff.worker.protocol import Call, Target
 
 HOME = Path(__file__).resolve().parents[2] / ".test-cache" / "torch"
 PYTHON = HOME / "venv" / "bin" / "python"
@@ -69,20 +68,3 @@ def release_of(files, version="1.0"):
         name="sample", version=version, files={}, load=bytes, requires=("torch", "triton")
     )
     return empty.with_files(files, version)
-
-
-class Module:
-    """Calls one sample file's functions in a real worker."""
-
-    def __init__(self, runner, file):
-        self._runner, self._file = runner, file
-        release = release_of({file.name: file.read_bytes()})
-        (self._site,) = runner.prepare([release], frozenset())
-
-    def __call__(self, name, arguments, **settings):
-        target = Target(self._file.stem, name, "torch", self._file.name)
-        return self._runner.run(self._site, "", [Call(target, arguments, **settings)])[0]
-
-    def line_of(self, text):
-        (line,) = (n for n, s in enumerate(self._file.read_text().splitlines(), 1) if text in s)
-        return line
