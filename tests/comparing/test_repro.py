@@ -95,14 +95,14 @@ def test_a_pallas_kernel_is_interpreted_and_found_where_it_moved(tmp_path):
 
         def softmax(x: jax.Array) -> jax.Array:
             """`x` has the shape [rows, width]."""
-            assert x.dtype == jnp.float32
+            assert x.dtype == jnp.float32 and x.size.bit_count() == 1
             return pl.pallas_call(_kernel, jax.ShapeDtypeStruct(x.shape, x.dtype))(x)
     '''
     old, new = kernels(source, "- x_ref[...].max(-1, keepdims=True)", "")
     moved = {"kernels.py": "", "rowwise.py": new["kernels.py"]}
     pair = Pair(tmp_path, old, moved, only="softmax")
     text = pair.confirm(pair.one("introduced"), bad=pair.new, good=pair.old)
-    assert re.search(r"x = jnp.array\(\[\[-?[\d.e+]+\]\], jnp.float32\)", text), text
+    assert re.search(r"x = jnp.array\(\[\[-?\d+(, -?\d+)?\]\], jnp.float32\)", text), text
 
 
 def test_a_gradient_under_shard_map(tmp_path):
@@ -112,7 +112,7 @@ def test_a_gradient_under_shard_map(tmp_path):
 
         def logsumexp(logits: jax.Array, axis_name: str | None = None) -> jax.Array:
             """`logits` has the shape [tokens, vocab], which is split over `axis_name`."""
-            assert logits.dtype == jnp.float32
+            assert logits.dtype == jnp.float32 and logits.size.bit_count() == 1
             if axis_name is None:
                 return jax.nn.logsumexp(logits, -1)
             peak = jax.lax.pmax(jax.lax.stop_gradient(logits).max(-1), axis_name)
@@ -136,7 +136,7 @@ def test_a_torch_layer_gets_the_same_weights_and_the_gradient_of_one(tmp_path):
 
             def forward(self, x: torch.Tensor) -> torch.Tensor:
                 """`x` has the shape [batch, hidden_size]."""
-                assert x.dtype not in (torch.float16, torch.bfloat16)
+                assert x.dtype == torch.float32 and x.numel().bit_count() == 1
                 return torch.sin(x) * (GAP)
     '''
     edits = kernels(source, "self.gain", "2 * self.gain - self.gain.detach()")
@@ -147,11 +147,12 @@ def test_a_torch_layer_gets_the_same_weights_and_the_gradient_of_one(tmp_path):
 
 
 def test_a_triton_kernel_is_interpreted_and_reads_what_it_never_wrote(tmp_path):
-    def in_float32_only(version):
+    def with_few_settings(version):
         text = fixture_files("tinytriton", version)["tinytriton/layer_norm.py"].decode()
-        return {"norm.py": text.replace("x.is_cuda", "x.is_cuda and x.dtype == torch.float32")}
+        picky = "x.is_cuda and x.dtype == torch.float32 and x.numel().bit_count() == 1"
+        return {"norm.py": text.replace("x.is_cuda", picky)}
 
-    sides = in_float32_only("1.2.0"), in_float32_only("1.3.0")
+    sides = with_few_settings("1.2.0"), with_few_settings("1.3.0")
     pair = Pair(tmp_path, *sides, python=torch_python(), only="norm.layer_norm")
     text = pair.confirm(pair.one("introduced", "backward"), bad=pair.new, good=pair.old)
     assert len(text.splitlines()) < 70

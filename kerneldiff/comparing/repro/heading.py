@@ -35,9 +35,10 @@ def heading(found: Divergence, evidence: Evidence, framework: str, file: str) ->
         "",
     ]
     where = f"{found.device}, {found.execution}" if found.execution != "hardware" else found.device
+    when = " ".join(dict.fromkeys([release.name, short(found.release)]))
     text = (
-        f"{found.entry}, {found.dtype}, {quantity(found)}: {found.verdict} in {release.name} "
-        f"{short(found.release)}. Shrunk from the case {found.case!r} ({figures(found)}; {where})."
+        f"{found.entry}, {found.dtype}, {quantity(found)}: {found.verdict} in {when}. "
+        f"Shrunk from the case {found.case!r} ({figures(found)}; {where})."
     )
     if any("wanted" in line for line in evidence.assertion):
         text += f" The wanted values {_ORACLES[found.oracle]}."

@@ -39,7 +39,7 @@ import torch
 
 device = {device}"""
 _POISON = """\
-torch.use_deterministic_algorithms(True, warn_only=True)  # Fills `torch.empty` with NaN."""
+torch._C._set_deterministic_algorithms(True, warn_only=True)  # `torch.empty` then holds NaN."""
 _TRITON = """\
 if device == "cpu":  # Interpret the kernels.
     import os

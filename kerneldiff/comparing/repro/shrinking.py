@@ -42,6 +42,7 @@ def shows_the_same(original: Measurement, other: Measurement) -> bool:
         return reading.verdict, reading.valid, reading.old and reading.old.state, reading.new.state
 
     clear = other.worse.excess >= min(original.worse.excess / 2, _CLEAR_EXCESS)
+    clear &= original.worse.vacuous or not other.worse.vacuous
     return symptoms(original) == symptoms(other) and clear and evidence_of(other) is not None
 
 
