@@ -117,6 +117,16 @@ def test_one_release_can_cure_one_fault_and_bring_another(whole, settings):
     }
 
 
+def test_a_worsening_that_is_undone_leaves_only_the_older_fault(index, settings):
+    for version, error in (("1", 0), ("2", 0.01), ("3", 1), ("4", 0.01)):
+        index.publish("drifting", version, smooth(f"{RIGHT} * {1 + error}"))
+    assert events(kerneldiff.history("drifting", **settings)) == [
+        ("1", "2", "introduced", True),
+        ("2", "3", "worsened", False),
+        ("3", "4", "improved", True),
+    ]
+
+
 def test_without_an_oracle_nothing_is_clean_and_a_change_undone_does_not_remain(settings, tmp_path):
     unjudged = settings | {"probes": probe_file(tmp_path, UNJUDGED_PROBE)}
     report = kerneldiff.history("smooth", end="1.4", **unjudged)

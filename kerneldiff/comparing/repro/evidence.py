@@ -54,6 +54,8 @@ def _assertion(witness: Measurement, bad: Result, good: Result | None) -> tuple[
         return ("assert np.isfinite(actual).all(), actual",)
     if domain is Domain.UNDEFINED and reading.verdict is not Verdict.CHANGED:
         return ("assert not np.isnan(actual).any(), actual",)
+    if domain is Domain.EXTREME and (broken := _only_broken(bad, good)) is not None:
+        return (f"assert np.isfinite(actual.ravel()[{broken}]), actual",)
     if reading.yardstick is None:
         return ()
     expected = reading.yardstick.expected
@@ -70,6 +72,14 @@ def _assertion(witness: Measurement, bad: Result, good: Result | None) -> tuple[
     if not lines and (np.isnan(expected) & ~np.isnan(bad)).any():
         return ('assert np.isnan(actual).any(), "a number has taken the place of NaN"',)
     return lines
+
+
+def _only_broken(bad: Array, good: Result | None) -> int | None:
+    """The first place where the bad result is not finite, and the good one is."""
+    broken = ~np.isfinite(bad)
+    if isinstance(good, np.ndarray) and good.shape == bad.shape:
+        broken &= np.isfinite(good)
+    return int(np.argmax(broken)) if broken.any() else None
 
 
 @np.errstate(all="ignore")

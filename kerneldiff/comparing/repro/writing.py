@@ -1,5 +1,6 @@
 """Shrinks each witness, tries its script on both releases, and writes it."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from kerneldiff.comparing.repro.scripts import bodies
 from kerneldiff.comparing.repro.shrinking import shrink
 from kerneldiff.comparing.side import Side, in_parallel
 from kerneldiff.comparing.study import Study
+from kerneldiff.errors import KerneldiffError
 from kerneldiff.model import Divergence
 from kerneldiff.options import Options
 from kerneldiff.running.environment import tree_key
@@ -32,7 +34,7 @@ def reproduce(studies: Sequence[Study], options: Options) -> None:
         files[finding] = options.repro / f"{next(s for s in stems if s.lower() not in taken)}.py"
     for study in studies:
         study.findings = in_parallel(
-            lambda finding: _reproduced(finding, files[finding], options),
+            lambda finding: _attempted(finding, files[finding], options),
             study.findings,
             options.jobs,
         )
@@ -44,13 +46,28 @@ def _stem(found: Divergence) -> str:
     return slug(name, *parts)
 
 
+def _attempted(finding: Finding, file: Path, options: Options) -> Finding:
+    try:
+        return _reproduced(finding, file, options)
+    except KerneldiffError:
+        raise
+    except Exception as error:  # The verdict is worth more than its script.
+        if os.environ.get("KERNELDIFF_DEBUG"):
+            raise
+        return _without(finding, f"a fault in kerneldiff ({error!r})")
+
+
+def _without(finding: Finding, why: str) -> Finding:
+    notes = (*finding.divergence.notes, f"no reproducer: {why}")
+    return replace(finding, divergence=replace(finding.divergence, notes=notes))
+
+
 def _reproduced(finding: Finding, file: Path, options: Options) -> Finding:
     found, witness = finding.divergence, finding.witness
     options.progress(f"Shrinking {found.entry}: {found.dtype}, {found.pass_}, {found.verdict}")
     evidence = evidence_of(shrink(witness) if witness.setting else shrink_probe(witness))
     if evidence is None:
-        note = "no reproducer: no few values tell the two results apart"
-        return replace(finding, divergence=replace(found, notes=(*found.notes, note)))
+        return _without(finding, "no few values tell the two results apart")
     attempts = []
     for body in bodies(witness, evidence):
         attempts.append((body, _doubt(body, evidence, options)))

@@ -13,6 +13,8 @@ from kerneldiff.comparing.side import Side
 from kerneldiff.model import Divergence, Verdict
 
 WRONG = (Verdict.INTRODUCED, Verdict.WORSENED, Verdict.MASKED, Verdict.IMPROVED, Verdict.PRESENT)
+_WORSE = (Verdict.INTRODUCED, Verdict.WORSENED)
+_ORIGINS = (Verdict.INTRODUCED, Verdict.MASKED, Verdict.PRESENT)  # Others grade an older fault.
 _CURES = (Verdict.FIXED, Verdict.GAINED)
 
 
@@ -45,7 +47,7 @@ class Faults:
         for event in (event for event in self._events if event.standing):
             if event.cured_in or not _still_true(event.finding.witness, side):
                 event.cured_in = event.cured_in or side.version
-                is_fault = event.found.verdict in WRONG and event.found.valid_input
+                is_fault = event.found.verdict in _ORIGINS and event.found.valid_input
                 event.standing &= (wrong - {event.found.case}) if is_fault else set()
         self._events += [
             _Event(one, set(one.divergence.cases), self._returns(one.divergence))
@@ -98,6 +100,9 @@ def _still_true(witness: Measurement, side: Side) -> bool:
     reading = reread(witness, before, result)
     if verdict in _CURES:
         return not reading.new.wrong or reading.verdict is verdict
-    if verdict in WRONG and witness.reading.valid:
-        return reading.new.wrong and reading.verdict is not Verdict.FIXED
-    return reading.verdict is verdict
+    if verdict not in WRONG or not witness.reading.valid:
+        return reading.verdict is verdict
+    if verdict in _WORSE and reading.old and reading.old.ran:
+        return reading.verdict in (*_WORSE, Verdict.MASKED)
+    since = reread(witness, witness.new.result(witness.key), result)
+    return since.new.wrong and since.verdict is not Verdict.FIXED
