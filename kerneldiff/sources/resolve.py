@@ -71,7 +71,7 @@ def _two_sources(first: str, second: str, index: Index) -> tuple[Release, Releas
     elif folder.is_package(old_path) and folder.is_package(new_path):
         old, new = folder.from_folder(old_path, new_path.resolve().name), _single(second, index)
     else:
-        old, new = _single(first, index), _single(second, index)
+        old, new = map_in_threads(lambda text: _single(text, index), (first, second), 2)
     if old.version == new.version:
         return replace(old, version=redact(first)), replace(new, version=redact(second))
     return old, new

@@ -142,3 +142,18 @@ def test_a_large_file_is_not_held_in_memory(read, pack):
     assert peak < size / 2
     assert release.read("lib.so") == bytes(size)
     assert release.text("demo/__init__.py") == "x = 1\n"
+
+
+@pytest.mark.parametrize("form", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_every_form_of_tar_header_gives_the_same_names(read, form):
+    names = ["short.py", "é.py", "x" * 93 + ".py", "folder/" * 20 + "deep.py"]
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=form) as archive:
+        for name in names:
+            info = tarfile.TarInfo(f"a-1/{name}")
+            info.size = len(name.encode())
+            archive.addfile(info, io.BytesIO(name.encode()))
+    release = read(buffer.getvalue())
+    assert {path: release.text(path) for path in release.files} == {name: name for name in names}
+    with pytest.raises(CouldNotCheck, match="corrupt"):
+        read(buffer.getvalue().replace(b"a-1/xxx", b"a-1/yyy"))
