@@ -17,6 +17,7 @@ from kerneldiff.static.code import CodeIndex, Definition, is_test_path
 from kerneldiff.static.paths import is_within
 
 _MOST_FRONTS = 3  # For one changed function. A shared helper can have hundreds of callers.
+_MOST_FIRST = 60  # More could not run within the default budget.
 _MOST_BELOW = 400
 Place = tuple[str, str]  # A path, and a qualified name in it.
 
@@ -102,7 +103,7 @@ class Agenda:
         index, definition = entry.latest
         if self.obstacle(index, definition):
             return False
-        best = propose(read_signature(self.codes[index], definition))[0]
+        best = propose(read_signature(self.codes[index], definition), 1)[0]
         return bool(best.operation) and not best.tentative
 
     def obstacle(self, index: int, definition: Definition) -> str | None:
@@ -119,7 +120,10 @@ class Agenda:
                 moved = self._transitions[other - (other > index)].static.moved
                 if other > index:
                     moved = {old: new for new, old in moved.items()}
-                definitions[other] = counterpart(last, self.codes[other], moved)
+                found = counterpart(last, self.codes[other], moved)
+                # Code that moved into another entry point does not make the two one.
+                if found and (other, found) not in self._entries:
+                    definitions[other] = found
                 last = definitions[other] or last
         framework = read_signature(self.codes[index], candidate.definition).target.framework
         entry = Entry(definitions, framework, candidate.front)
@@ -143,25 +147,35 @@ class Agenda:
 
     def _by_change(self) -> list[Entry]:
         first: dict[Entry, None] = {}
-        for index, target in sorted(self._changed(), key=lambda item: -item[1].suspicion):
-            finder, changed = self._finders[index], target.definition
-            if not finder.code.is_live(changed):
-                continue
-            above = sorted(
-                finder.above(changed),
-                key=lambda c: (not c.front, c.distance, -closeness(c.definition, changed)),
-            )
-            if finder.computes(changed):
-                self.targets.append(target)
-                target.obstacle = finder.obstacle(changed) or ""
-            fronts = self._nearest(finder, [one for one in above if one.front])
-            others = [one for one in above if one not in fronts]
-            others.sort(key=lambda one: (one.distance > 2, not one.front, -one.distance))
-            target.routes = [self.entry(index, one) for one in (*fronts, *others[:6])]
-            for entry in target.routes:
-                entry.suspicion = max(entry.suspicion, target.suspicion)
-            first |= dict.fromkeys(target.routes[: len(fronts)])
+        computing: set[Entry] = set()
+        live = [(i, one) for i, one in self._changed() if self.codes[i].is_live(one.definition)]
+        computes = {one: self._finders[i].computes(one.definition) for i, one in live}
+        live.sort(key=lambda item: (not computes[item[1]], -item[1].suspicion))
+        most = _MOST_FIRST * (1 if self._options.budget is None else 4)
+        for index, target in live:
+            self.targets += [target] * computes[target]
+            if len(first) < most:
+                first |= dict.fromkeys(self._route(index, target))
+                computing |= set(target.routes if computes[target] else ())
+        for entry in first.keys() - computing:
+            entry.effort = Effort.LIGHT  # Only the plumbing around its arithmetic changed.
         return list(first)
+
+    def _route(self, index: int, target: Target) -> list[Entry]:
+        """Finds the ways to a target, and gives those to try first."""
+        finder, changed = self._finders[index], target.definition
+        above = sorted(
+            finder.above(changed),
+            key=lambda c: (not c.front, c.distance, -closeness(c.definition, changed)),
+        )
+        fronts = self._nearest(finder, [one for one in above if one.front])
+        others = [one for one in above if one not in fronts]
+        others.sort(key=lambda one: (one.distance > 2, not one.front, -one.distance))
+        target.routes = [self.entry(index, one) for one in (*fronts, *others[:6])]
+        target.obstacle = "" if above else finder.obstacle(changed) or ""
+        for entry in target.routes:
+            entry.suspicion = max(entry.suspicion, target.suspicion)
+        return target.routes[: len(fronts)]
 
     def _nearest(self, finder: Finder, fronts: list[Candidate]) -> list[Candidate]:
         """Without those that only reach the code by way of another."""

@@ -20,6 +20,7 @@ from kerneldiff.operations.cases import ORDINARY, Domain
 from kerneldiff.worker.protocol import Array, Outcome, Tensor, cotangent
 
 _STEP = 1e-6
+_UNLIKE = 0.05
 
 
 @dataclass
@@ -30,13 +31,29 @@ class Reevaluation:
     scrubbed: bool  # The new release adds a NaN scrub.
     _exact: dict[Run, Run] = field(default_factory=dict)
 
+    def calibrate(self) -> None:
+        """On the ordinary input. Random or discontinuous code gives other results in float64."""
+        runs = [run for run in self.trial.runs if run.ran]
+        in_parallel(self._in_float64, runs)
+        for key in {key for run in runs for key in run.results}:
+            pairs = [
+                (own, exact)
+                for run in runs
+                if not isinstance(own := run.result(key), str)
+                and (exact := self._expected(run, key)) is not None
+            ]
+            if pairs and all(typical_size(b) < 1e-4 * typical_size(a) for a, b in pairs):
+                self.setting.noise.add(key)
+            elif pairs and all(self._measure(key, b).score(a).error > _UNLIKE for a, b in pairs):
+                self.setting.unjudged.add(key)
+
     def standard(self, old: Run | None, new: Run, key: Key) -> Standard:
         if self.trial.case.domain is Domain.OUTSIDE or self._plainly_same(old, new, key):
             return Standard(Oracle.NONE)
         in_parallel(self._in_float64, [run for run in (old, new) if run])
         before, after = (self._expected(run, key) for run in (old, new))
         old_ran = old is not None and not isinstance(old.result(key), str)
-        if after is None or (old_ran and before is None):
+        if after is None or key in self.setting.unjudged or (old_ran and before is None):
             rough = self.trial.case is not ORDINARY
             return Standard(
                 Oracle.NONE, least_change=0.1 * rough, note="no float64 run is possible"
@@ -57,9 +74,10 @@ class Reevaluation:
 
     def _shared(self, key: Key, expected: Array, oracle: Oracle) -> Standard:
         measure = self._measure(key, expected)
-        # Nothing says how well conditioned a stress case is, so only gross errors stand alone.
-        rough = self.setting.dtype != "float32" and self.trial.case is not ORDINARY
-        return Standard(oracle, measure, measure, 1e300 if rough else 0.05, rough=rough)
+        # Nothing says how well conditioned an unknown function is, so few errors stand alone.
+        narrow, ordinary = self.setting.dtype != "float32", self.trial.case is ORDINARY
+        notable = _UNLIKE if ordinary and (oracle is Oracle.REFERENCE or not narrow) else 1e300
+        return Standard(oracle, measure, measure, notable, rough=narrow and not ordinary)
 
     def _plainly_same(self, old: Run | None, new: Run, key: Key) -> bool:
         """Then no oracle could tell them apart, and a second run would be wasted."""

@@ -49,8 +49,8 @@ def open_setting(
 
 
 def in_another_dtype(setting: Setting, dtype: str) -> tuple[Setting, Trial] | None:
-    other = Setting(setting.variation, dtype, setting.seats, unjudged=setting.unjudged)
-    other.seats = tuple(replace(seat, refusal=None) for seat in setting.seats)
+    seats = tuple(replace(seat, refusal=None) for seat in setting.seats)
+    other = Setting(setting.variation, dtype, seats, unjudged=setting.unjudged, noise=setting.noise)
     ordinary = other.run([ORDINARY])[0]
     if not any(run.ran for run in ordinary.runs):
         return None

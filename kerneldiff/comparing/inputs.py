@@ -1,6 +1,7 @@
 """The bytes that a case gives a binding, and the call that carries them."""
 
 import hashlib
+import math
 import zlib
 from collections.abc import Mapping
 
@@ -24,11 +25,14 @@ from kerneldiff.worker.protocol import (
 
 Inputs = Mapping[str, Tensor]  # By parameter.
 _MESH_AXIS = "shards"
+_MOST_VALUES = 1 << 21
 
 
 @np.errstate(all="ignore")
 def draw(binding: Binding, case: Case, dtype: str) -> Inputs | None:
-    """None when the case's values do not fit the dtype."""
+    """None when the case's values do not fit the dtype, or the guessed shapes are absurd."""
+    if sum(math.prod(binding.shape(slot)) for slot in binding.slots) > _MOST_VALUES:
+        return None
     sizes = binding.all_sizes()
     if "C" not in binding.axes and binding.slots[0].axes:
         sizes["C"] = binding.shape(binding.slots[0])[-1]

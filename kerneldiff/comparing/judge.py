@@ -15,7 +15,7 @@ from kerneldiff.comparing.setting import Run, Setting, Trial
 from kerneldiff.discovery.transfer import same_question
 from kerneldiff.judging.allowance import Score
 from kerneldiff.model import Oracle, Pass, Verdict
-from kerneldiff.operations.cases import Domain
+from kerneldiff.operations.cases import ORDINARY, Case, Domain
 
 
 class Judge:
@@ -37,10 +37,14 @@ class Judge:
             pairs.insert(0, (None, runs[0]))
         measures = {run: by_definition.yardsticks(setting, trial, run) for run in runs}
         reevaluation = Reevaluation(setting, trial, self._references, self._scrubbed)
+        widest = setting.dtype == setting.binding.dtype
+        if trial.case is ORDINARY and widest and not setting.has_definition:
+            reevaluation.calibrate()
         for old, new in pairs:
             for key in {**(old.results if old else {}), **new.results}:
                 before, after = old.result(key) if old else None, new.result(key)
-                if any(isinstance(x, str) and x == "unknown" for x in (before, after)):
+                unknown = any(isinstance(x, str) and x == "unknown" for x in (before, after))
+                if unknown or key in setting.noise:
                     continue
                 if trial.case.domain is Domain.OUTSIDE and key[0] is Pass.BACKWARD:
                     continue
@@ -56,8 +60,24 @@ class Judge:
                 measure = partial(setting.yardstick, trial, key)
                 reading = read(before, after, standard, trial.case.domain, measure)
                 reading = self._temper(reading, key, old, new)
+                if self._is_ill_conditioned(reading, trial.case, key):
+                    reading = replace(reading, verdict=None)
                 title = setting.title(trial.case)
                 yield Measurement(title, setting.dtype, key, old, new, reading, setting, trial.case)
+
+    def _is_ill_conditioned(self, reading: Reading, case: Case, key: Key) -> bool:
+        """Whether a harsh input explains the error, with no better release to show otherwise."""
+        if not case.harsh or (reading.old and reading.old.ran and not reading.old.wrong):
+            return False
+        if reading.verdict is Verdict.MASKED:
+            return reading.oracle is Oracle.FLOAT64 and not self._scrubbed
+        if reading.verdict not in (Verdict.PRESENT, Verdict.INTRODUCED):
+            return False
+        if reading.oracle is not Oracle.DEFINITION:
+            return not (case.overflows and reading.new.broken and key[0] is Pass.FORWARD)
+        coarse = reading.yardstick is not None and reading.yardstick.allowance > 1e-3
+        slight = key[0] is Pass.BACKWARD or reading.new.error < 0.5
+        return coarse and slight and not reading.new.broken
 
     def _temper(self, reading: Reading, key: Key, old: Run | None, new: Run) -> Reading:
         """Drop or rename a verdict that may be an artefact of how we called it."""

@@ -1,5 +1,6 @@
 """How much to try: which cases and dtypes each variation gets. Counts, so that runs repeat."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from enum import IntEnum
@@ -34,14 +35,16 @@ class Step:
     variation: Variation
     cases: Cases
     on_new_path: Cases  # In their place, if it is the first to run some changed function.
+    gradients: bool = True
 
 
+_BACKWARD = re.compile("bwd|backward|vjp|grad")
 _MOST_VARIATIONS = {Effort.LIGHT: 3, Effort.FRUGAL: 16, Effort.FULL: 36}
 
 
-def plan(binding: Binding, hints: Hints, effort: Effort) -> list[Step]:
+def plan(binding: Binding, confirmed: bool, hints: Hints, effort: Effort) -> list[Step]:
     """The usual call first, then the most suspect variations."""
-    own = binding.operation.cases if binding.operation else ()
+    own = binding.operation.cases if binding.operation and confirmed else ()
     cases = [*own, *cases_from_diff(hints.magnitudes), *CASES]
     key = [case for case in cases if case.key]
     halves = [dtype for dtype in ("bfloat16", "float16") if dtype != binding.dtype]
@@ -70,7 +73,10 @@ def plan(binding: Binding, hints: Hints, effort: Effort) -> list[Step]:
         worthwhile = is_torch or hints.recast or not hints.changed
         if variation.sort is Sort.MODE and effort is Effort.FULL and worthwhile and not suspect:
             return Step(variation, by_dtype(key, key), thorough)
-        return Step(variation, thorough if suspect else brief, thorough)
+        # Gradients double the cost of compiling for each new shape.
+        backward = not hints.changed or any(_BACKWARD.search(name) for _, name in hints.changed)
+        gradients = is_torch or backward or variation.sort is not Sort.SHAPE
+        return Step(variation, thorough if suspect else brief, thorough, gradients)
 
     found = variations(binding, hints.words)
     found.sort(key=lambda one: (not is_suspect(one, hints.words), one.sort < Sort.BLOCKS))

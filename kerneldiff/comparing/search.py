@@ -21,6 +21,7 @@ from kerneldiff.worker.protocol import Outcome
 _MOST_TRIES = 40
 _MOST_RUNS = 5  # A try that runs costs a compilation; one that fails is quick.
 _ONLY_ROUNDING = 1e-4
+_TOO_LARGE = Outcome("unavailable", "the guessed inputs are too large")
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,10 @@ def attempt(
     side: Side, binding: Binding | None, mistakes: bool = False, gradients: bool = True
 ) -> Attempt:
     inputs = binding and draw(binding, ORDINARY, binding.dtype)
-    if not binding or not inputs:
+    if not binding:
         return ABSENT
+    if not inputs:
+        return Attempt(binding, _TOO_LARGE)
     call = replace(make_call(binding, inputs, binding.dtype), trace=True)
     outcome = side.call(call if gradients else replace(call, differentiate=()))
     found = match(binding, inputs, outcome, mistakes)
@@ -151,8 +154,9 @@ def _search(side: Side) -> Attempt:
                 break
             continue
         failures.append(found)
-        hopeless = found.outcome.status in ("unavailable", "timeout")
-        if hopeless and sum(one.outcome == found.outcome for one in failures) > 1:
+        alike = sum(one.outcome == found.outcome for one in failures)
+        hopeless = found.outcome.status in ("unavailable", "timeout") and alike > 1
+        if hopeless and found.outcome is not _TOO_LARGE:
             break
         queue.extendleft(repairs(binding, found.outcome.message))
     for run in (run for run in runs if run.binding and not run.binding.tentative):

@@ -92,7 +92,8 @@ class Setting:
     # From the ordinary input, by shared key:
     natural_sizes: dict[Key, float] = field(default_factory=dict)
     known_losses: dict[Key, float] = field(default_factory=dict)
-    unjudged: set[Key] = field(default_factory=set)
+    unjudged: set[Key] = field(default_factory=set)  # No oracle holds for these.
+    noise: set[Key] = field(default_factory=set)  # Zero but for rounding, like a key bias's slope.
     stopped: set[tuple[Side, Key]] = field(default_factory=set)  # Gradients that are all zero.
     same_formula: bool = False  # The releases agree on it.
     executed: frozenset[tuple[str, str]] = frozenset()

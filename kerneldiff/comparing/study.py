@@ -87,7 +87,7 @@ class Examiner:
         if any((one.outcome.backend, one.outcome.device) == ("triton", "cpu") for one in ran):
             self.effort = min(self.effort, Effort.FRUGAL)
         assert ran[-1].binding
-        for step in plan(ran[-1].binding, self.hints, self.effort):
+        for step in plan(ran[-1].binding, any(one.match for one in ran), self.hints, self.effort):
             if step.variation is not USUAL and self._must_stop():
                 break
             seats = self._take(step, seats)
@@ -99,7 +99,8 @@ class Examiner:
         return time.monotonic() > self.deadline or self._timeouts >= _MOST_TIMEOUTS
 
     def _take(self, step: Step, usual: list[Seat]) -> list[Seat]:
-        opened = open_setting(usual, step.variation, next(iter(step.cases)))
+        seats = usual if step.gradients else [replace(seat, gradients=False) for seat in usual]
+        opened = open_setting(seats, step.variation, next(iter(step.cases)))
         if opened is None:
             return usual
         widest = opened[0]

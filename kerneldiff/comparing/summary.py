@@ -145,7 +145,7 @@ def _skipped(survey: Survey, any_ran: bool) -> Iterator[Skipped]:
             why = "the entry points above it ran, but no case took the path to it"
         elif tried:
             why = "none of the entry points above it could run"
-        elif target.routes:
+        elif not target.obstacle:
             why = _OVER_BUDGET
         else:
             why = f"no entry point above it can be called, and {target.obstacle}"

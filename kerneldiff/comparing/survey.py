@@ -107,7 +107,7 @@ class Surveyor:
             # Where nothing could say who is right, a caller that is a known operation can.
             runs = [study for study in survey.studies if target.ran(study.executed)]
             if any(study.undecided for study in runs) and not any(s.operation for s in runs):
-                untried = (e for e in target.routes if e not in (*survey.entries, *survey.left_out))
+                untried = [e for e in target.routes if e not in (*survey.entries, *survey.left_out)]
                 chosen |= dict.fromkeys(list(filter(survey.agenda.names_operation, untried))[:1])
         return list(chosen)
 

@@ -41,7 +41,7 @@ class Finder:
     def _obstacle(self, definition: Definition) -> str | None:
         """Why it cannot be called, if it cannot."""
         try:
-            propose(read_signature(self.code, definition))
+            propose(read_signature(self.code, definition), 1)
         except NotCallable as error:
             return str(error)
         return None

@@ -32,7 +32,7 @@ _ARRAY_KINDS = (
     (Kind.SINE, r"(\w+_)?sin(_\w+)?"),
     (Kind.POSITIVE, r"(\w+_)?(var|variance|std|rstd|slopes|scales|counts|norms?)"),
     (Kind.BIAS, r"(\w+_)?(bias|sinks?|mean)|softmax_aux"),
-    (Kind.FRACTION, r"betas?"),
+    (Kind.FRACTION, r"betas?|(\w+_)?(discounts?|lambda|rho|momentum|fractions?|ratios?)(_\w+)?"),
     (Kind.GAIN, r"w|w_\w+|(\w+_)?weights?|gamma|kernel|rhs|\w+_matrix|\w+_proj(ection)?"),
     (Kind.ACTIVATION, rf"{base.INPUT_NAMES}|[xyz]\d?|residual|gate|pred\w*|lhs|do|dy|dout"),
 )

@@ -21,24 +21,35 @@ _TILE = 128  # A TPU's lane count, and the multiple that most kernels ask for.
 _ALIKE = ("BQ", "TS", "HGD", "KVDCN", "GE")
 
 
-def propose(signature: Signature) -> list[Binding]:
+def propose(signature: Signature, most: int | None = None) -> list[Binding]:
     """Raises `NotCallable` when there is none."""
-    named, others = [], []
-    for operation, by_name in _operations(signature):
-        bindings = _unique(_bind(signature, operation, by_name))[:_MOST_FOR_AN_OPERATION]
-        if by_name and not named:
-            named = bindings
-        else:
-            others += [replace(binding, tentative=True) for binding in bindings[:3]]
+    return list(itertools.islice(_proposals(signature), most))
+
+
+def _proposals(signature: Signature) -> Iterator[Binding]:
+    operations = list(_operations(signature))
+    named = None
+    for operation in (operation for operation, by_name in operations if by_name and not named):
+        for binding in _distinct(_bind(signature, operation, True), _MOST_FOR_AN_OPERATION):
+            named = operation
+            yield binding
+    others = (
+        replace(binding, tentative=True)
+        for operation, by_name in operations
+        if operation is not named
+        for binding in _distinct(_bind(signature, operation, by_name), 3)
+    )
+    found = named is not None
     try:
-        guessed = _unique(_guess(signature))[:_MOST_GUESSES]
+        guesses = _distinct(_guess(signature), _MOST_GUESSES)
+        for binding in itertools.chain(itertools.islice(others, 6), guesses):
+            found = True
+            yield binding
     except NotCallable:
-        if not named and not others:
+        if not found:
             raise
-        guessed = []
-    if not (found := [*named, *others[:6], *guessed]):
+    if not found:
         raise NotCallable("it takes no array")
-    return found
 
 
 def widened(binding: Binding) -> Binding:
@@ -64,11 +75,14 @@ def _arrays(binding: Binding) -> set[str]:
     return {slot.parameter for slot in binding.slots}
 
 
-def _unique(bindings: Iterator[Binding]) -> list[Binding]:
-    seen: dict[tuple[Slot, ...], Binding] = {}
+def _distinct(bindings: Iterator[Binding], most: int) -> Iterator[Binding]:
+    seen: set[tuple[Slot, ...]] = set()
     for binding in bindings:
-        seen.setdefault(binding.slots, binding)
-    return list(seen.values())
+        if binding.slots not in seen:
+            seen.add(binding.slots)
+            yield binding
+        if len(seen) == most:
+            return
 
 
 def _operations(signature: Signature) -> Iterator[tuple[Operation, bool]]:

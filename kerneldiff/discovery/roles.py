@@ -114,9 +114,9 @@ def _kind(parameter: Parameter, signature: Signature, guess: Guess, recurrent: b
         return Kind.LOG_DECAY
     if recurrent and parameter.key in ("a", "b", "u"):
         return Kind.MATRIX  # Small, as a factor of the state's transition has to be.
-    if not recurrent and kind in (Kind.LOG_DECAY, Kind.FRACTION):
-        return Kind.ACTIVATION if kind is Kind.LOG_DECAY else Kind.BIAS
-    return kind
+    if not recurrent and kind is Kind.LOG_DECAY:
+        return Kind.ACTIVATION
+    return Kind.BIAS if not recurrent and parameter.key == "beta" else kind
 
 
 def _float_labels(signature: Signature, prose: str) -> Kind:
@@ -136,6 +136,8 @@ def _usual_axes(kind: Kind, main: Axes, guess: Guess) -> Axes:
             return tuple(main[-1] if axis == "D" else axis for axis in guess.weights)
         case Kind.GAIN | Kind.BIAS:
             return ("C",) if guess.weights else main[-1:]
+        case Kind.FRACTION if "H" not in main:
+            return main
         case Kind.LOG_DECAY if guess.wide_gates:
             return main
         case Kind.LOG_DECAY | Kind.FRACTION | Kind.INPUT_GATE | Kind.FORGET_GATE | Kind.STEP:

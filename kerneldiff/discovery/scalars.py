@@ -29,6 +29,8 @@ _BY_NATURE = {
     Nature.DTYPE: INPUT_DTYPE,
     Nature.RANDOM: RandomKey(),
 }
+_SEVERAL = re.compile(r"(\w+\.)*([Ll]ist|[Tt]uple|Sequence)\[int")
+_WIDTH = re.compile(r".*(_size|dims?|features|channels|chs|chans|width)(_in|_out)?")
 _RETURNS_STATE = re.compile(r"(output|return|use)_(final|last|ht)(_states?)?")
 
 
@@ -49,7 +51,9 @@ def scalar_values(signature: Signature, arrays: Collection[str], block: int) -> 
             # Left alone, it would round a float32 run to half precision on purpose.
             values[parameter.name] = INPUT_DTYPE
         elif parameter.required:
-            values[parameter.name] = _required_value(parameter)
+            value = _required_value(parameter)
+            several = _SEVERAL.match(parameter.annotation) and isinstance(value, int)
+            values[parameter.name] = (value, value) if several else value
     return values
 
 
@@ -79,7 +83,7 @@ def _required_value(parameter: Parameter) -> Value:
         return None
     if parameter.choices:
         return parameter.choices[0]
-    if parameter.nature is Nature.INT and parameter.key.endswith(("_size", "_dim", "features")):
+    if parameter.nature in (Nature.INT, Nature.UNKNOWN) and _WIDTH.fullmatch(parameter.key):
         return Size("D")
     if parameter.nature in _BY_NATURE:
         return _BY_NATURE[parameter.nature]

@@ -22,7 +22,8 @@ class Distance:
 def limits(dtype: str) -> tuple[float, float, float]:
     """A float type's epsilon, smallest normal number and largest number."""
     is_float = dtype.startswith(("float", "bfloat"))
-    info = ml_dtypes.finfo(getattr(ml_dtypes, dtype, dtype) if is_float else "float32")
+    known = getattr(ml_dtypes, dtype, dtype) if is_float else "float32"
+    info = ml_dtypes.finfo(known)  # type: ignore[no-untyped-call, unused-ignore]
     return float(info.eps), float(info.smallest_normal), float(info.max)
 
 

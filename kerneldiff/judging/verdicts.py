@@ -51,7 +51,7 @@ def _size(score: Score) -> float:
 
 def _outweighs(worse: Score, better: Score) -> bool:
     if worse.broken:
-        return worse.broken > CLEARLY * better.broken
+        return not better.broken
     if better.wrong and _size(worse) < 10 * _SLIGHT:
         return worse.excess > _OVERWHELMINGLY * better.excess
     return worse.wrong and worse.excess > CLEARLY * better.excess

@@ -33,10 +33,8 @@ def _attend(problem: Problem, key: Traced, value: Traced) -> dict[str, Traced]:
     if problem.get("sinks") is not None:
         total = anp.logaddexp(total, problem["sinks"][None, :, None, None] - peak)
     weights = anp.exp(scores - peak - total)
-    if empty.any() and problem.choose("an empty row gives zeros", True, False):
-        weights = select(~empty, weights)
-    elif empty.any():
-        weights = select(~empty, weights, 1 / scores.shape[-1])
+    if empty.any():
+        weights = select(~empty, weights, problem.choose("an empty row", 0, 1 / scores.shape[-1]))
     return {
         "output": anp.swapaxes(anp.matmul(weights, value), 1, 2),
         "log-sum-exp": (total + peak)[..., 0],

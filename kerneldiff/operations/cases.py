@@ -59,6 +59,7 @@ class Case:
     domain: Domain = Domain.VALID
     key: bool = False  # Runs under every option and shape, not only the usual ones.
     overflows: bool = False  # Worth a search for hidden overflow.
+    harsh: bool = False  # Ill-conditioned for many sound kernels, above all in half precision.
     tails: bool = False  # Tiny results count at their own scale.
     dtypes: tuple[str, ...] = ("float32", "bfloat16", "float16")
     shows_magnitude: bool = False

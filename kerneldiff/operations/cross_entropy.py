@@ -59,7 +59,7 @@ _IGNORED = (
 
 CROSS_ENTROPY = Operation(
     name="cross entropy",
-    keywords=r"cross_?entropy|xent|(^|_)ce(_|$)",
+    keywords=r"cross_?entropy|(^|_)(ce|xent)(_|$)",
     inputs=(Input("logits", rf"logits?|{base.INPUT_NAMES}", Kind.LOGITS, "BTC"), _LABELS),
     options={
         "reduction": "reduction",

@@ -72,6 +72,7 @@ def ordinary(
     if kind in INTEGERS:
         return _integers(kind, shape, sizes, rng)
     normal = np.asarray(rng.standard_normal(shape))
+    values: Array
     match kind:
         case Kind.LOG_DECAY | Kind.DECAY:
             values = -0.05 * np.abs(normal)

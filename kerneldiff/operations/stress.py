@@ -139,20 +139,24 @@ def _inflate_last_keys(draft: Draft, magnitude: float) -> None:
             keys[-3:] *= magnitude
 
 
+_harsh = partial(Case, harsh=True)
+
 CASES = (
     *SEQUENCE_CASES,
-    Case("large values", _scale, 30, "scale", (2, 1e4), key=True, overflows=True),
-    Case("saturated values", _saturate, 20, "magnitude", (2, 200), key=True),
-    Case(
+    _harsh("large values", _scale, 30, "scale", (2, 1e4), key=True, overflows=True),
+    _harsh("saturated values", _saturate, 20, "magnitude", (2, 200), key=True),
+    _harsh(
         "deeply saturated values", _saturate, 120, "magnitude", (2, 200), key=True, overflows=True
     ),
     Case("first block wholly masked", _masked_block, key=True),
     Case("wholly masked row", _masked_row, domain=Domain.UNDEFINED, key=True),
     Case("huge values under a mask", _huge_under_mask, 200, "magnitude", (2, 1e4), key=True),
-    Case("large mean, small spread", _large_mean, 5000, "mean", (10, 1e5)),
-    Case("float16's range", _half_range, 200, "magnitude", (4, 400), dtypes=("float16",), key=True),
+    _harsh("large mean, small spread", _large_mean, 5000, "mean", (10, 1e5)),
+    _harsh(
+        "float16's range", _half_range, 200, "magnitude", (4, 400), dtypes=("float16",), key=True
+    ),
     *(
-        Case(
+        _harsh(
             f"float16's range, {gate} closed",
             partial(_half_range, closed=gate),
             200,
@@ -166,9 +170,9 @@ CASES = (
         for state, shift in (("open", 12), ("closed", -12))
     ),
     Case("tiny values", _scale, 1e-3, "scale", (0.5, 1e-6), dtypes=_WIDE_RANGE),
-    Case("huge values", _scale, 1e5, "scale", (2, 1e6), dtypes=("float32",)),
+    _harsh("huge values", _scale, 1e5, "scale", (2, 1e6), dtypes=("float32",)),
     Case("rows of zeros", _zero_rows),
-    Case("opposed peaks", _opposed, 60, "magnitude", (2, 200)),
+    _harsh("opposed peaks", _opposed, 60, "magnitude", (2, 200)),
     Case("far positive tail", _tail, 18, "centre", (1, 100), tails=True, dtypes=("float32",)),
     Case("far negative tail", _tail, -18, "centre", (-1, -100), tails=True, dtypes=("float32",)),
     Case("equal inputs", _equal_inputs),
