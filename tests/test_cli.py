@@ -211,14 +211,14 @@ def test_a_full_disk_exits_3(cli):
 
 def test_ctrl_c_ends_cleanly(cli):
     os.mkfifo("slow.json")
-    with subprocess.Popen(
+    process = subprocess.Popen(
         [*PROGRAM, "render", "slow.json"],
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        with Path("slow.json").open("w"):  # Returns once the program is reading.
-            process.send_signal(signal.SIGINT)
-            errors = process.stderr.read()
+    )
+    with process, Path("slow.json").open("w"):  # Opens once the program is reading.
+        process.send_signal(signal.SIGINT)
+        errors = process.stderr.read()
     assert process.returncode == 130
     assert errors.startswith("kerneldiff: interrupted")

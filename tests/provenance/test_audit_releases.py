@@ -1,11 +1,16 @@
 """`audit` from end to end, on the fixture's pooling kernel."""
 
+import json
+from pathlib import Path
+
+import jsonschema
 import pytest
 
 import kerneldiff
 from tests.support.fixtures import fixture_files
 from tests.support.repository import commit
 
+SCHEMA = json.loads((Path(__file__).parents[2] / "docs/report.schema.json").read_text())
 CHANGELOG = """\
 # Changelog
 
@@ -48,6 +53,7 @@ def test_a_range_holds_each_claim_against_its_own_release(audit):
     }
     assert kerneldiff.exit_code(report) == 1
     assert {"Fixed", "Regressed", "Masked"} <= set(kerneldiff.render(report).splitlines())
+    jsonschema.validate(json.loads(kerneldiff.render(report, "json")), SCHEMA)
 
 
 def test_without_a_changelog_a_regression_is_undisclosed(audit):

@@ -41,7 +41,10 @@ def hazards(report: Report, paths: Mapping[str, str]) -> Section:
 
 def notes(report: Report) -> Section:
     backends = {checked.entry: checked.backend for checked in report.checked}
-    names = {entry: f"{name} ({backends[entry]})" for entry, name in short_names(backends).items()}
+    names = {
+        entry: name if "(" in name else f"{name} ({backends[entry]})"
+        for entry, name in short_names(backends).items()
+    }
     texts = (_DOTTED.sub(lambda found: names.get(found[0], found[0]), n) for n in report.notes)
     items = tuple(Item(head=version(text)) for text in dict.fromkeys(texts))
     return Section(title="Notes", items=items, limit=6)
