@@ -62,9 +62,8 @@ def in_another_dtype(setting: Setting, dtype: str) -> tuple[Setting, Trial] | No
 def _confirmed(seats: list[Seat], variation: Variation) -> list[Seat]:
     """An option may change the mathematics, so the definition has to be confirmed again."""
     known = next((seat.match for seat in seats if seat.match), None)
-    attempts = in_parallel(
-        lambda seat: attempt(seat.side, seat.binding, bool(known and known.mistaken_for)), seats
-    )
+    mistakes = bool(known and known.mistaken_for)
+    attempts = in_parallel(lambda s: attempt(s.side, s.binding, mistakes, s.gradients), seats)
     binding = next(seat.binding for seat in seats if seat.binding)
     differs = any(one.ran and not one.match for one in attempts)
     # A release that ignores an option which we do not model would look like the right one.
