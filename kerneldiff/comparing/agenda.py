@@ -1,11 +1,11 @@
 """Which entry points to study, and in what order."""
 
-import posixpath
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from kerneldiff.comparing.plan import Effort
+from kerneldiff.comparing.scope import below
 from kerneldiff.comparing.transition import Transition
 from kerneldiff.discovery.entries import Candidate, Finder, closeness, counterpart
 from kerneldiff.discovery.proposals import propose
@@ -18,7 +18,6 @@ from kerneldiff.static.paths import is_within
 
 _MOST_FRONTS = 3  # For one changed function. A shared helper can have hundreds of callers.
 _MOST_FIRST = 60  # More could not run within the default budget.
-_MOST_BELOW = 400
 Place = tuple[str, str]  # A path, and a qualified name in it.
 
 
@@ -85,7 +84,7 @@ class Agenda:
         if entry not in self._reaches:
             pairs = zip(self.codes, entry.definitions, strict=True)
             self._reaches[entry] = frozenset(
-                (one.path, one.qualname) for code, own in pairs if own for one in _below(code, own)
+                (one.path, one.qualname) for code, own in pairs if own for one in below(code, own)
             )
         return self._reaches[entry]
 
@@ -236,17 +235,6 @@ class Agenda:
                 self.targets.append(target)
             for entry in routes:
                 entry.suspicion = max(entry.suspicion, target.suspicion)
-
-
-def _below(code: CodeIndex, start: Definition) -> frozenset[Definition]:
-    """What it reaches. In a framework that is everything, so there only what it calls itself."""
-    reach = code.reach(start)
-    if len(reach) <= _MOST_BELOW:
-        return reach
-    folder = posixpath.dirname(start.path)
-    called = {one for first in code.callees(start) for one in (first, *code.callees(first))}
-    near = called if len(called) < _MOST_BELOW / 4 else code.callees(start)
-    return frozenset({start, *near, *(one for one in reach if is_within(one.path, folder))})
 
 
 def _wraps(code: CodeIndex, candidate: Candidate, others: Iterable[Candidate]) -> bool:

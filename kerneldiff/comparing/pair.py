@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from kerneldiff.comparing.scope import files_in_use
 from kerneldiff.comparing.summary import static_report, with_survey
 from kerneldiff.comparing.transition import Transition
 from kerneldiff.errors import InputError
 from kerneldiff.model import Report
 from kerneldiff.options import Options
 from kerneldiff.sources.release import Release
-from kerneldiff.static.analysis import StaticResult, diff_code
+from kerneldiff.static.analysis import diff_code
 from kerneldiff.static.code import CodeIndex
 
 if TYPE_CHECKING:  # --static does without them, and starts twice as fast.
@@ -28,7 +29,10 @@ def require_match(matched: bool, options: Options) -> None:
 def read_pair(old: Release, new: Release, options: Options) -> Transition:
     options.progress(f"Reading {new.name} {old.version} and {new.version}")
     before, after = CodeIndex(old, options), CodeIndex(new, options)
-    result: StaticResult = diff_code(before, after, options)
+    files = None
+    if options.only and not (options.static or options.probes):
+        files = files_in_use((before, after), options.only)
+    result = diff_code(before, after, options, files)
     require_match(result.matched, options)
     return Transition(before, after, result)
 

@@ -1,7 +1,7 @@
 """What changed between two releases, or what one release holds, from reading alone."""
 
 import gc
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -48,10 +48,14 @@ def _seldom_collecting() -> Iterator[None]:
 
 
 @_seldom_collecting()
-def diff_code(old: CodeIndex, new: CodeIndex, options: Options) -> StaticResult:
+def diff_code(
+    old: CodeIndex, new: CodeIndex, options: Options, files: Container[str] | None = None
+) -> StaticResult:
+    """With `files`, other Python files are left unread."""
     before, after = old.release.files, new.release.files
     paths = sorted({path for path, _ in before.items() ^ after.items()})
     paths = [path for path in paths if is_within(path, options.path)]
+    paths = [path for path in paths if files is None or path in files or not path.endswith(".py")]
     review = Review(options, new.release.version)
     first, second = sorted((old, new), key=id)
     with first.lock, second.lock:
