@@ -14,7 +14,10 @@ from .statements import statements_at
 
 _CHECKERS = frozenset({"beartype", "chex", "jaxtyping", "pydantic", "typeguard"})
 _RAISE = dis.opmap["RAISE_VARARGS"]
-_EXHAUSTED = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENOMEM})
+# Something ran out, or the sandbox said no.
+_MACHINES_ERRORS = frozenset(
+    {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENOMEM, errno.EACCES, errno.EPERM}
+)
 _LONGEST_MESSAGE = 600
 
 
@@ -32,8 +35,8 @@ def failure(error: BaseException, settings: Settings) -> Outcome:
         if isinstance(cause, Unavailable):
             message = _clean(str(cause), settings)
             return Outcome("unavailable", message, missing_module=cause.missing_module)
-        is_exhausted = isinstance(cause, OSError) and cause.errno in _EXHAUSTED
-        if is_exhausted or isinstance(cause, (ImportError, MemoryError)):
+        is_machines = isinstance(cause, OSError) and cause.errno in _MACHINES_ERRORS
+        if is_machines or isinstance(cause, (ImportError, MemoryError)):
             missing = cause.name if isinstance(cause, ModuleNotFoundError) else None
             return Outcome("unavailable", describe(cause, settings), missing_module=missing or "")
     return Outcome(
@@ -52,6 +55,10 @@ def describe(error: BaseException, settings: Settings) -> str:
     if isinstance(error, AssertionError) and not text:
         text = _failed_assertion(error)
     return _clean(f"{type(error).__name__}: {text}".removesuffix(": "), settings)
+
+
+def without_library_folders(text: str) -> str:
+    return re.sub(r"/[^\s'\"(]*/(?:site-packages|lib/python3\.\d+)/", "", text)
 
 
 def causes(error: BaseException) -> list[BaseException]:
@@ -102,6 +109,6 @@ def _clean(text: str, settings: Settings) -> str:
     if settings.scratch:
         text = text.replace(settings.scratch, "<scratch>")
     text = re.sub(r"\x1b\[[0-9;]*m", "", text)
-    text = re.sub(r"/[^\s'\"(]*/(?:site-packages|lib/python3\.\d+)/", "", text)
+    text = without_library_folders(text)
     text = " ".join(re.sub(r" at 0x[0-9a-f]+", "", text).split())
     return text if len(text) <= _LONGEST_MESSAGE else text[: _LONGEST_MESSAGE - 1] + "…"

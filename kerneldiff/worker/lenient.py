@@ -17,7 +17,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import FrameType, ModuleType
 from typing import Any
 
-from .failures import Unavailable
+from .failures import Unavailable, without_library_folders
 from .stand_ins import StandIn, count_uses, forget_uses
 from .statements import parse
 
@@ -47,10 +47,14 @@ class Finder:
     def explain(self, error: BaseException) -> Unavailable:
         if isinstance(error, Unavailable):
             return error
+        if isinstance(error, AttributeError) and type(error.obj) is StandIn:
+            return error.obj._cause  # Such as the `__version__` of a missing package.
         missing = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
         if not missing.replace(".", "_").isidentifier():
             missing = ""  # `importlib.metadata` puts a sentence there.
-        text = str(error).replace(self.prefix, "").strip().partition("\n")[0]
+        text = (
+            without_library_folders(str(error).replace(self.prefix, "")).strip().partition("\n")[0]
+        )
         return Unavailable(f"{type(error).__name__}: {text}", missing)
 
     def is_guarded(self) -> bool:

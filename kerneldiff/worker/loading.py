@@ -89,7 +89,7 @@ def _notes(module: str, finder: Finder) -> tuple[str, ...]:
     parts = module.split(".")
     chain = [".".join(parts[: n + 1]) for n in range(len(parts))]
     gaps = [gap for name in chain for gap in finder.gaps.get(name, ())]
-    missing = sorted({gap.missing_module.partition(".")[0] for gap in gaps} - {""})
+    missing = sorted({_outermost_missing(gap.missing_module) for gap in gaps} - {""})
     failures = [str(gap) for gap in gaps if not gap.missing_module]
     notes = []
     if missing:
@@ -98,3 +98,8 @@ def _notes(module: str, finder: Finder) -> tuple[str, ...]:
     if failures:
         notes.append(f"loaded without statements that fail on import ({failures[0]})")
     return tuple(notes)
+
+
+def _outermost_missing(module: str) -> str:
+    package = module.partition(".")[0]
+    return module if package in sys.modules else package

@@ -52,6 +52,13 @@ def test_an_overflow_inside_a_kernel_is_found(kernels, style):
     assert outcome.overflows == (Overflow("launchers.py", kernels.line_of("x * 100"), "exp"),)
 
 
+def test_a_kernel_without_a_gradient_rule_says_so(kernels):
+    arguments = X | {"style": "tpu with a copy", "formula": "double"}
+    outcome = kernels("launch", arguments, differentiate=("x",))
+    assert_array_equal(result(outcome), 2 * MATRIX)
+    assert outcome.gradient_message == "its Pallas kernel has no gradient rule"
+
+
 def test_a_reshaped_reference_can_be_copied(kernels):
     assert_array_equal(result(kernels("flatten", X)), MATRIX.reshape(1, 4))
 

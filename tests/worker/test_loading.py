@@ -41,6 +41,8 @@ def load_and_call(root, files, module="pkg.mod", path="pkg/mod.py"):
     [
         (F, [1]),
         ("import absent.ops\n" + F, [1, WITHOUT]),
+        ("import json.absent\n" + F, [1, "loaded without json.absent"]),
+        ("import absent\nV = absent.__version__\n" + F, [1, WITHOUT]),
         ("import absent, math\ndef f(): return math.floor(1.5)", [1, WITHOUT]),
         ("from absent import Base\nclass Layer(Base): pass\n" + F, [1, WITHOUT]),
         ("from absent import T\ndef f(x: T | None = None): return 1", [1, WITHOUT]),
@@ -66,6 +68,11 @@ def load_and_call(root, files, module="pkg.mod", path="pkg/mod.py"):
 )
 def test_a_module_loads_with_what_the_function_needs(tmp_path, source, expected):
     assert load_and_call(tmp_path, {"pkg/__init__.py": "", "pkg/mod.py": source}) == expected
+
+
+def test_a_note_names_no_folder_of_this_machine(tmp_path):
+    files = {"pkg/__init__.py": "", "pkg/mod.py": "from json import absent\n" + F}
+    assert load_and_call(tmp_path, files)[1].endswith("from 'json' (json/__init__.py))")
 
 
 def test_a_package_whose_init_wants_an_extension_keeps_its_other_names(tmp_path):

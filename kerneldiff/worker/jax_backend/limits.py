@@ -28,6 +28,8 @@ def explain(error: BaseException, settings: Settings) -> Outcome:
     outcome = failure(error, settings)
     if outcome.status == "unavailable":
         return outcome
+    if any(f.tb_frame.f_code.co_name == "_pallas_call_jvp_rule" for f in frames(error)):
+        return dataclasses.replace(outcome, message="its Pallas kernel has no gradient rule")
     modules = (str(f.tb_frame.f_globals.get("__name__")) for e in causes(error) for f in frames(e))
     lacks_compiler = settings.device == "cpu" and any(map(_ACCELERATOR_MODULES.match, modules))
     interpreters_fault = "IOEffect" in outcome.message

@@ -33,7 +33,8 @@ class Evaluation:
         if call.construct is not None:
             target = invoke(target, realise(call.construct, self._makers))
         if isinstance(target, torch.nn.Module):
-            self._seed(target.eval())
+            target.eval()  # Some layers override it, and return nothing.
+            self._seed(target)
         arguments = realise(call.arguments, self._makers)
         for name in call.differentiate:
             if _is_float(arguments.get(name)):

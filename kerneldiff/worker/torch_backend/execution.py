@@ -30,7 +30,7 @@ from .tensors import from_torch
 
 _MACHINES_FAULT = re.compile(
     r"out of memory|can't allocate memory|OutOfResources|no kernel image|PTXASError"
-    r"|C compiler|CalledProcessError|libcuda\.so|no allocator was set"
+    r"|C compiler|CalledProcessError|libcuda\.so|no allocator was set|Permission denied"
 )
 _NEEDS_GPU = re.compile(
     r"not implemented for '|Could not run '|\b(CUDA|NVIDIA|cuDNN|NCCL)\b|_cuda_|on CPU"

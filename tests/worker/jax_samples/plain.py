@@ -100,7 +100,7 @@ def _overflow(x):
 
 def _inside(place, function, x):
     if place == "scan":
-        return lax.scan(lambda carry, _: (function(carry), None), x, length=1)[0]
+        return lax.scan(lambda carry, _: (function(carry), None), x, None, length=1)[0]
     if place == "while":
         return lax.while_loop(lambda s: s[0] < 1, lambda s: (s[0] + 1, function(s[1])), (0, x))[1]
     if place == "cond":

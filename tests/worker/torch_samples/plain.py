@@ -120,5 +120,8 @@ class Layer(torch.nn.Module):
         self.linear = torch.nn.Linear(width, width, bias=False, device="cuda")
         self.dropout = torch.nn.Dropout(0.5)
 
+    def train(self, mode=True):
+        super().train(mode)
+
     def forward(self, x):
         return self.dropout(self.linear(x))
