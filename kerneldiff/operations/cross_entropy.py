@@ -5,6 +5,7 @@ from typing import Any
 
 import autograd.numpy as anp
 import numpy as np
+from autograd.tracer import getval
 
 from kerneldiff.operations import base
 from kerneldiff.operations.base import Form, Input, Operation, Problem
@@ -28,14 +29,18 @@ def _loss(problem: Problem, logits: Traced) -> dict[str, Traced]:
     logits = soft_cap(logits, problem.option("soft cap"))
     labels, log_probabilities = problem["labels"], log_softmax(logits)
     chosen = labels[..., None] == np.arange(logits.shape[-1])
+    counted = labels >= 0
+    counts = [max(counted.sum(), 1), labels.size]
+    if (weights := problem.get("class weights")) is not None:
+        log_probabilities = log_probabilities * weights
+        counts.insert(0, np.sum(chosen * getval(weights)) or 1)
     losses = -anp.sum(select(chosen, log_probabilities), axis=-1)
     if smoothing := problem.option("smoothing"):
         losses = (1 - smoothing) * losses - smoothing * anp.mean(log_probabilities, axis=-1)
     total = logsumexp(logits)[..., 0]
     if z_loss := problem.option("z loss"):
         losses = losses + z_loss * total**2
-    counted = labels >= 0
-    losses = reduce_rows(problem, select(counted, losses), max(counted.sum(), 1), labels.size)
+    losses = reduce_rows(problem, select(counted, losses), *counts)
     return {"loss": losses, "log-sum-exp": total}
 
 
@@ -52,6 +57,9 @@ def _ignore(draft: Draft, every: float) -> None:
 
 
 _LABELS = Input("labels", r"(shift_)?labels?|targets?|y|target_ids", Kind.LABELS, "BT", usual=True)
+_CLASS_WEIGHTS = Input(
+    "class weights", r"(ce_|class_)?weight", Kind.POSITIVE, "C", required=False, gradient=False
+)
 _IGNORED = (
     Case("ignored labels", _ignore, 3, key=True),
     Case("every label ignored", _ignore, 1, domain=Domain.UNDEFINED),
@@ -60,7 +68,11 @@ _IGNORED = (
 CROSS_ENTROPY = Operation(
     name="cross entropy",
     keywords=r"cross_?entropy|(^|_)(ce|xent)(_|$)",
-    inputs=(Input("logits", rf"logits?|{base.INPUT_NAMES}", Kind.LOGITS, "BTC"), _LABELS),
+    inputs=(
+        Input("logits", rf"logits?|{base.INPUT_NAMES}", Kind.LOGITS, "BTC"),
+        _LABELS,
+        _CLASS_WEIGHTS,
+    ),
     options={
         "reduction": "reduction",
         "smoothing": r"(label_)?smoothing",
@@ -83,6 +95,7 @@ LINEAR_CROSS_ENTROPY = replace(
         Input("weight", r"w|(lin_|lm_head_)?weights?|c|kernel", Kind.MATRIX, "DC"),
         _LABELS,
         Input("bias", r"b|bias", Kind.BIAS, "C", required=False),
+        _CLASS_WEIGHTS,
     ),
     define=_linear,
     sizes={"T": 16, "D": 32, "C": 256},
