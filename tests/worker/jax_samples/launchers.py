@@ -54,6 +54,7 @@ def double(x, style):
 
 def flatten(x):
     def kernel(x_ref, out_ref, semaphore):
+        pltpu.prng_seed(0)  # Only the TPU interpreter has this, so the other cannot step in.
         copy = pltpu.make_async_copy(x_ref.reshape(1, x.size), out_ref, semaphore)
         copy.start()
         copy.wait()
