@@ -14,14 +14,13 @@ from kerneldiff.model import Cause, Divergence, Finding
 from kerneldiff.provenance.blame.gauge import Rating
 from kerneldiff.provenance.blame.laboratory import Exhausted, Laboratory
 from kerneldiff.provenance.blame.lineup import Lineup, Suspect
-from kerneldiff.provenance.blame.proof import Proof, unproven
+from kerneldiff.provenance.blame.proof import MOST_WEIGHED_ALONE, Proof, unproven
 from kerneldiff.provenance.blame.search import Search
 from kerneldiff.static.edits.edit import NEW, OLD
 from kerneldiff.static.edits.patches import as_patch
 
 _MOST_PRECEDENTS = 3
 _MOST_GUESSES = 2
-_MOST_WEIGHED_ALONE = 6
 
 
 @dataclass
@@ -111,7 +110,7 @@ class Inquiry:
                 label = Finding.CAUSE if len(beyond) == 1 else Finding.JOINT
                 proof.findings, proof.cure = dict.fromkeys(beyond, label), beyond
                 return
-        for member in members[:_MOST_WEIGHED_ALONE]:
+        for member in members[:MOST_WEIGHED_ALONE]:
             alone = lab.rate(lineup, OLD, [member])
             if alone is Rating.BETWEEN:
                 proof.findings[member] = Finding.PARTIAL

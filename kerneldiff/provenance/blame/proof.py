@@ -8,6 +8,7 @@ from kerneldiff.provenance.blame.lineup import Suspect
 
 _MOST_CLEARED = 6
 _MOST_UNPROVEN = 8
+MOST_WEIGHED_ALONE = 6
 
 
 @dataclass
@@ -44,6 +45,8 @@ class Proof:
             f"{_place(one.cause)} moves the result only part of the way, and no longer runs"
             for one in self.dead
         ]
+        if len(self.findings) > MOST_WEIGHED_ALONE:
+            notes.append(f"these {len(self.findings)} edits were proven as a whole, not one by one")
         if self.patch is None:
             notes.append("there is no patch, because a file is not UTF-8 text")
         return replace(

@@ -31,11 +31,19 @@ def blame(old: Release, new: Release, options: Options) -> Report:
     finding_options = replace(options, budget=options.budget and options.budget * _SHARE_TO_FIND)
     with Runner(options) as runner:
         survey = run_pair(step, finding_options, runner)
-        investigator = _Investigator(step, survey.studies, options, deadline)
-        work = [(study, index) for study in survey.studies for index in range(len(study.findings))]
-        for study, index in sorted(work, key=lambda item: _turn(item[0].findings[item[1]])):
-            finding = study.findings[index]
-            study.findings[index] = replace(finding, divergence=investigator.settle(study, finding))
+        investigator = _Investigator(step, survey.studies, options)
+        work = [
+            (study, finding)
+            for study in survey.studies
+            for finding in study.findings
+            if finding.witness.old and finding.divergence.verdict is not Verdict.PRESENT
+        ]
+        work.sort(key=lambda item: _turn(item[1]))
+        for done, (study, finding) in enumerate(work, 1):
+            # One tangled divergence must leave time for the others.
+            until = deadline if done == len(work) else (time.monotonic() + deadline) / 2
+            settled = replace(finding, divergence=investigator.settle(study, finding, until))
+            study.findings[study.findings.index(finding)] = settled
         return with_survey(report, survey, options, runner.sandbox)
 
 
@@ -57,20 +65,18 @@ def _moved(step: Transition, studies: list[Study]) -> dict[str, str]:
 
 
 class _Investigator:
-    def __init__(
-        self, step: Transition, studies: list[Study], options: Options, deadline: float
-    ) -> None:
-        self._step, self._options, self._deadline = step, options, deadline
+    def __init__(self, step: Transition, studies: list[Study], options: Options) -> None:
+        self._step, self._options = step, options
         self._releases = Counterparts(step.old, step.new, _moved(step, studies))
         self._files = FileLineup(self._releases)
         self._lineups: dict[str, EditLineup] = {}
         self._precedents = Precedents()
 
-    def settle(self, study: Study, finding: Finding) -> Divergence:
+    def settle(self, study: Study, finding: Finding, deadline: float) -> Divergence:
         found, old = finding.divergence, finding.witness.old
-        if old is None or found.verdict is Verdict.PRESENT or found.attribution == "toolchain":
+        if found.attribution == "toolchain":
             return found
-        if old.outcome.status == "absent":
+        if old and old.outcome.status == "absent":
             why = "the old release lacks this entry point or option, so no edit can be tested"
             return replace(found, notes=(*found.notes, why))
         self._options.progress(f"Blaming {found.entry}: {found.verdict} in {found.dtype}")
@@ -79,7 +85,7 @@ class _Investigator:
             self._lineups[study.entry] = EditLineup(
                 self._releases, roots, self._step.static.changes
             )
-        laboratory = Laboratory(finding, self._deadline)
+        laboratory = Laboratory(finding, deadline)
         lineups = self._lineups[study.entry], self._files
         return Inquiry(finding, laboratory, self._precedents).conclude(lineups)
 

@@ -1,8 +1,9 @@
 """Which edits cannot be made without which others."""
 
 import ast
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from kerneldiff.static.edits.applying import graft_of
 from kerneldiff.static.edits.carrying import Carrier
@@ -12,6 +13,7 @@ from kerneldiff.static.edits.matching import renamed
 from kerneldiff.static.edits.statements import Statement
 
 Needs = dict[Edit, set[Edit]]
+_DISTINCTIVE_LENGTH = 3  # Pairs are everywhere.
 
 
 def needs(releases: Counterparts, edits: Sequence[Edit]) -> tuple[Needs, Needs]:
@@ -19,7 +21,7 @@ def needs(releases: Counterparts, edits: Sequence[Edit]) -> tuple[Needs, Needs]:
     found: tuple[Needs, Needs] = defaultdict(set), defaultdict(set)
     for side in (OLD, NEW):
         mentions = {edit: _mentions(releases, edit, side) for edit in edits}
-        ties = [*_locals(edits, side), *_moves(edits, side)]
+        ties = [*_locals(edits, side), *_moves(edits, side), *_tuples(edits)]
         for provider in edits:
             if names := _interfaces(provider, side):
                 ties += [(user, provider) for user in edits if mentions[user] & names]
@@ -101,6 +103,26 @@ def _moves(edits: Sequence[Edit], side: int) -> Iterator[tuple[Edit, Edit]]:
             for statement in edit.sides[1 - side].statements:
                 if other := gone.get(statement.tokens):
                     yield from ((edit, other), (other, edit))
+
+
+def _tuples(edits: Sequence[Edit]) -> Iterator[tuple[Edit, Edit]]:
+    """Residuals are packed and unpacked far apart, so only their length connects the two."""
+    packing: dict[tuple[int, int], list[Edit]] = defaultdict(list)
+    unpacking: dict[tuple[int, int], list[Edit]] = defaultdict(list)
+    for edit in edits:
+        for group, context in ((packing, ast.Load), (unpacking, ast.Store)):
+            old, new = (_lengths(passage, context) for passage in edit.sides)
+            if (old - new).total() == (new - old).total() == 1:
+                group[max(old - new), max(new - old)].append(edit)
+    for lengths, packers in packing.items():
+        yield from product(packers, unpacking[lengths])
+        yield from product(unpacking[lengths], packers)
+
+
+def _lengths(passage: Passage, context: type[ast.expr_context]) -> Counter[int]:
+    nodes = (n for one in passage.walk() if one.kind == "simple" for n in ast.walk(one.node))
+    tuples = (n for n in nodes if isinstance(n, ast.Tuple) and isinstance(n.ctx, context))
+    return Counter(len(one.elts) for one in tuples if len(one.elts) >= _DISTINCTIVE_LENGTH)
 
 
 def _interfaces(edit: Edit, side: int) -> set[str]:
