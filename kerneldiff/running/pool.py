@@ -1,6 +1,7 @@
 """Warm workers, and whose turn it is to use one."""
 
 import contextlib
+import itertools
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
@@ -11,7 +12,7 @@ from kerneldiff.running.process import Worker
 
 # A second worker imports and compiles everything again, so a core must first idle for this long.
 _PATIENCE = 2.0
-_WORKER_BYTES = 1 << 30
+_WORKER_BYTES = 1 << 29
 _MOST_KEPT = 16
 _WARM, _IDLE, _FIRST, _DUPLICATE = range(4)  # What admitting a turn takes, cheapest first.
 
@@ -23,6 +24,7 @@ class Turn:
     kind: Hashable
     topic: Hashable
     worker: Worker | None = None
+    ended: int = 0  # Turns are numbered from 1 as they end.
     topics: set[Hashable] = field(default_factory=set)  # The worker has compiled code for these.
 
 
@@ -35,6 +37,8 @@ class Pool:
         self._busy: list[Turn] = []
         self._idle: list[Turn] = []  # Least recently used first.
         self._free_since: float | None = None  # Since when a core has idled while turns wait.
+        self._ends = itertools.count(1)
+        self._last_ended: dict[Hashable, int] = {}
         self._closed = False
 
     @contextlib.contextmanager
@@ -50,12 +54,13 @@ class Pool:
                         self._admit()
                 self.check_open()
                 surplus = max(len(self._idle) + len(self._busy) - self._most_alive, 0)
-                evicted, self._idle = self._idle[:surplus], self._idle[surplus:]
+                evicted = [self._evict(kind) for _ in range(min(surplus, len(self._idle)))]
             _close(evicted)
             yield turn
         finally:
             with self._changed:
                 (self._busy if turn in self._busy else self._waiting).remove(turn)
+                turn.ended = self._last_ended[kind] = next(self._ends)
                 closed = self._closed
                 if turn.worker and turn.worker.alive and not closed:
                     self._idle.append(turn)
@@ -83,6 +88,12 @@ class Pool:
                     turn.worker.interrupt()
             self._changed.notify_all()
         _close(idle)
+
+    def _evict(self, newcomer: Hashable) -> Turn:
+        """A history goes round its releases, and there the longest idle is the next one needed."""
+        last = self._last_ended.get(newcomer)
+        in_a_round = last is not None and self._idle[0].ended > last
+        return self._idle.pop(-1 if in_a_round else 0)
 
     def _admit(self) -> None:
         before = self._free_since, len(self._busy)

@@ -165,7 +165,9 @@ def test_idle_workers_are_few_and_none_outlives_the_runner():
         sites = [site_of(runner, f"{KERNELS}\n    version = {n}") for n in range(4)]
         pids = [number(runner.run(s, str(n), [call("pid")])[0]) for n, s in enumerate(sites)]
         assert [is_running(pid) for pid in pids] == [False, True, True, True]
-    assert not any(map(is_running, pids))
+        again = [number(runner.run(s, f"2{n}", [call("pid")])[0]) for n, s in enumerate(sites)]
+        assert again[1:3] == pids[1:3]  # A second round does not evict each just before its turn.
+    assert not any(map(is_running, pids + again))
 
 
 def test_a_free_core_gets_a_second_worker_and_closing_stops_the_first():
