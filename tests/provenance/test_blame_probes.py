@@ -138,6 +138,14 @@ def test_a_refusal_is_traced_to_its_guard(blame):
     assert findings(found) == [(2, Finding.CAUSE, True)]
 
 
+def test_no_patch_brings_a_crash_back(blame):
+    found = blame(steps(3, "one"), steps(3, 1))
+    assert (found.verdict, found.state_old) == (Verdict.INTRODUCED, "crashed")
+    assert findings(found) == [(3, Finding.CAUSE, True)]
+    assert found.patch is None
+    assert "the error may lie in older code" in found.notes[-1]
+
+
 def test_a_data_file(blame, tmp_path):
     main = """
         from pathlib import Path

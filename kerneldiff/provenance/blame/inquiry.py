@@ -79,7 +79,10 @@ class Inquiry:
             proof.clears_the_rest = True
         for base in (OLD, NEW):
             proof.carry(lineup.closure(base, proof.cure))
-        proof.patch = as_patch(lab.release(lab.bad), lineup.files(lab.bad, proof.cure))
+        if lab.good_failed:
+            proof.why_no_patch = "the edit lets it run at all, and the error may lie in older code"
+        else:
+            proof.patch = as_patch(lab.release(lab.bad), lineup.files(lab.bad, proof.cure))
         return proof
 
     def _companions(

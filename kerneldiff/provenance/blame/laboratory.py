@@ -33,6 +33,8 @@ class Laboratory:
         self.environments = [run.seat.side.site.environment for run in self.runs]
         if finding.divergence.attribution == "both":
             self.environments[OLD] = self.environments[NEW]  # Where the edits have their effect.
+        # As when the new release is wrong on an input that the old one refused.
+        self.good_failed = isinstance(self.runs[self.good].result(witness.key), str)
         self._deadline = deadline
         self._gauge = Gauge(witness, self.runs[self.good], self.runs[self.bad])
         self._ratings: dict[tuple[int, frozenset[Suspect]], Rating] = {}

@@ -22,6 +22,7 @@ class Proof:
     dead: list[Suspect] = field(default_factory=list)  # They would, if the new release ran them.
     clears_the_rest: bool = False
     patch: str | None = None
+    why_no_patch: str = "a file is not UTF-8 text"
 
     def carry(self, edits: frozenset[Suspect]) -> None:
         """Edits that the cure cannot do without. Most are plumbing, but not a new clip or cast."""
@@ -48,7 +49,7 @@ class Proof:
         if len(self.findings) > MOST_WEIGHED_ALONE:
             notes.append(f"these {len(self.findings)} edits were proven as a whole, not one by one")
         if self.patch is None:
-            notes.append("there is no patch, because a file is not UTF-8 text")
+            notes.append(f"no patch: {self.why_no_patch}")
         return replace(
             divergence,
             causes=tuple(causes),
