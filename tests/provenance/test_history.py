@@ -127,6 +127,15 @@ def test_a_worsening_that_is_undone_leaves_only_the_older_fault(index, settings)
     ]
 
 
+def test_a_crash_cures_nothing(index, settings):
+    crashing = f"{RIGHT} if x.max() < 99 else {{}}[0]"
+    for version, formula in (("1", RIGHT), ("2", OVERFLOWS), ("3", crashing)):
+        index.publish("crashing", version, smooth(formula))
+    report = kerneldiff.history("crashing", **settings)
+    assert events(report) == [("1", "2", "introduced", True)]
+    assert health(report)["3"] == "wrong"
+
+
 def test_without_an_oracle_nothing_is_clean_and_a_change_undone_does_not_remain(settings, tmp_path):
     unjudged = settings | {"probes": probe_file(tmp_path, UNJUDGED_PROBE)}
     report = kerneldiff.history("smooth", end="1.4", **unjudged)

@@ -94,8 +94,10 @@ def _still_true(witness: Measurement, side: Side) -> bool:
     """Holds a later release to the witness's own standard: verdicts only compare neighbours."""
     verdict, result = witness.reading.verdict, result_in(witness, side)
     if isinstance(result, str):
-        stopped = result in ("refused", "crashed")
-        return result == "unknown" or (stopped and verdict is Verdict.LOST)
+        # A crash cures no fault, though refusing the input does.
+        if verdict is Verdict.LOST:
+            return result != "absent"
+        return result == "unknown" or (result == "crashed" and verdict in WRONG)
     before = witness.old.result(witness.key) if witness.old else None
     reading = reread(witness, before, result)
     if verdict in _CURES:
