@@ -42,7 +42,9 @@ class Reevaluation:
                 if not isinstance(own := run.result(key), str)
                 and (exact := self._expected(run, key)) is not None
             ]
-            if pairs and all(typical_size(b) < 1e-4 * typical_size(a) for a, b in pairs):
+            unwritten = all(np.isnan(a).any() and np.isnan(b).any() for a, b in pairs)
+            zero = all(typical_size(b) < 1e-4 * typical_size(a) for a, b in pairs)
+            if pairs and (unwritten or zero):
                 self.setting.noise.add(key)
             elif pairs and all(self._measure(key, b).score(a).error > _UNLIKE for a, b in pairs):
                 self.setting.unjudged.add(key)

@@ -67,7 +67,8 @@ def _confirmed(seats: list[Seat], variation: Variation) -> list[Seat]:
     binding = next(seat.binding for seat in seats if seat.binding)
     differs = any(one.ran and not one.match for one in attempts)
     # A release that ignores an option which we do not model would look like the right one.
-    distrust = differs and not _is_modelled(binding, variation)
+    # Nor can the definition follow a stress case that bends an array which it does not know.
+    distrust = (differs or variation.arrays) and not _is_modelled(binding, variation)
     return [
         replace(seat, match=None if distrust else one.match, seeded=None)
         for seat, one in zip(seats, attempts, strict=True)

@@ -17,6 +17,8 @@ from kerneldiff.judging.allowance import Score
 from kerneldiff.model import Oracle, Pass, Verdict
 from kerneldiff.operations.cases import ORDINARY, Case, Domain
 
+_GROSS = 0.5
+
 
 class Judge:
     """For one setting. With `baseline`, the first release is also judged by itself."""
@@ -33,7 +35,7 @@ class Judge:
         # A release that could not run says nothing: its neighbours are compared across it.
         runs = [run for run in trial.runs if run.outcome.status not in ("unavailable", "timeout")]
         pairs: list[tuple[Run | None, Run]] = list(pairwise(runs))
-        if runs and (self._baseline or len(runs) == 1):
+        if runs and (self._baseline or runs[0] is trial.runs[-1]):
             pairs.insert(0, (None, runs[0]))
         measures = {run: by_definition.yardsticks(setting, trial, run) for run in runs}
         reevaluation = Reevaluation(setting, trial, self._references, self._scrubbed)
@@ -66,18 +68,24 @@ class Judge:
                 yield Measurement(title, setting.dtype, key, old, new, reading, setting, trial.case)
 
     def _is_ill_conditioned(self, reading: Reading, case: Case, key: Key) -> bool:
-        """Whether a harsh input explains the error, with no better release to show otherwise."""
-        if not case.harsh or (reading.old and reading.old.ran and not reading.old.wrong):
-            return False
-        if reading.verdict is Verdict.MASKED:
-            return reading.oracle is Oracle.FLOAT64 and not self._scrubbed
-        if reading.verdict not in (Verdict.PRESENT, Verdict.INTRODUCED):
-            return False
-        if reading.oracle is not Oracle.DEFINITION:
-            return not (case.overflows and reading.new.broken and key[0] is Pass.FORWARD)
+        """Whether the input explains the error, with no better release to show otherwise."""
+        found, new = reading.verdict, reading.new
+        backward, defined = key[0] is Pass.BACKWARD, reading.oracle is Oracle.DEFINITION
         coarse = reading.yardstick is not None and reading.yardstick.allowance > 1e-3
-        slight = key[0] is Pass.BACKWARD or reading.new.error < 0.5
-        return coarse and slight and not reading.new.broken
+        if found is Verdict.MASKED and reading.valid:
+            if reading.oracle is Oracle.FLOAT64:
+                return not self._scrubbed and (case.harsh or new.error < _GROSS)
+            return case.harsh and coarse and backward
+        newly_run = found is Verdict.INTRODUCED and not (reading.old and reading.old.ran)
+        if not (found is Verdict.PRESENT or newly_run):
+            return False
+        if case.harsh and not defined:
+            return newly_run or backward or not (case.overflows and new.broken)
+        if new.broken:
+            return False
+        if backward:  # Softmax's gradient, for one, is a difference of nearly equal sums.
+            return case.harsh or (coarse and new.tensor_excess <= 1)
+        return case.harsh and coarse and new.error < _GROSS
 
     def _temper(self, reading: Reading, key: Key, old: Run | None, new: Run) -> Reading:
         """Drop or rename a verdict that may be an artefact of how we called it."""

@@ -93,7 +93,7 @@ class Setting:
     natural_sizes: dict[Key, float] = field(default_factory=dict)
     known_losses: dict[Key, float] = field(default_factory=dict)
     unjudged: set[Key] = field(default_factory=set)  # No oracle holds for these.
-    noise: set[Key] = field(default_factory=set)  # Zero but for rounding, like a key bias's slope.
+    noise: set[Key] = field(default_factory=set)  # Zero but for rounding, or partly never written.
     stopped: set[tuple[Side, Key]] = field(default_factory=set)  # Gradients that are all zero.
     same_formula: bool = False  # The releases agree on it.
     executed: frozenset[tuple[str, str]] = frozenset()

@@ -9,14 +9,16 @@ from autograd.tracer import getval
 from kerneldiff.operations import base
 from kerneldiff.operations.base import Form, Input, Operation, Problem
 from kerneldiff.operations.kinds import Kind
-from kerneldiff.operations.maths import Traced, logsumexp, select, share_heads, soft_cap
+from kerneldiff.operations.maths import Traced, logsumexp, select, soft_cap
 from kerneldiff.worker.protocol import Array
 
 
 def _attend(problem: Problem, key: Traced, value: Traced) -> dict[str, Traced]:
     query = problem["query"]
     heads, width = query.shape[2:]
-    query, key, value = (anp.swapaxes(share_heads(x, heads), 1, 2) for x in (query, key, value))
+    query, key, value = (
+        anp.swapaxes(problem.share_heads(x, heads), 1, 2) for x in (query, key, value)
+    )
     scores = anp.matmul(query, anp.swapaxes(key, 2, 3)) * problem.option("scale", width**-0.5, 1.0)
     cap, bias = problem.option("soft cap"), problem.get("bias")
     if bias is None:

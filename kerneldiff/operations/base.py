@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
+
 from kerneldiff.operations.cases import Case, Draft
 from kerneldiff.operations.kinds import Kind
 from kerneldiff.operations.maths import Traced
@@ -65,6 +67,14 @@ class Problem:
         """Something that packages do differently, all of them rightly. A benign run decides."""
         self.consulted[convention] = len(alternatives)
         return alternatives[self.conventions.get(convention, 0) % len(alternatives)]
+
+    def share_heads(self, x: Traced, heads: int) -> Traced:
+        """Repeat grouped heads (axis 2) until there is one for each head."""
+        groups, head = x.shape[2], np.arange(heads)
+        if groups == heads:
+            return x
+        interleaved = groups > 1 and self.choose("groups take turns", False, True)
+        return x[:, :, head % groups if interleaved else head // (heads // groups)]
 
     def option(self, role: str, *usual: Any) -> Any:
         """An option's value. Where the callable does not state it, one of the usual ones."""

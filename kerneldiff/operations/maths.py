@@ -41,11 +41,6 @@ def select(keep: Any, x: Traced, fill: float = 0.0) -> Traced:
     return anp.where(keep, x + zeros, zeros + fill)
 
 
-def share_heads(x: Traced, heads: int) -> Traced:
-    """Repeat grouped heads (axis 2) until there is one for each head."""
-    return x if x.shape[2] == heads else x[:, :, np.arange(heads) // (heads // x.shape[2])]
-
-
 def soft_cap(x: Traced, cap: float | None) -> Traced:
     return cap * anp.tanh(x / cap) if cap else x
 

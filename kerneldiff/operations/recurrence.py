@@ -9,7 +9,7 @@ from autograd.tracer import getval
 from kerneldiff.operations import base
 from kerneldiff.operations.base import Form, Input, Problem
 from kerneldiff.operations.kinds import Kind
-from kerneldiff.operations.maths import Traced, share_heads
+from kerneldiff.operations.maths import Traced
 from kerneldiff.operations.sweep import sweep
 
 QUERY_KEY_VALUE = (
@@ -38,7 +38,7 @@ def gate_multiplier(problem: Problem, *roles: str) -> Traced:
 def query_key_value(problem: Problem) -> tuple[Traced, Traced, Traced]:
     roles = ("query", "key", "value")
     heads = max(problem[role].shape[2] for role in roles)
-    query, key, value = (share_heads(problem[role], heads) for role in roles)
+    query, key, value = (problem.share_heads(problem[role], heads) for role in roles)
     return query, key, value
 
 

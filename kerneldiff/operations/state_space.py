@@ -7,7 +7,7 @@ from kerneldiff.operations import base, recurrence
 from kerneldiff.operations.base import Form, Input, Operation, Problem
 from kerneldiff.operations.cases import Case, Draft
 from kerneldiff.operations.kinds import Kind
-from kerneldiff.operations.maths import Traced, share_heads, silu, softplus
+from kerneldiff.operations.maths import Traced, silu, softplus
 
 
 def _define(problem: Problem) -> dict[str, Traced]:
@@ -18,7 +18,7 @@ def _define(problem: Problem) -> dict[str, Traced]:
         dt = softplus(dt)
     if isinstance(limit := problem.option("dt limit"), tuple):
         dt = anp.clip(dt, *limit)
-    write, read = (share_heads(problem[role], x.shape[2]) for role in "BC")
+    write, read = (problem.share_heads(problem[role], x.shape[2]) for role in "BC")
     # It is linear attention with C as the query and B as the key, and the state transposed.
     gate, state = anp.swapaxes(anp.exp(dt[..., None] * rate), -1, -2), problem.get("state")
     state = None if state is None else anp.swapaxes(state, -1, -2)
