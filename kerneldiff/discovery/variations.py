@@ -112,7 +112,9 @@ def variations(binding: Binding, suspect_words: Collection[str]) -> list[Variati
         if not set(first.parameters) & set(second.parameters)
     ]
     sharded = list(_sharded(binding, settings))
-    return [*singles, *sharded, *_blocks(binding), *_shapes(binding), *pairs[:4]]
+    shapes = list(_shapes(binding))
+    ragged = [suspect & shape for suspect in suspects[:2] for shape in shapes[:1]]
+    return [*singles, *sharded, *_blocks(binding), *shapes, *pairs[:4], *ragged]
 
 
 def is_suspect(variation: Variation, words: Collection[str]) -> bool:

@@ -120,6 +120,7 @@ def _integers(
     match kind:
         case Kind.LABELS:
             values = rng.integers(0, sizes["C"], count)
+            values[1:4] = values[count // 2]  # Contrastive losses need equal labels.
             values[0], values[-1] = 0, sizes["C"] - 1
         case Kind.SEGMENTS:
             values = np.resize(np.arange(last) >= _cuts(last, 2)[1], count)

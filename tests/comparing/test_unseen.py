@@ -1,0 +1,123 @@
+"""Small modules of kinds that the fixtures lack: each must get its verdict, or none."""
+
+import textwrap
+
+import pytest
+
+import kerneldiff
+
+HEADER = "import jax\nimport jax.numpy as jnp\n"
+
+
+@pytest.fixture
+def diff(upstream, tmp_path):
+    def run(source, *edits, **settings):
+        old = new = HEADER + textwrap.dedent(source)
+        for before, after in zip(edits[::2], edits[1::2], strict=True):
+            assert before in new
+            new = new.replace(before, after)
+        for name, text in (("old", old), ("new", new)):
+            (tmp_path / name).mkdir()
+            (tmp_path / name / "kernels.py").write_text(text)
+        return kerneldiff.diff(tmp_path / "old", tmp_path / "new", **upstream.settings | settings)
+
+    return run
+
+
+def findings(report, dtype="float32"):
+    found = (d for d in report.divergences if d.dtype == dtype and d.verdict != "present")
+    return {(d.entry.removeprefix("kernels."), d.pass_, d.verdict) for d in found}
+
+
+def test_another_formula_with_no_oracle_is_changed(diff):
+    report = diff("def blend(x, y):\n    return 0.5 * jnp.tanh(x) + y", "0.5", "0.6")
+    assert findings(report) == {("blend", "forward", "changed"), ("blend", "backward", "changed")}
+    assert kerneldiff.exit_code(report) == 1
+
+
+def test_another_order_of_the_same_sum_is_silent(diff):
+    source = "def energy(x, y):\n    return jnp.sum(x * x + y * y, axis=-1)"
+    report = diff(source, "jnp.sum(x * x + y * y, axis=-1)", "(x * x).sum(-1) + (y * y).sum(-1)")
+    assert report.checked
+    assert kerneldiff.exit_code(report) == 0
+
+
+def test_finite_differences_decide_between_two_gradients(diff):
+    source = """
+        @jax.custom_vjp
+        def ripple(x):
+            return jnp.sin(x)
+        ripple.defvjp(lambda x: (jnp.sin(x), x), lambda x, g: (g * jnp.cos(x),))
+    """
+    report = diff(source, "g * jnp.cos(x)", "g * jnp.abs(jnp.cos(x))")
+    assert findings(report) == {("ripple", "backward", "introduced")}
+
+
+def test_the_bundled_reference_decides_between_two_formulas(diff):
+    source = """
+        def blend_reference(x, y):
+            return jnp.tanh(x) / 2 + y
+        def blend(x, y):
+            return 0.6 * jnp.tanh(x) + y
+    """
+    report = diff(source, "0.6", "0.5")
+    assert ("blend", "forward", "fixed") in findings(report)
+    assert {checked.entry for checked in report.checked} >= {"kernels.blend_reference"}
+
+
+def test_a_part_may_change_its_convention_if_the_operation_does_not(diff):
+    source = """
+        def shifted(x):
+            return x - jnp.max(x, axis=-1, keepdims=True)
+        def softmax(x):
+            weights = jnp.exp(shifted(x.astype(jnp.float32)))
+            return (weights / weights.sum(-1, keepdims=True)).astype(x.dtype)
+    """
+    edits = ("return x - jnp.max(", "return 1.0 + x - jnp.max(")
+    report = diff(source, *edits)
+    assert {checked.entry for checked in report.checked} == {"kernels.shifted", "kernels.softmax"}
+    assert kerneldiff.exit_code(report) == 0
+
+
+def test_a_fault_behind_an_option_and_an_odd_size_is_found(diff):
+    source = """
+        def rms_norm(x, eps: float = 1e-6, padded: bool = False):
+            wide = x.astype(jnp.float32)
+            width = x.shape[-1]
+            if padded:
+                width = x.shape[-1]
+            power = jnp.sum(wide * wide, axis=-1, keepdims=True) / width
+            return (wide * jax.lax.rsqrt(power + eps)).astype(x.dtype)
+    """
+    report = diff(
+        source,
+        "padded:\n        width = x.shape[-1]",
+        "padded:\n        width = -(-width // 64) * 64",
+    )
+    assert ("rms_norm", "forward", "introduced") in findings(report)
+
+
+def test_a_refusal_that_is_lifted_or_added_is_gained_or_lost(diff):
+    source = """
+        def squash(x, signed: bool = False, wide: bool = False):
+            if signed:
+                raise NotImplementedError
+            return jnp.tanh(x)
+    """
+    assert findings(diff(source, "if signed", "if wide")) >= {
+        ("squash", "forward", "gained"),
+        ("squash", "forward", "lost"),
+    }
+
+
+def test_a_kernel_that_hangs_is_skipped_and_the_other_is_checked(diff):
+    source = """
+        def stall(x):
+            while x.ndim > 9: pass
+            return jnp.tanh(x)
+        def blend(x):
+            return 0.5 * jnp.tanh(x)
+    """
+    report = diff(source, "> 9", "< 9", "0.5", "0.6", timeout=8.0)
+    assert [checked.entry for checked in report.checked] == ["kernels.blend"]
+    assert any(skipped.what == "kernels.stall" for skipped in report.skipped)
