@@ -79,7 +79,7 @@ def plan(binding: Binding, confirmed: bool, hints: Hints, effort: Effort) -> lis
         return Step(variation, thorough if suspect else brief, thorough, gradients)
 
     found = variations(binding, hints.words)
-    found.sort(key=lambda one: (not is_suspect(one, hints.words), one.sort < Sort.BLOCKS))
+    found.sort(key=lambda v: (not is_suspect(v, hints.words), bool(v.after), v.sort < Sort.BLOCKS))
     if effort is Effort.LIGHT:
         found = [one for one in found if is_suspect(one, hints.words) or one.sort is Sort.SHAPE]
     half = {Effort.LIGHT: [], Effort.FRUGAL: key, Effort.FULL: cases}[effort]

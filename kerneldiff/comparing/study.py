@@ -87,10 +87,12 @@ class Examiner:
         if any((one.outcome.backend, one.outcome.device) == ("triton", "cpu") for one in ran):
             self.effort = min(self.effort, Effort.FRUGAL)
         assert ran[-1].binding
+        settled = {USUAL.name: seats}
         for step in plan(ran[-1].binding, any(one.match for one in ran), self.hints, self.effort):
             if step.variation is not USUAL and self._must_stop():
                 break
-            seats = self._take(step, seats)
+            if (start := settled.get(step.variation.after)) and (found := self._take(step, start)):
+                settled[step.variation.name] = found
         self._search_edges()
 
     def _must_stop(self) -> bool:
@@ -98,11 +100,11 @@ class Examiner:
             self.study.gaps["the budget ended before all its cases had run"] = None
         return time.monotonic() > self.deadline or self._timeouts >= _MOST_TIMEOUTS
 
-    def _take(self, step: Step, usual: list[Seat]) -> list[Seat]:
+    def _take(self, step: Step, usual: list[Seat]) -> list[Seat] | None:
         seats = usual if step.gradients else [replace(seat, gradients=False) for seat in usual]
         opened = open_setting(seats, step.variation, next(iter(step.cases)))
         if opened is None:
-            return usual
+            return None
         widest = opened[0]
         if step.variation is USUAL:
             self._note_usual(opened[1])
@@ -121,7 +123,7 @@ class Examiner:
             for start in range(0, len(cases), _BATCH):
                 if not (start and self._must_stop()):
                     self._measure(setting, cases[start : start + _BATCH], setting is widest)
-        return list(widest.seats) if step.variation is USUAL else usual
+        return list(widest.seats)
 
     def _note_usual(self, ordinary: Trial) -> None:
         self.study.usual = {run.seat.side: run for run in ordinary.runs if run.ran}

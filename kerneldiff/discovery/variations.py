@@ -32,6 +32,7 @@ class Variation:
     arrays: tuple[str, ...] = ()
     sizes: Mapping[str, int] = field(default_factory=dict)
     mesh_axis: str | None = None
+    after: str = ""  # The variation that it builds on, and whose conventions it keeps.
 
     @property
     def parameters(self) -> list[str]:
@@ -113,7 +114,11 @@ def variations(binding: Binding, suspect_words: Collection[str]) -> list[Variati
     ]
     sharded = list(_sharded(binding, settings))
     shapes = list(_shapes(binding))
-    ragged = [suspect & shape for suspect in suspects[:2] for shape in shapes[:1]]
+    ragged = [
+        replace(suspect & shape, sort=Sort.SHAPE, after=suspect.name)
+        for suspect in suspects[:2]
+        for shape in shapes[:1]
+    ]
     return [*singles, *sharded, *_blocks(binding), *shapes, *pairs[:4], *ragged]
 
 
