@@ -11,7 +11,7 @@ from autograd.tracer import getval
 
 from kerneldiff.comparing.inputs import Inputs
 from kerneldiff.discovery.binding import Binding
-from kerneldiff.judging.errors import distance
+from kerneldiff.judging.errors import typical_size
 from kerneldiff.model import Pass
 from kerneldiff.operations.base import Definition, Problem
 from kerneldiff.operations.kinds import Kind
@@ -125,6 +125,7 @@ def match(
     return None
 
 
+@np.errstate(all="ignore")
 def _place(
     results: dict[str, Array], outcome: Outcome, limit: float
 ) -> tuple[dict[str, Placement], float] | None:
@@ -132,14 +133,10 @@ def _place(
     errors = []
     for name, result in results.items():
         options = [
-            (found.tensor, place, theirs, order)
+            (error, place, theirs, order)
             for place, (theirs, tensor) in enumerate(outcome.outputs.items())
             if theirs not in placed and tensor.data.size == result.size
-            for order in _orders(result.shape)
-            if not (
-                found := distance(tensor.data.ravel(), result.transpose(order).ravel(), "float32")
-            ).broken
-            and not found.vacuous
+            for error, order in _errors_by_order(tensor.data, result, limit)
         ]
         if options and (best := min(options))[0] <= limit:
             placed[best[2]] = Placement(name, best[3])
@@ -147,6 +144,21 @@ def _place(
         elif not placed:
             return None
     return placed, errors[0]
+
+
+def _errors_by_order(
+    actual: Array, expected: Array, limit: float
+) -> Iterator[tuple[float, tuple[int, ...]]]:
+    # No order of axes changes a tensor's size, and most conventions do.
+    size = typical_size(expected)
+    if np.isfinite(expected).all() and abs(typical_size(actual) - size) > limit * size:
+        return
+    for order in _orders(expected.shape):
+        wanted = expected.transpose(order).ravel()
+        known = np.isfinite(wanted)
+        error = np.linalg.norm((actual.ravel() - wanted)[known]) / np.linalg.norm(wanted[known])
+        if np.isfinite(error):
+            yield float(error), order
 
 
 def _orders(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:

@@ -4,6 +4,7 @@ import hashlib
 import math
 import zlib
 from collections.abc import Mapping
+from functools import lru_cache
 
 import ml_dtypes
 import numpy as np
@@ -38,9 +39,8 @@ def draw(binding: Binding, case: Case, dtype: str) -> Inputs | None:
         sizes["C"] = binding.shape(binding.slots[0])[-1]
     fields = []
     for slot in binding.slots:
-        rng = np.random.default_rng(zlib.crc32(slot.role.encode()))
-        values = ordinary(slot.kind, binding.shape(slot), sizes, rng)
-        fields.append(Field(slot.role, slot.kind, slot.axes, values))
+        values = _ordinary(slot.role, slot.kind, binding.shape(slot), tuple(sizes.items()))
+        fields.append(Field(slot.role, slot.kind, slot.axes, values.copy()))
     draft = Draft(fields, binding.options(), dtype, np.random.default_rng(0))
     case.bend(draft, case.magnitude)
     if binding.operation and binding.operation.confine:
@@ -53,6 +53,13 @@ def draw(binding: Binding, case: Case, dtype: str) -> Inputs | None:
         if (np.isfinite(exact) & ~np.isfinite(inputs[slot.parameter].data)).any():
             return None
     return inputs
+
+
+@lru_cache(maxsize=32)
+def _ordinary(
+    role: str, kind: Kind, shape: tuple[int, ...], sizes: tuple[tuple[str, int], ...]
+) -> Array:
+    return ordinary(kind, shape, dict(sizes), np.random.default_rng(zlib.crc32(role.encode())))
 
 
 @np.errstate(all="ignore")
