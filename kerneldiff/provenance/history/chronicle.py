@@ -27,7 +27,9 @@ class Chronicle:
         pairs = zip(series.codes, entry.definitions if entry else (), strict=False)
         self._absent = {code.release.version for code, found in pairs if not found}
         start = series.versions.index(series.codes[0].release.version)
-        self._absent |= set(series.versions[:start]) - series.unread
+        self._unstudied = set(series.versions[:start])  # They lack all that `--only` names.
+        if series.versions[start] in self._absent:
+            self._absent |= self._unstudied - series.unread
         self._faults: dict[tuple[str, Pass], Faults] = defaultdict(Faults)
         self._wrong: dict[Side, float | None] = {}
         self._follow()
@@ -106,7 +108,8 @@ class Chronicle:
                 f"{_listing(gap)} could not run"
             )
         elif gap:
-            notes.append(f"it may be older: {_listing(gap)} could not run")
+            why = "could not run" if self._unstudied.isdisjoint(gap) else "did not run"
+            notes.append(f"it may be older: {_listing(gap)} {why}")
         if found.remains and found.verdict is not Verdict.FIXED and self.is_unheard(versions[-1]):
             notes.append(f"{short(versions[-1])} could not run, so it may have changed since")
         placed = replace(found, previous=previous, notes=(*notes, *found.notes))
