@@ -205,6 +205,10 @@ class Agenda:
             entries = {entry: None for entry in entries if entry.definitions[-1]} or entries
         self._aim(list(entries))
         chosen = [entry for entry in entries if entry.front or entry.named] or list(entries)
+        known = [entry for entry in chosen if self.names_operation(entry)]
+        # The helpers of a known operation run only if it does not execute them.
+        parts = {place for entry in known for place in self.reach(entry)}
+        chosen = [one for one in chosen if one.named or one in known or one.place not in parts]
         self._share_effort(chosen)
         return chosen
 

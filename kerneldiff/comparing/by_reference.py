@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
+from kerneldiff.comparing.digests import whole_digest
 from kerneldiff.comparing.search import signature_of
 from kerneldiff.comparing.setting import Run, Setting
 from kerneldiff.comparing.side import Side
@@ -58,4 +59,6 @@ class References:
 
 def _reference_side(side: Side) -> Side | None:
     found = side.definition and bundled_reference(side.code, side.definition)
-    return replace(side, definition=found, digest=side.code.reach_digest(found)) if found else None
+    if not found:
+        return None
+    return replace(side, definition=found, digest=whole_digest(side.code), covered=None)

@@ -79,8 +79,10 @@ class Judge:
         newly_run = found is Verdict.INTRODUCED and not (reading.old and reading.old.ran)
         if not (found is Verdict.PRESENT or newly_run):
             return False
+        if case.harsh and newly_run:
+            return True
         if case.harsh and not defined:
-            return newly_run or backward or not (case.overflows and new.broken)
+            return backward or not (case.overflows and new.broken)
         if new.broken:
             return False
         if backward:  # Softmax's gradient, for one, is a difference of nearly equal sums.

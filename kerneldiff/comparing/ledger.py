@@ -89,27 +89,33 @@ class Ledger:
         return bool(case) and newly_run and reading.new.excess <= CLEARLY * known
 
     def findings(self, entry: str) -> list[Finding]:
-        """Without changes outside the domain where there is something firmer to say."""
+        """Without undecided changes on doubtful inputs where there is something firmer to say."""
         firm = {
             group[0]
             for group, witness in self.witnesses.items()
-            if witness.reading.valid and group[3] is not Verdict.PRESENT
+            if group[3] is not Verdict.PRESENT and not _is_doubtful(witness)
         }
         return [
             Finding(_divergence(entry, witness, tuple(self.titles[group])), witness)
             for group, witness in self.witnesses.items()
-            if witness.reading.valid or group[3] is Verdict.MASKED or group[0] not in firm
+            if not _is_doubtful(witness) or group[0] not in firm
         ]
+
+
+def _is_doubtful(measurement: Measurement) -> bool:
+    reading, harsh = measurement.reading, bool(measurement.case and measurement.case.harsh)
+    return reading.verdict is Verdict.CHANGED and (harsh or not reading.valid)
 
 
 def _error(score: Score) -> float:
     return math.inf if score.broken else score.error if score.tensor_excess > 1 else score.row_error
 
 
-def _weight(measurement: Measurement) -> tuple[bool, bool, bool, bool, float]:
+def _weight(measurement: Measurement) -> tuple[bool, bool, bool, bool, bool, float]:
     """The worst case wins, among the plainest ones that show the verdict."""
     setting, case, score = measurement.setting, measurement.case, measurement.worse
     return (
+        not _is_doubtful(measurement),
         measurement.reading.valid,
         not (case and case.shows_magnitude),
         not (setting and setting.variation.name),

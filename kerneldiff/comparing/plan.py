@@ -38,6 +38,8 @@ class Step:
     gradients: bool = True
 
 
+# A custom gradient has a forward pass of its own, and inference often takes another kernel.
+_INFERENCE = Variation("without gradients", Sort.SHAPE)
 _BACKWARD = re.compile("bwd|backward|vjp|grad")
 _MOST_VARIATIONS = {Effort.LIGHT: 3, Effort.FRUGAL: 16, Effort.FULL: 36}
 
@@ -84,4 +86,5 @@ def plan(binding: Binding, confirmed: bool, hints: Hints, effort: Effort) -> lis
         found = [one for one in found if is_suspect(one, hints.words) or one.sort is Sort.SHAPE]
     half = {Effort.LIGHT: [], Effort.FRUGAL: key, Effort.FULL: cases}[effort]
     usual = by_dtype(key if effort is Effort.LIGHT else cases, half, usual=True)
-    return [Step(USUAL, usual, usual), *map(varied, found[: _MOST_VARIATIONS[effort]])]
+    inference = Step(_INFERENCE, brief, thorough, gradients=False)
+    return [Step(USUAL, usual, usual), inference, *map(varied, found[: _MOST_VARIATIONS[effort]])]

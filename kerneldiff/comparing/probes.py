@@ -18,7 +18,6 @@ from kerneldiff.judging.allowance import yardstick
 from kerneldiff.judging.errors import limits
 from kerneldiff.model import Oracle
 from kerneldiff.operations.cases import Domain
-from kerneldiff.sources.storage import cache_key
 from kerneldiff.sources.text import read_text
 from kerneldiff.static.code import CodeIndex, Definition
 from kerneldiff.worker.protocol import Call, Outcome, Target, Tensor
@@ -58,13 +57,6 @@ class Probe:
         if not found or None in found:
             return None
         return frozenset(one for start in found if start for one in code.reach(start))
-
-    def digest(self, code: CodeIndex) -> str:
-        """A probe can reach code in ways that no call graph sees, so every file counts."""
-        files = code.release.files
-        return cache_key(
-            *(f"{path} {files[path]}" for path in sorted(files) if path.endswith(".py"))
-        )
 
     def packages(self, code: CodeIndex) -> frozenset[str]:
         reach = self.reach(code)

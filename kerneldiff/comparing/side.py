@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
+from kerneldiff.comparing.digests import Escaped
 from kerneldiff.running.runner import Runner, Site
 from kerneldiff.static.code import CodeIndex, Definition
 from kerneldiff.worker.protocol import Call, Outcome
@@ -20,6 +21,7 @@ class Side:
     site: Site
     definition: Definition | None  # None where the release lacks it, and for a probe.
     digest: str  # Of the code that it reaches.
+    covered: frozenset[str] | None = None  # The files that `digest` speaks for; None: all.
 
     @property
     def version(self) -> str:
@@ -27,6 +29,11 @@ class Side:
 
     def run(self, calls: Sequence[Call]) -> list[Outcome]:
         return self.runner.run(self.site, self.digest, calls) if calls else []
+
+    def require_covered(self, outcome: Outcome) -> None:
+        executed = {path for path, _ in outcome.executed}
+        if self.covered is not None and not executed <= self.covered:
+            raise Escaped(executed - self.covered)
 
     def call(self, call: Call) -> Outcome:
         return self.run([call])[0]

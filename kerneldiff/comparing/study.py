@@ -72,6 +72,7 @@ class Examiner:
         study = self.study
         attempts = dict(zip(study.sides, bind(study.sides), strict=True))
         for side, one in attempts.items():
+            side.require_covered(one.outcome)
             if side.definition and not one.ran:
                 study.obstacles[side] = one.outcome.message or "it returns no array"
         ran = [one for one in attempts.values() if one.ran]
@@ -117,6 +118,8 @@ class Examiner:
             if opened is None:
                 continue
             setting, ordinary = opened
+            for run in ordinary.runs:
+                run.seat.side.require_covered(run.outcome)
             self.study.executed |= setting.executed
             self._record(setting, [ordinary])
             cases = setting.applicable(cases)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from kerneldiff.comparing import probes
 from kerneldiff.comparing.agenda import Agenda, Entry, Place
+from kerneldiff.comparing.digests import Escaped, Keyed, keyed_by, whole_digest
 from kerneldiff.comparing.finish import finish
 from kerneldiff.comparing.plan import Effort
 from kerneldiff.comparing.side import Side, in_parallel
@@ -27,6 +28,7 @@ from kerneldiff.static.code import CodeIndex
 # Without --budget: how many entry points that run get all their cases, and how many get any.
 _IN_FULL, _IN_ALL, _MOST_TRIED = 8, 24, 60
 _ROUNDS = 4
+_MOST_WIDENINGS, _MOST_EXTRA_FILES = 3, 6
 
 
 @dataclass
@@ -109,6 +111,9 @@ class Surveyor:
             if any(study.undecided for study in runs) and not any(s.operation for s in runs):
                 untried = [e for e in target.routes if e not in (*survey.entries, *survey.left_out)]
                 chosen |= dict.fromkeys(list(filter(survey.agenda.names_operation, untried))[:1])
+        for entry in chosen:
+            if not survey.agenda.names_operation(entry):
+                entry.effort = min(entry.effort, Effort.FRUGAL)
         return list(chosen)
 
     def _references(self) -> list[Entry]:
@@ -149,18 +154,29 @@ class Surveyor:
     def _examine(self, entry: Entry) -> Study | None:
         if time.monotonic() > self._deadline:
             return None
+        self._options.progress(f"Running {entry.name}")
+        extra: frozenset[str] = frozenset()
+        for _ in range(_MOST_WIDENINGS):
+            try:
+                return self._study(entry, extra)
+            except Escaped as escaped:
+                extra |= escaped.paths
+                if len(extra) > _MOST_EXTRA_FILES:
+                    break
+        return self._study(entry, None)
+
+    def _study(self, entry: Entry, extra: frozenset[str] | None) -> Study:
+        """`extra` are files that it is known to run besides its reach; None: any may be."""
         pairs = zip(self._codes, entry.definitions, strict=True)
-        digests = [code.reach_digest(found) if found else "" for code, found in pairs]
-        sides = self._sides(entry.name, self._sites(entry.framework), entry, digests)
+        keys = [keyed_by(code, found, extra) if found else ("", None) for code, found in pairs]
+        sides = self._sides(entry.name, self._sites(entry.framework), entry, keys)
         study, reach = Study(entry.name, sides), self.survey.agenda.reach(entry)
         if any(side.definition for side in sides):
-            self._options.progress(f"Running {entry.name}")
-            suggested = hints(self._transitions, reach)
             baseline = self._baseline or len(sides) == 1
             how = entry.effort, entry.front, baseline, self._deadline
             try:
-                Examiner(study, suggested, *how).examine()
-            except KerneldiffError:
+                Examiner(study, hints(self._transitions, reach), *how).examine()
+            except (KerneldiffError, Escaped):
                 raise
             except Exception as error:  # Unseen code can surprise us; the rest is still checked.
                 if os.environ.get("KERNELDIFF_DEBUG"):
@@ -173,7 +189,8 @@ class Surveyor:
         self._options.progress(f"Running the probe {probe.name}")
         packages = frozenset().union(*map(probe.packages, self._codes))
         sites = self._runner.prepare([code.release for code in self._codes], packages)
-        sides = self._sides(probe.name, sites, None, [probe.digest(code) for code in self._codes])
+        # A probe can reach code in ways that no call graph sees, so every file counts.
+        sides = self._sides(probe.name, sites, None, [(whole_digest(c), None) for c in self._codes])
         if not sides:
             return Study(probe.name, sides)
         study = probes.examine(probe.target(packages), sides, self._baseline)
@@ -197,7 +214,7 @@ class Surveyor:
             return self._prepared[framework]
 
     def _sides(
-        self, name: str, sites: list[Site | Skipped], entry: Entry | None, digests: list[str]
+        self, name: str, sites: list[Site | Skipped], entry: Entry | None, keys: Sequence[Keyed]
     ) -> list[Side]:
         sides: list[Side] = []
         stand_ins = self.survey.stand_ins[name] = {}
@@ -207,7 +224,7 @@ class Surveyor:
                 continue
             self.survey.sites[code] = site
             definition = entry.definitions[index] if entry else None
-            side = Side(self._runner, code, site, definition, digests[index])
+            side = Side(self._runner, code, site, definition, *keys[index])
             if not (self._baseline and sides and _same_code(sides[-1], side)):
                 sides.append(side)
             stand_ins[code] = sides[-1]

@@ -36,7 +36,9 @@ def transfer(binding: Binding, signature: Signature, defaults: bool = False) -> 
             values[new_name] = binding.values[name]
         elif name not in signature.configs and not ours[name].required:
             stated = ours[name].default is not None or ours[name].default_text == "None"
-            if stated and (new_name in values or (defaults and ours[name].default is not None)):
+            if "." in name and not defaults and signature.parameter(new_name) == ours[name]:
+                values.pop(new_name, None)  # A config of nothing but defaults is better left out.
+            elif stated and (new_name in values or (defaults and ours[name].default is not None)):
                 values[new_name] = ours[name].default
     return replace(
         binding,

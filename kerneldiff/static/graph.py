@@ -72,7 +72,8 @@ class Graph:
         return (Symbol(path, b) for b in bindings if not b.shadow and b.kind != "import")
 
     def _knows_a_registry(self, path: str) -> bool:
-        return any("registry" in name.lower() for name in self.names.scope(path).by_name)
+        names = self.names.scope(path).by_name
+        return "dispatch" in names or any("registry" in name.lower() for name in names)
 
     def _looked_up(self, symbol: Symbol) -> Iterator[Symbol]:
         """Code that holds a key of a registry that its file knows may get what is under it."""
@@ -81,7 +82,7 @@ class Graph:
             for path in self.names.mentions.registering.get(word, ()):
                 for binding in self.names.scope(path).bindings:
                     shared = any(d.partition(".")[0] in known for d in binding.decorators)
-                    if shared and word in self._keys(binding):
+                    if (shared or "dispatch" in known) and word in self._keys(binding):
                         yield Symbol(path, binding)
 
     @staticmethod
@@ -112,6 +113,8 @@ class Graph:
         for file, words in files.items():
             yield from self.holding(file, {binding.short_name} if binding.owner else words)
         if keys := self._keys(binding):
+            for file in self.names.mentions.dispatching:
+                yield from self.holding(file, keys)
             for decorator in binding.decorators:
                 for registry, _ in self.names.resolve(path, decorator):
                     if registry:

@@ -44,10 +44,12 @@ class Mentions:
         self._release = release
         self._importers: dict[str, list[tuple[str, str]]] = defaultdict(list)
         self.registering: dict[str, list[str]] = defaultdict(list)  # A key to its files.
+        self.dispatching: list[str] = []  # Files that import a `dispatch`, which takes such keys.
         for path in paths:
             scan = _SCANS.get(release.files[path], partial(_scan, release, path))
             for key in scan.keys:
                 self.registering[key].append(path)
+            self.dispatching += [path] * any(alias == "dispatch" for *_, alias in scan.imports)
             modules = {source: absolute(path, source) for source in {i[0] for i in scan.imports}}
             for source, name, alias in scan.imports:
                 module = modules[source]

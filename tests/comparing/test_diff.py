@@ -56,7 +56,7 @@ def test_a_scrub_masks_and_a_revert_fixes(upstream):
     assert "masked" in verdicts(scrubbed, **forward)
     assert "fixed" not in verdicts(scrubbed)
     run = upstream.run(
-        "diff", "tinykernels", "1.3.0", "1.5.0", "--only", "pool", "--format", "json"
+        "diff", "tinykernels", "1.4.0", "1.5.0", "--only", "pool", "--format", "json"
     )
     assert (run.code, verdicts(run.report, **forward)) == (0, {"fixed"})
 

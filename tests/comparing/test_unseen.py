@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 import kerneldiff
+from tests.support.fixtures import write_files
 
 HEADER = "import jax\nimport jax.numpy as jnp\n"
 
@@ -17,8 +18,7 @@ def diff(upstream, tmp_path):
             assert before in new
             new = new.replace(before, after)
         for name, text in (("old", old), ("new", new)):
-            (tmp_path / name).mkdir()
-            (tmp_path / name / "kernels.py").write_text(text)
+            write_files(tmp_path / name, {"kernels.py": text})
         return kerneldiff.diff(tmp_path / "old", tmp_path / "new", **upstream.settings | settings)
 
     return run
@@ -108,6 +108,30 @@ def test_a_refusal_that_is_lifted_or_added_is_gained_or_lost(diff):
         ("squash", "forward", "gained"),
         ("squash", "forward", "lost"),
     }
+
+
+def test_the_forward_pass_that_only_inference_takes_is_run(diff):
+    source = """
+        @jax.custom_vjp
+        def sigmoid(x):
+            return 1 / (1 + jnp.exp(-x))
+        sigmoid.defvjp(lambda x: jax.vjp(jax.nn.sigmoid, x), lambda back, g: back(g))
+    """
+    report = diff(source, "1 / (1 + jnp.exp(-x))", "1 / (1.1 + jnp.exp(-x))")
+    assert findings(report) == {("sigmoid", "forward", "introduced")}
+
+
+def test_code_that_the_call_graph_misses_is_not_taken_for_unchanged(upstream, tmp_path):
+    front = HEADER + textwrap.dedent("""
+        import importlib
+        def blend(x):
+            return importlib.import_module("".join(["hid", "den"])).mix(jnp.tanh(x))
+    """)
+    for name, factor in (("old", 0.5), ("new", 0.6)):
+        hidden = f"def mix(x):\n    return {factor} * x\n"
+        write_files(tmp_path / name, {"kernels.py": front, "hidden.py": hidden})
+    report = kerneldiff.diff(tmp_path / "old", tmp_path / "new", only="blend", **upstream.settings)
+    assert ("blend", "forward", "changed") in findings(report)
 
 
 def test_a_kernel_that_hangs_is_skipped_and_the_other_is_checked(diff):
