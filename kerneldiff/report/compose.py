@@ -47,7 +47,7 @@ def _sections(report: Report, found: list[Story]) -> Iterator[Section]:
         yield timeline.grid(report)
     yield from _verdicts(report, found, paths)
     yield upstream.claims(report)
-    if report.command not in ("check", "history"):
+    if report.command not in ("check", "history") and not report.timeline:
         standing = [s for s in found if s.worst.verdict is Verdict.PRESENT]
         yield Section(title="Wrong before and after", items=verdicts.compact(standing), limit=4)
     yield upstream.hunks(report)

@@ -214,6 +214,13 @@ def test_history_has_a_grid_and_ends_with_what_to_install():
     ]
 
 
+def test_what_is_still_wrong_never_quotes_a_case_that_was_fixed():
+    cases = ("padded batch", "large state")
+    old = samples.fix(verdict=Verdict.PRESENT, release="0.1", error_new=4.7e7, cases=cases)
+    report = replace(HISTORY, divergences=(old, samples.fix(release="0.6")))
+    assert rows(report)[-1] == "large state wrong"
+
+
 def test_audit_is_a_changelog():
     titles = ["Fixed", "Regressed", "Masked", "Upstream's claims 1 contradicted, 1 confirmed"]
     assert [row for row in rows(samples.AUDIT) if row in titles] == titles

@@ -132,7 +132,7 @@ def undisclosed(divergences: Sequence[Divergence], release: str) -> Iterator[Cla
         for kernel in sorted(kernel for own, kernel in groups if own is verdict):
             group = groups[verdict, kernel]
             d = _leading(group)
-            dtypes = " and ".join(sorted({one.dtype for one in group}))
+            dtypes = ", ".join(sorted({one.dtype for one in group}))
             yield Claim(
                 text=f"{kernel}: {verdict} in {dtypes}",
                 status=ClaimStatus.UNDISCLOSED,

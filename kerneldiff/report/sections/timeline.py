@@ -1,10 +1,11 @@
 """A history's grid of releases by kernels, and what follows from it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import groupby
 
 from kerneldiff.judging.describing import number
-from kerneldiff.model import Cell, Health, Report, Verdict
+from kerneldiff.model import Cell, Divergence, Health, Report, Verdict
 from kerneldiff.report.folding import grouped, stories
 from kerneldiff.report.outline import Grid, Item, Line, Section, Stretch
 from kerneldiff.report.sections.verdicts import compact
@@ -76,6 +77,25 @@ def _spans(cells: Iterable[Cell], health: Health) -> str:
     return ", ".join(span([cell.release for cell in run]) for wanted, run in runs if wanted)
 
 
+def _without_fixed_cases(
+    fault: Divergence, report: Report, position: Mapping[str, int]
+) -> Divergence:
+    """A fault can remain in some cases after its witness was fixed; that figure is then stale."""
+    fixed = {
+        case
+        for d in report.divergences
+        if d.verdict is Verdict.FIXED
+        and (d.entry, d.dtype, d.pass_) == (fault.entry, fault.dtype, fault.pass_)
+        and position.get(d.release, 0) > position.get(fault.release, 0)
+        for case in (d.case, *d.cases)
+    }
+    if fault.case not in fixed:
+        return fault
+    rest = tuple(case for case in fault.cases if case not in fixed) or ("another case",)
+    unmeasured = replace(fault, error_new=None, state_new="finite", edge=None)
+    return replace(unmeasured, verdict=Verdict.PRESENT, case=rest[0], cases=rest)
+
+
 def still_wrong(report: Report) -> Section:
     newest = report.releases[-1].version
     position = {release.version: index for index, release in enumerate(report.releases)}
@@ -83,7 +103,8 @@ def still_wrong(report: Report) -> Section:
     standing = [d for d in report.divergences if d.remains and d.verdict not in right]
     standing.sort(key=lambda d: position.get(d.release, 0))
     latest = {(d.entry, d.dtype, d.pass_, d.valid_input): d for d in standing}
-    items = compact(stories(latest.values()), dated=True)
+    current = (_without_fixed_cases(d, report, position) for d in latest.values())
+    items = compact(stories(current), dated=True)
 
     told = {d.entry for d in standing}
     cells = [cell for cell in report.timeline if cell.release == newest]
