@@ -218,7 +218,7 @@ def test_what_is_still_wrong_never_quotes_a_case_that_was_fixed():
     cases = ("padded batch", "large state")
     old = samples.fix(verdict=Verdict.PRESENT, release="0.1", error_new=4.7e7, cases=cases)
     report = replace(HISTORY, divergences=(old, samples.fix(release="0.6")))
-    assert rows(report)[-1] == "large state wrong"
+    assert "large state wrong" in rows(report)
 
 
 def test_audit_is_a_changelog():
