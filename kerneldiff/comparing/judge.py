@@ -13,6 +13,7 @@ from kerneldiff.comparing.ledger import Measurement
 from kerneldiff.comparing.readings import Reading, Standard, read
 from kerneldiff.comparing.setting import Run, Setting, Trial
 from kerneldiff.discovery.transfer import same_question
+from kerneldiff.discovery.variations import USUAL
 from kerneldiff.judging.allowance import Score
 from kerneldiff.model import Oracle, Pass, Verdict
 from kerneldiff.operations.cases import ORDINARY, Case, Domain
@@ -79,7 +80,9 @@ class Judge:
         newly_run = found is Verdict.INTRODUCED and not (reading.old and reading.old.ran)
         if not (found is Verdict.PRESENT or newly_run):
             return False
-        if case.harsh and newly_run:
+        absent = reading.old is not None and reading.old.state == "absent"
+        new_kernel = absent and self.setting.variation is USUAL
+        if case.harsh and newly_run and not new_kernel:
             return True
         if case.harsh and not defined:
             return backward or not (case.overflows and new.broken)
