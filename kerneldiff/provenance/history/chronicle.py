@@ -65,6 +65,7 @@ class Chronicle:
 
     def _follow(self) -> None:
         study, ledger, error = self._study, self._study.ledger, None
+        telling = {_thread(one) for one in study.findings if not _is_standing_limit(one)}
         for side in study.sides:
             found = [one for one in study.findings if one.witness.new.seat.side is side]
             ran = ledger.cases.get(side, set())
@@ -76,7 +77,7 @@ class Chronicle:
                 }
                 own = [one for one in found if _thread(one) == thread]
                 self._faults[thread].advance(side, own, wrong)
-            if any(faults.wrong for faults in self._faults.values()):
+            if any(faults.wrong for thread, faults in self._faults.items() if thread in telling):
                 error = ledger.worst.get(side, error)
                 self._wrong[side] = None if error == math.inf else error
             elif found and not ran:
@@ -118,6 +119,13 @@ class Chronicle:
 
 def _thread(finding: Finding) -> tuple[str, Pass]:
     return finding.divergence.dtype, finding.divergence.pass_
+
+
+def _is_standing_limit(finding: Finding) -> bool:
+    """An overflow of float16 that it has always had does not tell one release from another."""
+    found, case = finding.divergence, finding.witness.case
+    always = found.verdict is Verdict.PRESENT or found.state_old == "absent"
+    return always and case is not None and case.dtypes == ("float16",)
 
 
 def _listing(versions: tuple[str, ...]) -> str:
