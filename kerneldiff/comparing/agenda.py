@@ -218,12 +218,15 @@ class Agenda:
         for entry in entries:
             if self._transitions and not aims[entry] and len(entries) > 1:
                 entry.effort = Effort.LIGHT
+            index, definition = entry.latest
+            reach = {(one.path, one.qualname) for one in self.codes[index].reach(definition)}
+            inner = [e for e in entries if e.place in reach and entry.place not in self.reach(e)]
             entry.wrapped = [
                 other
-                for other in entries
-                if other.place in self.reach(entry)
-                and entry.place not in self.reach(other)
-                and (aims[other] >= aims[entry] or not self._transitions)
+                for other in inner
+                if aims[other] >= aims[entry]
+                or other.place[1] == entry.place[1]
+                or not self._transitions
             ]
 
     def _aim(self, entries: list[Entry]) -> None:

@@ -151,12 +151,13 @@ def _errors_by_order(
 ) -> Iterator[tuple[float, tuple[int, ...]]]:
     # No order of axes changes a tensor's size, and most conventions do.
     size = typical_size(expected)
-    if np.isfinite(expected).all() and abs(typical_size(actual) - size) > limit * size:
+    unlike = np.isfinite(expected).all() and abs(typical_size(actual) - size) > limit * size
+    if unlike or not size:
         return
     for order in _orders(expected.shape):
         wanted = expected.transpose(order).ravel()
         known = np.isfinite(wanted)
-        error = np.linalg.norm((actual.ravel() - wanted)[known]) / np.linalg.norm(wanted[known])
+        error = np.sqrt(np.mean(np.square(actual.ravel() - wanted), where=known)) / size
         if np.isfinite(error):
             yield float(error), order
 

@@ -83,7 +83,8 @@ def plan(binding: Binding, confirmed: bool, hints: Hints, effort: Effort) -> lis
     found = variations(binding, hints.words)
     found.sort(key=lambda v: (not is_suspect(v, hints.words), bool(v.after), v.sort < Sort.BLOCKS))
     if effort is Effort.LIGHT:
-        found = [one for one in found if is_suspect(one, hints.words) or one.sort is Sort.SHAPE]
+        shapes = [one for one in found if one.sort is Sort.SHAPE and not one.after]
+        found = [*[one for one in found if is_suspect(one, hints.words)][:2], *shapes]
     half = {Effort.LIGHT: [], Effort.FRUGAL: key, Effort.FULL: cases}[effort]
     usual = by_dtype(key if effort is Effort.LIGHT else cases, half, usual=True)
     inference = Step(_INFERENCE, brief, thorough, gradients=False)

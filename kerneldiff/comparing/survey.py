@@ -98,22 +98,26 @@ class Surveyor:
 
     def _fallbacks(self) -> list[Entry]:
         """For each changed function that nothing has executed yet, the next way to reach it."""
-        survey, executed = self.survey, self.survey.executed
+        survey, executed, agenda = self.survey, self.survey.executed, self.survey.agenda
         chosen: dict[Entry, None] = {}
-        for target in (target for target in survey.agenda.targets if not target.ran(executed)):
-            done = {*survey.entries, *survey.left_out}
-            untried = [entry for entry in target.routes if entry not in done]
-            if not any(entry in chosen or entry in survey.left_out for entry in target.routes):
-                chosen |= dict.fromkeys(untried[:1])
-        for target in survey.agenda.targets:
-            # Where nothing could say who is right, a caller that is a known operation can.
+        for target in agenda.targets:
+            tried = [survey.entries[entry] for entry in target.routes if entry in survey.entries]
+            untried = [entry for entry in target.routes if entry not in survey.entries]
+            if any(entry in chosen or entry in survey.left_out for entry in untried):
+                continue
             runs = [study for study in survey.studies if target.ran(study.executed)]
-            if any(study.undecided for study in runs) and not any(s.operation for s in runs):
-                untried = [e for e in target.routes if e not in (*survey.entries, *survey.left_out)]
-                chosen |= dict.fromkeys(list(filter(survey.agenda.names_operation, untried))[:1])
-        for entry in chosen:
-            if not survey.agenda.names_operation(entry):
-                entry.effort = min(entry.effort, Effort.FRUGAL)
+            # Where nothing could say who is right, a caller that is a known operation can.
+            undecided = any(s.undecided for s in runs) and not any(s.operation for s in runs)
+            if target.ran(executed) and not undecided:
+                continue
+            confirmed = any(study.operation for study in tried)
+            if undecided or confirmed:
+                untried = list(filter(agenda.names_operation, untried))
+            for entry in untried[:1]:
+                private = entry.place[1].startswith("_")
+                if private or not agenda.names_operation(entry):
+                    entry.effort = Effort.LIGHT if confirmed else min(entry.effort, Effort.FRUGAL)
+                chosen[entry] = None
         return list(chosen)
 
     def _references(self) -> list[Entry]:
@@ -121,7 +125,9 @@ class Surveyor:
         found: dict[Entry, None] = {}
         for entry, study in self.survey.entries.items():
             index, kernel = entry.latest
-            reference = study.usual and bundled_reference(self._codes[index], kernel)
+            reference = (
+                entry.front and study.usual and bundled_reference(self._codes[index], kernel)
+            )
             if reference and not self.survey.agenda.obstacle(index, reference):
                 found[self.survey.agenda.entry(index, Candidate(reference, 0, True))] = None
         fresh = [entry for entry in found if entry not in self.survey.entries]
