@@ -14,9 +14,10 @@ Cases = dict[str, list[Case]]  # By dtype, the binding's widest first.
 
 
 class Effort(IntEnum):
-    LIGHT = 0  # A wrapper, a reference, or code of little suspicion.
-    FRUGAL = 1  # Each run is slow, as in Triton's interpreter.
-    FULL = 2
+    GLANCE = 0  # One program: a wrapper of a kernel that is checked, which may autotune for each.
+    LIGHT = 1  # A reference, or code of little suspicion.
+    FRUGAL = 2  # Each run is slow, as in Triton's interpreter.
+    FULL = 3
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ def plan(binding: Binding, confirmed: bool, hints: Hints, effort: Effort) -> lis
                 chosen[dtype] += (half or []) if is_torch and effort is Effort.FULL else []
         return chosen
 
+    if effort is Effort.GLANCE:
+        return [Step(USUAL, by_dtype(key, None), by_dtype(key, None))]
     thorough = {
         Effort.LIGHT: by_dtype(key, None),
         Effort.FRUGAL: by_dtype(key, []),

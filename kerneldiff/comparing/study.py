@@ -21,7 +21,7 @@ from kerneldiff.operations.kinds import DECAYS
 from kerneldiff.operations.sequence_stress import STEADY_DECAY
 
 _BATCH = 12  # Cases in memory at once.
-_MOST_EDGES = {Effort.LIGHT: 0, Effort.FRUGAL: 1, Effort.FULL: 3}
+_MOST_EDGES = {Effort.GLANCE: 0, Effort.LIGHT: 0, Effort.FRUGAL: 1, Effort.FULL: 3}
 _MOST_TIMEOUTS = 2
 
 

@@ -77,7 +77,8 @@ class Surveyor:
         wrappers = [entry for entry in first if entry.wrapped]
         for entry in wrappers:
             if any(survey.entries[one].operation for one in entry.wrapped if one in survey.entries):
-                entry.effort = Effort.LIGHT
+                edited = any(t.definition.path == entry.place[0] for t in survey.agenda.targets)
+                entry.effort = Effort.LIGHT if edited and len(self._codes) < 3 else Effort.GLANCE
         self._examine_all(wrappers)
         for _ in range(_ROUNDS):
             self._examine_all(self._fallbacks())
@@ -144,7 +145,7 @@ class Surveyor:
                 room = min((_IN_FULL if ran < _IN_FULL else _IN_ALL) - ran, room)
                 room = min(_MOST_TRIED - len(survey.entries), room)
                 for entry in waiting if ran >= _IN_FULL else ():
-                    entry.effort = Effort.LIGHT
+                    entry.effort = min(entry.effort, Effort.LIGHT)
             if room <= 0:
                 break
             batch, waiting = waiting[:room], waiting[room:]
