@@ -86,7 +86,9 @@ class Ledger:
         if reading.verdict is Verdict.PRESENT and measurement.old:
             self._old_faults[where] = max(known, reading.new.excess)
         newly_run = reading.verdict is Verdict.INTRODUCED and not (reading.old and reading.old.ran)
-        return bool(case) and newly_run and reading.new.excess <= CLEARLY * known
+        # A refusal kept users from a wrong number, so lifting it does introduce that.
+        unlocked = reading.old and reading.old.state == "refused" and not reading.new.broken
+        return bool(case) and newly_run and not unlocked and reading.new.excess <= CLEARLY * known
 
     def findings(self, entry: str) -> list[Finding]:
         """Without undecided changes on doubtful inputs where there is something firmer to say."""
@@ -111,14 +113,14 @@ def _error(score: Score) -> float:
     return math.inf if score.broken else score.error if score.tensor_excess > 1 else score.row_error
 
 
-def _weight(measurement: Measurement) -> tuple[bool, bool, bool, bool, bool, float]:
+def _weight(measurement: Measurement) -> tuple[bool, bool, bool, int, bool, float]:
     """The worst case wins, among the plainest ones that show the verdict."""
     setting, case, score = measurement.setting, measurement.case, measurement.worse
     return (
         not _is_doubtful(measurement),
         measurement.reading.valid,
         not (case and case.shows_magnitude),
-        not (setting and setting.variation.name),
+        -len(setting.variation.parameters) - bool(setting.variation.sizes) if setting else 0,
         bool(score.broken) or score.tensor_excess > 1,
         _error(score),
     )

@@ -101,6 +101,9 @@ def _fit(change: Change, finding: Finding) -> float:
     found, family = finding.divergence, change.family
     if found.pass_ is Pass.FORWARD and re.search("bwd|backward", change.function):
         return -2.0
+    name = change.function.rpartition(".")[2].strip("_")
+    if len(name) > 3 and re.search(rf"{re.escape(name)}\w*=", found.case):
+        return 2.0  # The option that shows it is named after this function.
     better = found.verdict in (Verdict.FIXED, Verdict.IMPROVED)
     if found.verdict in (Verdict.GAINED, Verdict.LOST) or found.state_old == "refused":
         return 2.0 * (family is Family.GUARD)
