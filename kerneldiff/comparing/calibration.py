@@ -68,21 +68,22 @@ def _confirmed(seats: list[Seat], variation: Variation) -> list[Seat]:
     differs = any(one.ran and not one.match for one in attempts)
     # A release that ignores an option which we do not model would look like the right one.
     # Nor can the definition follow a stress case that bends an array which it does not know.
-    distrust = (differs or variation.arrays) and not _is_modelled(binding, variation)
+    doubtful = variation.parameters if differs else variation.arrays
+    distrust = not _is_modelled(binding, doubtful)
     return [
         replace(seat, match=None if distrust else one.match, seeded=None)
         for seat, one in zip(seats, attempts, strict=True)
     ]
 
 
-def _is_modelled(binding: Binding, variation: Variation) -> bool:
+def _is_modelled(binding: Binding, parameters: Sequence[str]) -> bool:
     if not binding.operation:
         return False
     roles = {spec.role for spec in binding.operation.inputs}
     known = {slot.parameter for slot in binding.slots if slot.role in roles} | {binding.mesh_axis}
     options = "|".join(binding.operation.options.values())
     known |= {p.name for p in binding.signature.parameters if re.fullmatch(options, p.key)}
-    return known.issuperset(variation.parameters)
+    return known.issuperset(parameters)
 
 
 def _share_match(seats: list[Seat]) -> list[Seat]:

@@ -39,6 +39,7 @@ class Study:
     executed: set[tuple[str, str]] = field(default_factory=set)
     gaps: dict[str, None] = field(default_factory=dict)  # What is left unchecked.
     remarks: dict[str, None] = field(default_factory=dict)
+    glanced: bool = False  # Too little ran to call it clean.
 
     @property
     def operation(self) -> str | None:
@@ -87,6 +88,9 @@ class Examiner:
         # Slow: Triton's interpreter takes a second for what the other back ends do in moments.
         if any((one.outcome.backend, one.outcome.device) == ("triton", "cpu") for one in ran):
             self.effort = min(self.effort, Effort.FRUGAL)
+        if self.effort is Effort.GLANCE:
+            study.glanced = True
+            study.remarks["a wrapper of a checked kernel, so run in one shape and dtype"] = None
         assert ran[-1].binding
         settled = {USUAL.name: seats}
         for step in plan(ran[-1].binding, any(one.match for one in ran), self.hints, self.effort):

@@ -52,7 +52,7 @@ class Chronicle:
         return [self._placed(self._unless_undone(one)) for one in told]
 
     def cells(self) -> Iterator[Cell]:
-        judged = bool(self._study.ledger.oracles - {Oracle.NONE})
+        judged = bool(self._study.ledger.oracles - {Oracle.NONE}) and not self._study.glanced
         for version in self._series.versions:
             side, error = self._sides.get(version), None
             if not self.exists_in(version):
