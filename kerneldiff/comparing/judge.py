@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 
 from kerneldiff.comparing import by_definition
 from kerneldiff.comparing.by_reevaluation import Reevaluation
@@ -11,7 +10,7 @@ from kerneldiff.comparing.by_reference import References
 from kerneldiff.comparing.definition import Key
 from kerneldiff.comparing.ledger import Measurement
 from kerneldiff.comparing.readings import Reading, Standard, read
-from kerneldiff.comparing.setting import Run, Setting, Trial
+from kerneldiff.comparing.setting import Run, Setting, Trial, neighbours
 from kerneldiff.discovery.transfer import same_question
 from kerneldiff.discovery.variations import USUAL
 from kerneldiff.judging.allowance import Score
@@ -33,11 +32,8 @@ class Judge:
 
     def measure(self, trial: Trial) -> Iterator[Measurement]:
         setting = self.setting
-        # A release that could not run says nothing: its neighbours are compared across it.
-        runs = [run for run in trial.runs if run.outcome.status not in ("unavailable", "timeout")]
-        pairs: list[tuple[Run | None, Run]] = list(pairwise(runs))
-        if runs and (self._baseline or runs[0] is trial.runs[-1]):
-            pairs.insert(0, (None, runs[0]))
+        pairs = neighbours(trial.runs, self._baseline)
+        runs = dict.fromkeys(run for pair in pairs for run in pair if run)
         measures = {run: by_definition.yardsticks(setting, trial, run) for run in runs}
         reevaluation = Reevaluation(setting, trial, self._references, self._scrubbed)
         widest = setting.dtype == setting.binding.dtype

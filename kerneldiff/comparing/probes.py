@@ -4,12 +4,11 @@ import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 
 from kerneldiff.comparing.ledger import Measurement
 from kerneldiff.comparing.readings import Standard, read
-from kerneldiff.comparing.setting import Run, Seat
+from kerneldiff.comparing.setting import Run, Seat, neighbours
 from kerneldiff.comparing.side import Side, in_parallel
 from kerneldiff.comparing.study import Study
 from kerneldiff.discovery.signatures import framework_among
@@ -111,11 +110,7 @@ def _run(call: Call, side: Side) -> Run:
 def _measure(
     title: str, runs: list[Run], expected: Outcome, baseline: bool
 ) -> Iterator[Measurement]:
-    runs = [run for run in runs if run.outcome.status not in ("unavailable", "timeout")]
-    pairs: list[tuple[Run | None, Run]] = list(pairwise(runs))
-    if runs and (baseline or len(runs) == 1):
-        pairs.insert(0, (None, runs[0]))
-    for old, new in pairs:
+    for old, new in neighbours(runs, baseline):
         for key in {**(old.results if old else {}), **new.results}:
             ran = [run for run in (old, new) if run and key[1] in run.outcome.outputs]
             given = ran[0].call.arguments.values() if ran[0].call else ()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 from kerneldiff.comparing.definition import Key, Match
 from kerneldiff.comparing.inputs import Inputs, digest, draw, make_call
@@ -76,6 +77,17 @@ def result_of(outcome: Outcome, key: Key) -> Result:
     if name in tensors:
         return tensors[name].data
     return status if status in ("refused", "crashed", "absent") else "unknown"
+
+
+def neighbours(runs: Sequence[Run], baseline: bool) -> list[tuple[Run | None, Run]]:
+    """Each release that could be asked, after the one before it. With `baseline`, or where it is
+    the newest, the first stands alone.
+
+    A release that could not run says nothing, so its neighbours are compared across it.
+    """
+    heard = [run for run in runs if run.outcome.status not in ("unavailable", "timeout")]
+    alone = [(None, run) for run in heard[:1] if baseline or run is runs[-1]]
+    return [*alone, *pairwise(heard)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -61,6 +61,14 @@ def test_a_probe_that_runs_nowhere_is_no_all_clear(pair, tmp_path):
     assert any("sharpplus" in skipped.why for skipped in report.skipped)
 
 
+def test_an_old_release_is_not_judged_alone_when_the_new_one_cannot_run(pair, tmp_path):
+    unloadable = write_files(tmp_path / "newest", smooth(RIGHT, "import not_installed as np"))
+    probe = probe_file(tmp_path)
+    report = kerneldiff.diff(pair[1], unloadable, probes=probe, python=sys.executable)
+    assert told(report) == []
+    assert kerneldiff.exit_code(report) == 3
+
+
 PICKY = '''\
 import jax
 import jax.numpy as jnp
