@@ -15,11 +15,10 @@ from kerneldiff.comparing.inputs import Inputs, digest
 from kerneldiff.discovery.binding import Binding
 from kerneldiff.model import Pass
 from kerneldiff.options import Options
-from kerneldiff.sources.storage import cache_key, mark_used, write_atomically
+from kerneldiff.sources.storage import cache_key, mark_used, read_checked, write_checked
 from kerneldiff.worker import wire
 from kerneldiff.worker.protocol import Array
 
-_CHECKSUM_SIZE = 32
 # Definitions are Python loops, so a second thread gains nothing, and might repeat the first's.
 _computing = threading.Lock()
 
@@ -53,16 +52,12 @@ def answer(
             return stored
         results = definition.evaluate(binding, inputs, found, seeds, gradients, precision)
         body = wire.encode([(str(which), name, array) for (which, name), array in results.items()])
-        write_atomically(path, hashlib.sha256(body).digest() + body)
+        write_checked(path, body)
     return results
 
 
 def _read(path: Path) -> dict[Key, Array] | None:
-    try:
-        data = path.read_bytes()
-    except OSError:
-        return None
-    if hashlib.sha256(data[_CHECKSUM_SIZE:]).digest() != data[:_CHECKSUM_SIZE]:
+    if (body := read_checked(path)) is None:
         return None
     mark_used(path)
-    return {(Pass(which), name): array for which, name, array in wire.decode(data[_CHECKSUM_SIZE:])}
+    return {(Pass(which), name): array for which, name, array in wire.decode(body)}

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import hashlib
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from kerneldiff.errors import CouldNotCheck
 from kerneldiff.options import Options
 from kerneldiff.running.environment import Site, fingerprint
 from kerneldiff.running.process import WORKER_FOLDER
-from kerneldiff.sources.storage import mark_used, write_atomically
+from kerneldiff.sources.storage import mark_used, read_checked, write_checked
 from kerneldiff.worker import wire
 from kerneldiff.worker.protocol import Call, Outcome
 
@@ -65,25 +64,19 @@ class Results:
             self._write(key.question, Outcome("ok", value=known | {program: key.code}))
 
     def _write(self, name: str, outcome: Outcome) -> None:
-        data = wire.encode(outcome)
         with contextlib.suppress(OSError, CouldNotCheck):  # On a full disk the run goes on.
-            write_atomically(self._path(name), _checksum(data) + data)
+            write_checked(self._path(name), wire.encode(outcome))
 
     def _read(self, name: str) -> Outcome | None:
         try:
-            entry = self._path(name).read_bytes()
-            outcome = wire.decode(entry[4:]) if entry[:4] == _checksum(entry[4:]) else None
-        except (OSError, wire.WireError):
+            outcome = wire.decode(read_checked(self._path(name)) or b"")
+        except wire.WireError:
             return None
         mark_used(self._path(name))
         return outcome if isinstance(outcome, Outcome) else None
 
     def _path(self, name: str) -> Path:
         return self._folder / name[:2] / name[2:]
-
-
-def _checksum(data: bytes) -> bytes:
-    return zlib.crc32(data).to_bytes(4, "little")
 
 
 def _name_with_lines(site: Site, key: Key, outcome: Outcome) -> str:

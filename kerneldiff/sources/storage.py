@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -53,19 +54,33 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
         temporary.replace(path)
 
 
+def write_checked(path: Path, body: bytes) -> None:
+    """Store bytes under a checksum, so that damage shows even when they still parse."""
+    write_atomically(path, _checksum(body) + body)
+
+
+def read_checked(path: Path) -> bytes | None:
+    """What `write_checked` stored, or None if it is missing or damaged."""
+    try:
+        with path.open("rb", buffering=0) as file:
+            checksum, body = file.read(len(_checksum(b""))), file.read()
+    except OSError:
+        return None
+    return body if checksum == _checksum(body) else None
+
+
+def _checksum(body: bytes) -> bytes:
+    return b"%08x\n" % zlib.crc32(body)
+
+
 def write_record(path: Path, value: Any) -> None:
-    """Store JSON under a checksum, so that damage shows even when it still parses."""
-    body = json.dumps(value, sort_keys=True).encode()
-    write_atomically(path, hashlib.sha256(body).hexdigest().encode() + b"\n" + body)
+    write_checked(path, json.dumps(value, sort_keys=True).encode())
 
 
 def read_record(path: Path) -> Any:
     """What `write_record` stored, or None if it is missing or damaged."""
-    try:
-        checksum, _, body = path.read_bytes().partition(b"\n")
-    except OSError:
-        return None
-    return json.loads(body) if hashlib.sha256(body).hexdigest().encode() == checksum else None
+    body = read_checked(path)
+    return None if body is None else json.loads(body)
 
 
 def mark_used(path: Path) -> None:
