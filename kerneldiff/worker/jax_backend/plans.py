@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from types import CodeType
 from typing import Any
 
 import jax
@@ -14,12 +13,13 @@ import jax.numpy as jnp
 from ..failures import Unavailable
 from ..protocol import Call, Outcome, Tensor
 from ..settings import Settings
-from ..tracing import Recorder, of_release
+from ..tracing import of_release
 from .evaluation import take_apart
 from .jaxprs import is_float, traced_code
 from .limits import needs_values
 from .pallas import Interpreters, Kernel
 from .programs import Recent
+from .reuse import NestingRecorder, Precedents
 from .triton_calls import triton_code
 
 
@@ -33,7 +33,7 @@ class Plan:
     chip: str = ""  # What a wrapper had to be told before it would launch its kernel.
     second_choice: bool = False
     failed: Outcome | None = None
-    recorder: Recorder | None = None
+    recorder: NestingRecorder | None = None
     kernels: set[Kernel] = dataclasses.field(default_factory=set)
     variants: dict[str, Any] = dataclasses.field(default_factory=dict)
     specialised: Recent[Plan] = dataclasses.field(default_factory=Recent)
@@ -49,7 +49,7 @@ class Plans:
         self._settings = settings
         self._interpreters = interpreters
         self._known: Recent[Plan] = Recent()
-        self._companions: dict[CodeType, frozenset[CodeType]] = {}
+        self._precedents = Precedents()
 
     def of(self, call: Call) -> tuple[Plan, list[Tensor]]:
         """The plan, and the tensors that its jaxpr takes."""
@@ -67,10 +67,10 @@ class Plans:
             return
         try:
             self._make_jaxpr(plan, call, evaluate, inputs)
-            if plan.recorder and not self._add_reused(plan.recorder, plan.jaxpr):
+            if not self._complete_recording(plan):
                 jax.clear_caches()
                 self._make_jaxpr(plan, call, evaluate, inputs)
-                self._add_reused(plan.recorder, plan.jaxpr)
+                self._complete_recording(plan)
         except Exception as error:
             if not needs_values(error):
                 raise
@@ -108,19 +108,11 @@ class Plans:
         finally:
             self._interpreters.launched = set()
 
-    def _add_reused(self, recorder: Recorder, jaxpr: Any) -> bool:
-        """Adds the functions whose earlier trace JAX reused. False if that was not recorded.
-
-        The jaxpr names those that made an equation. The others, such as a choice of block size,
-        are taken from the recording in which they last ran together.
-        """
-        started, named = recorder.started(), of_release(traced_code(jaxpr), self._settings)
-        self._companions.update(dict.fromkeys(named & started, frozenset(started - named)))
-        reused = named - started
-        if not reused <= self._companions.keys():
-            return False
-        recorder.add(reused.union(*{self._companions[code] for code in reused}))
-        return True
+    def _complete_recording(self, plan: Plan) -> bool:
+        if plan.recorder is None:
+            return True
+        named = of_release(traced_code(plan.jaxpr), self._settings)
+        return self._precedents.complete(plan.recorder, named)
 
     def _make_jaxpr(self, plan: Plan, call: Call, evaluate: Any, inputs: Sequence[Any]) -> None:
         with self._observing(plan, call.trace):
@@ -135,6 +127,6 @@ class Plans:
         if not record:
             yield
             return
-        plan.recorder = plan.recorder or Recorder(self._settings)
+        plan.recorder = plan.recorder or NestingRecorder(self._settings)
         with plan.recorder.recording():
             yield

@@ -32,6 +32,23 @@ def triple_or_not(x, use):
     return triple(x) if use else x
 
 
+def is_wanted():
+    return True
+
+
+def triple_if_wanted(x):
+    return triple(x) if is_wanted() else x
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def scaled(x, by_factor):
+    return x * (factor() if by_factor else 2)
+
+
+def scaled_either_way(x, by_factor, label):
+    return scaled(x, by_factor)
+
+
 def refuses(x):
     raise ValueError("x is too short")
 
