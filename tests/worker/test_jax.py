@@ -31,9 +31,18 @@ OVER_FOUR = Sharding("shards", 4, {"x": 0})
 
 
 @pytest.fixture(scope="module")
-def plain():
+def runner():
     with Runner(Options(python=Path(sys.executable))) as runner:
-        yield Sample(runner, "jax", "plain.py")
+        yield runner
+
+
+@pytest.fixture(scope="module")
+def plain(runner):
+    return Sample(runner, "jax", "plain.py")
+
+
+def test_a_release_is_told_not_to_autotune(runner):
+    assert result(Sample(runner, "jax", "tuned.py")("doubled", X)).tolist() == [1, 6]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
@@ -66,6 +75,17 @@ def test_functions_are_reported_although_jax_reuses_their_trace(plain, length, f
     used, unused = (plain("triple_or_not", x | {"use": use}, trace=True) for use in (True, False))
     assert [name for _, name in used.executed] == ["factor", "triple", "triple_or_not"]
     assert unused.executed == (("plain.py", "triple_or_not"),)
+
+
+def test_what_an_earlier_call_ran_is_not_credited_to_a_later_one(plain):
+    def ran(name, **more):
+        outcome = plain(name, {"x": tensor([1] * 5)} | more, trace=True)
+        return {name for _, name in outcome.executed}
+
+    assert "is_wanted" in ran("triple_if_wanted")
+    assert ran("triple_or_not", use=True) == {"factor", "triple", "triple_or_not"}
+    for label, by_factor in enumerate([True, False, True, False]):
+        assert ("factor" in ran("scaled_either_way", by_factor=by_factor, label=label)) == by_factor
 
 
 @pytest.mark.parametrize(

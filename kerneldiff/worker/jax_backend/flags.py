@@ -7,6 +7,7 @@ import os
 import re
 
 from ..settings import Settings
+from .autotuning import untimed_policies
 
 HOST_DEVICES = 4
 
@@ -19,6 +20,7 @@ _FAITHFUL = (
 
 
 def configure(settings: Settings) -> None:
+    os.environ.update(untimed_policies(settings.root))
     flags = list(_FAITHFUL)
     if settings.device == "cpu":
         os.environ["JAX_PLATFORMS"] = "cpu"
