@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.options import Options
@@ -12,7 +13,7 @@ from kerneldiff.running.environment import Site, fingerprint
 from kerneldiff.running.process import WORKER_FOLDER
 from kerneldiff.sources.storage import mark_used, read_checked, write_checked
 from kerneldiff.worker import wire
-from kerneldiff.worker.protocol import Call, Outcome
+from kerneldiff.worker.protocol import Call, Outcome, Tensor
 
 
 def is_lasting(outcome: Outcome) -> bool:
@@ -29,11 +30,22 @@ class Key:
     def name(self) -> str:
         return fingerprint(self.question, self.code)
 
+    def of_program(self, outcome: Outcome | None) -> "Key":
+        """The key that all code shares which lowers to this outcome's program, if it has one."""
+        return (
+            Key(self.question, f"program {outcome.program}")
+            if outcome and outcome.program
+            else self
+        )
+
 
 class Results:
+    """A program's numbers are kept once, on disk and in memory, for all the code that gives it."""
+
     def __init__(self, options: Options) -> None:
         self._folder = options.cache / "results-v1"
         self._options = options
+        self._in_use: WeakValueDictionary[object, Tensor] = WeakValueDictionary()
 
     def key(self, site: Site, code: str, call: Call) -> Key:
         options = self._options
@@ -45,23 +57,48 @@ class Results:
     def get(self, site: Site, key: Key) -> Outcome | None:
         outcome = self._read(key.name)
         if outcome and outcome.overflows:
-            return self._read(_name_with_lines(site, key, outcome))
-        return outcome
+            outcome = self._read(_name_with_lines(site, key, outcome))
+        return outcome and self.with_numbers(key, outcome)
 
-    def put(self, site: Site, key: Key, outcome: Outcome) -> None:
-        if is_lasting(outcome):
-            self._write(key.name, outcome)
-            if outcome.overflows:
-                self._write(_name_with_lines(site, key, outcome), outcome)
+    def put(self, site: Site, key: Key, outcome: Outcome) -> Outcome:
+        """Gives the outcome to use from now on."""
+        if not is_lasting(outcome):
+            return outcome
+        shared = self.put_numbers(key, outcome)
+        stored = replace(outcome, outputs={}, gradients={}) if shared else outcome
+        self._write(key.name, stored)
+        if outcome.overflows:
+            self._write(_name_with_lines(site, key, outcome), stored)
+        return self._sharing(key, stored, outcome) if shared else outcome
 
-    def programs(self, key: Key) -> dict[str, str]:
-        """The programs that have answered this question, each with a code that lowers to it."""
-        index = self._read(key.question)
-        return index.value if index else {}
+    def put_numbers(self, key: Key, outcome: Outcome) -> bool:
+        """False if they are no program's."""
+        if shared := bool(outcome.program and outcome.outputs):
+            self._write(key.of_program(outcome).name, outcome)
+        return shared
 
-    def add_program(self, key: Key, program: str) -> None:
-        if program not in (known := self.programs(key)):
-            self._write(key.question, Outcome("ok", value=known | {program: key.code}))
+    def lacks_numbers(self, key: Key, lowered: Outcome) -> bool:
+        return bool(lowered.program) and not self._path(key.of_program(lowered).name).exists()
+
+    def with_numbers(self, key: Key, outcome: Outcome) -> Outcome | None:
+        """None if it has a program, and that has not had these inputs."""
+        if not outcome.program:
+            return outcome
+        ran = self._read(key.of_program(outcome).name)
+        return ran and self._sharing(key, outcome, ran)
+
+    def _sharing(self, key: Key, outcome: Outcome, ran: Outcome) -> Outcome:
+        program = key.of_program(outcome)
+        outputs, gradients = (
+            {
+                name: self._in_use.setdefault((program, part, name), one)
+                for name, one in tensors.items()
+            }
+            for part, tensors in enumerate((ran.outputs, ran.gradients))
+        )
+        return replace(
+            outcome, outputs=outputs, gradients=gradients, deterministic=ran.deterministic
+        )
 
     def _write(self, name: str, outcome: Outcome) -> None:
         with contextlib.suppress(OSError, CouldNotCheck):  # On a full disk the run goes on.

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol, Self
@@ -11,6 +12,7 @@ from kerneldiff.model import Skipped
 from kerneldiff.options import Options
 from kerneldiff.running.environment import Environment, Site
 from kerneldiff.running.local import LocalExecutor
+from kerneldiff.running.lowerings import Lowerings
 from kerneldiff.running.planner import Planner
 from kerneldiff.running.pythons import given_environment
 from kerneldiff.running.repairs import Repairs, blamed_module, noting_toolchain
@@ -46,6 +48,7 @@ class Runner:
         self._repairs = Repairs(self._planner)
         self._results = Results(options)
         self._executor = _executor(options)
+        self._lowerings = Lowerings(self._execute)
         self._claims = threading.Condition()
         self._in_flight: set[Key] = set()
 
@@ -84,20 +87,47 @@ class Runner:
     def run(self, site: Site, code: str, calls: Sequence[Call]) -> list[Outcome]:
         """`code` is the digest of all that the calls reach. Never raises for a release's fault."""
         keys = [self._results.key(site, code, call) for call in calls]
-        pending, outcomes = dict(zip(keys, calls, strict=True)), {}
+        asked = dict(zip(keys, calls, strict=True))
+        outcomes = {key: cached for key in asked if (cached := self._results.get(site, key))}
+        missing = {key: call for key, call in asked.items() if key not in outcomes}
+        outcomes.update(self._answer(site, missing))
+        return [outcomes[key] for key in keys]
+
+    def _answer(self, site: Site, calls: dict[Key, Call]) -> Iterator[tuple[Key, Outcome]]:
+        """Code that lowers to a program that has had the same inputs is not compiled or run."""
+        lowered = self._lowerings.of(site, calls)
+        pending = {key.of_program(lowered.get(key)): key for key in calls}
         while pending:
             with self._claim(list(pending)) as mine:
-                todo = {}
-                for key in mine:
-                    call = pending.pop(key)
-                    if cached := self._results.get(site, key):
-                        outcomes[key] = cached
-                    else:
-                        todo[key] = call
-                for key, outcome in self._answer(site, todo):
-                    self._results.put(site, key, outcome)
-                    outcomes[key] = outcome
-        return [outcomes[key] for key in keys]
+                todo = {key: calls[key] for key in map(pending.pop, mine)}
+                self._run_where_compiled(site, todo, lowered)
+                for key in list(todo):
+                    if outcome := self._without_running(site, key, lowered.get(key)):
+                        del todo[key]
+                        yield key, outcome
+                for key, outcome in self._execute(site, todo):
+                    yield key, self._results.put(site, key, outcome)
+
+    def _run_where_compiled(
+        self, site: Site, calls: dict[Key, Call], lowered: dict[Key, Outcome]
+    ) -> None:
+        """Stores the numbers of the programs that another release's worker already holds."""
+        batches: dict[Site, dict[Key, Call]] = defaultdict(dict)
+        for key, call in calls.items():
+            if key in lowered and self._results.lacks_numbers(key, lowered[key]):
+                batches[self._lowerings.home(site, call, lowered[key])][key] = call
+        for home in batches.keys() - {site}:
+            for key, outcome in self._execute(home, batches[home]):
+                self._results.put_numbers(key, outcome)
+
+    def _without_running(self, site: Site, key: Key, lowered: Outcome | None) -> Outcome | None:
+        if lowered and lowered.status != "ok":
+            return self._results.put(site, key, lowered)  # Tracing fails whatever the values.
+        if not (lowered and lowered.program):
+            return self._results.get(site, key)  # Another thread may just have run it.
+        if outcome := self._results.with_numbers(key, lowered):
+            self._results.put(site, key, lowered)
+        return outcome
 
     @contextlib.contextmanager
     def _claim(self, keys: list[Key]) -> Iterator[list[Key]]:
@@ -111,26 +141,6 @@ class Runner:
             with self._claims:
                 self._in_flight.difference_update(mine)
                 self._claims.notify_all()
-
-    def _answer(self, site: Site, calls: dict[Key, Call]) -> Iterator[tuple[Key, Outcome]]:
-        """Code that lowers to a program that has had the same inputs is not compiled or run."""
-        lowerings = {
-            key: replace(call, lower_only=True)
-            for key, call in calls.items()
-            if _is_one_program(call) and self._results.programs(key)
-        }
-        calls = dict(calls)
-        for key, lowered in self._execute(site, lowerings):
-            code = self._results.programs(key).get(lowered.program)
-            twin = self._results.get(site, replace(key, code=code)) if code else None
-            if twin and lowered.gradient_status == twin.gradient_status == "ok":
-                del calls[key]
-                labels = replace(twin, backend=lowered.backend, execution=lowered.execution)
-                yield key, replace(labels, executed=lowered.executed, notes=lowered.notes)
-        for key, outcome in self._execute(site, calls):
-            yield key, outcome
-            if outcome.program and _is_one_program(calls[key]):
-                self._results.add_program(key, outcome.program)
 
     def _execute(self, site: Site, calls: dict[Key, Call]) -> Iterator[tuple[Key, Outcome]]:
         """Where an environment is at fault, runs the call again in a better one."""
@@ -159,8 +169,3 @@ def _executor(options: Options) -> Executor:
     from kerneldiff.running.cluster import ClusterExecutor
 
     return ClusterExecutor(options)
-
-
-def _is_one_program(call: Call) -> bool:
-    """Whether the lowered program decides the whole outcome. Overflows have source lines."""
-    return not (call.lower_only or call.hazards or call.target.probe)

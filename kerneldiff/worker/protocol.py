@@ -100,7 +100,7 @@ class Call:
     float64: bool = False  # Re-evaluate in float64, with narrowing casts lifted.
     hazards: bool = False  # Report overflows, of the forward pass.
     trace: bool = False  # Report the release's functions that ran.
-    lower_only: bool = False  # Report `program` and run nothing.
+    lower_only: bool = False  # For JAX: report `program` and run nothing.
 
 
 @dataclass(frozen=True)

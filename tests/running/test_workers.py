@@ -207,9 +207,28 @@ def test_jax_code_shares_numbers_by_program_and_overflows_by_line():
         marked = replace(ran, outputs={"0": Tensor(np.array([-1, -1], np.float32), "float32")})
         results = Results(Options())
         results.put(old, results.key(old, "old", plain), marked)
+    with local_runner() as runner:
         assert runner.run(moved, "refactored", [plain])[0].outputs["0"].data.tolist() == [-1, -1]
         changed = replace(old, release=release(body.format("", "x - 1")))
         assert runner.run(changed, "changed", [plain])[0].outputs["0"].data.tolist() == [1, 0]
+
+
+def test_releases_that_run_side_by_side_keep_one_copy_of_a_programs_numbers(tmp_path):
+    x = Tensor(np.ones(1 << 18, np.float32), "float32")
+    asked = Call(Target("kernels", "f", "jax", "kernels.py"), {"x": x}, trace=True)
+    spellings = {
+        "direct": "def f(x): return x + 1",
+        "helped": "def g(x): return x + 1\ndef f(x): return g(x)",
+    }
+    with local_runner(cache=tmp_path) as runner, ThreadPoolExecutor(2) as threads:
+        direct, helped = threads.map(
+            lambda name: runner.run(site_of(runner, spellings[name]), name, [asked])[0], spellings
+        )
+    assert direct.outputs["0"] is helped.outputs["0"]
+    assert [name for _, name in helped.executed] == ["f", "g"]
+    assert [name for _, name in direct.executed] == ["f"]
+    stored = sum(file.stat().st_size for file in tmp_path.glob("results-v1/*/*"))
+    assert x.data.nbytes < stored < 2 * x.data.nbytes
 
 
 @pytest.mark.parametrize(

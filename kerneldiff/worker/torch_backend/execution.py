@@ -63,7 +63,7 @@ class Executor:
         if self._settings.device == "gpu" and not (call.float64 or call.hazards):
             return self._on_gpu(call)
         outcome = self._attempt(call, self._session(call, pretend=True))
-        if "unavailable" in (outcome.status, outcome.gradient_status) and not call.lower_only:
+        if "unavailable" in (outcome.status, outcome.gradient_status):
             # What the release does on a GPU is out of reach; it may have a path for CPUs.
             honest = self._attempt(call, self._session(call))
             if honest.status == honest.gradient_status == "ok":
@@ -118,8 +118,6 @@ class Executor:
         on_gpu = self._settings.device == "gpu"
         with self._set_up(Session(self._settings, on_gpu, pretend=not on_gpu)):
             function, notes = load(target.module, target.qualname, self._settings, target.path)
-        if call.lower_only:
-            return Outcome("ok", notes=notes)  # Eager code has no program to compare.
         evaluation = Evaluation(function, call, session)
         with self._running(session), recorder.recording(call.trace):
             with refusing_stand_ins():

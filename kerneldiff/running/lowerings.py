@@ -1,0 +1,60 @@
+"""Which program a JAX call lowers to. That depends on its tensors' shapes, not their values."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import is_dataclass, replace
+
+from kerneldiff.running.environment import Site, fingerprint
+from kerneldiff.running.results import Key
+from kerneldiff.worker.protocol import Call, Outcome, Tensor, Value
+
+Execute = Callable[[Site, dict[Key, Call]], Iterator[tuple[Key, Outcome]]]
+
+
+class Lowerings:
+    """A worker keeps what it has lowered, so asking first costs a run almost nothing."""
+
+    def __init__(self, execute: Execute) -> None:
+        self._execute = execute
+        self._known: dict[str, Outcome] = {}
+        self._homes: dict[tuple[str, str], Site] = {}
+
+    def home(self, site: Site, call: Call, lowered: Outcome) -> Site:
+        """Where this program first ran for such a call. Elsewhere it would be compiled again."""
+        form = _form(site, replace(call, trace=False))
+        return self._homes.setdefault((form, lowered.program), site)
+
+    def of(self, site: Site, calls: dict[Key, Call]) -> dict[Key, Outcome]:
+        """For those of the calls whose whole outcome a program decides."""
+        forms = {
+            key: key.code + _form(site, call)
+            for key, call in calls.items()
+            if _is_one_program(call)
+        }
+        examples = {form: key for key, form in forms.items() if form not in self._known}
+        asked = {key: replace(calls[key], lower_only=True) for key in examples.values()}
+        failed: dict[str, Outcome] = {}
+        for key, outcome in self._execute(site, asked):
+            (self._known if outcome.status == "ok" else failed)[forms[key]] = outcome
+        return {key: failed.get(form) or self._known[form] for key, form in forms.items()}
+
+
+def _is_one_program(call: Call) -> bool:
+    """Overflows have source lines, which a program lacks."""
+    traced = call.target.framework == "jax" and call.target.probe is None
+    return traced and not (call.lower_only or call.hazards)
+
+
+def _form(site: Site, call: Call) -> str:
+    return fingerprint(site.environment.key, repr(_without_values(call)))
+
+
+def _without_values(value: Value) -> object:
+    if isinstance(value, Tensor):
+        return value.dtype, value.data.shape
+    if is_dataclass(value):
+        return type(value).__name__, _without_values(vars(value))
+    if isinstance(value, dict):
+        return {name: _without_values(item) for name, item in value.items()}
+    if isinstance(value, tuple | list):
+        return type(value)(map(_without_values, value))
+    return value
