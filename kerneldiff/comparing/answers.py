@@ -1,7 +1,6 @@
 """A definition's answers, computed once for all the releases and entry points that share them."""
 
 import hashlib
-import threading
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -18,9 +17,6 @@ from kerneldiff.options import Options
 from kerneldiff.sources.storage import cache_key, mark_used, read_checked, write_checked
 from kerneldiff.worker import wire
 from kerneldiff.worker.protocol import Array
-
-# Definitions are Python loops, so a second thread gains nothing, and might repeat the first's.
-_computing = threading.Lock()
 
 
 @cache
@@ -47,7 +43,7 @@ def answer(
     path = options.cache / "answers-v1" / key[:2] / key
     if (stored := _read(path)) is not None:
         return stored
-    with _computing:
+    with definition.one_at_a_time:
         if (stored := _read(path)) is not None:
             return stored
         results = definition.evaluate(binding, inputs, found, seeds, gradients, precision)

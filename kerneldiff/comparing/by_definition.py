@@ -1,7 +1,5 @@
 """Holds results to the operation's float64 definition."""
 
-import itertools
-
 import numpy as np
 
 from kerneldiff.comparing.answers import answer
@@ -13,43 +11,72 @@ from kerneldiff.model import Pass
 from kerneldiff.operations.cases import Domain
 from kerneldiff.worker.protocol import Array
 
-_MOST_ALTERNATIVES = 6
+_NEGLIGIBLE = 0.05  # Of the error that is allowed.
 
 
-def yardsticks(setting: Setting, trial: Trial, run: Run) -> dict[Key, Yardstick]:
-    """By shared key. Under the kindest convention that the benign run left open."""
-    binding, found = run.seat.binding, run.seat.match
-    if not (run.ran and binding and found and run.inputs):
-        return {}
-    best = _under(setting, trial, run, found)
-    if trial.case.domain is not Domain.VALID or not _faults(run, best):
+class Yardsticks:
+    """For one trial. Releases that were asked the same share them, and so their measurements."""
+
+    def __init__(self, setting: Setting, trial: Trial) -> None:
+        self._setting, self._trial = setting, trial
+        self._known: dict[object, dict[Key, Yardstick]] = {}
+
+    def of(self, run: Run) -> dict[Key, Yardstick]:
+        """By shared key. Under the kindest convention that the benign run left open."""
+        binding, found = run.seat.binding, run.seat.match
+        if not (run.ran and binding and found and run.inputs):
+            return {}
+        best = self._under(run, found)
+        if self._trial.case.domain is not Domain.VALID or not _faults(run, best):
+            return best
+        for other in other_conventions(binding, run.inputs, found):
+            if _alike(self._at_the_floor(run, found), self._at_the_floor(run, other)):
+                continue
+            measures = self._under(run, other)
+            if measures.keys() == best.keys() and _faults(run, measures) < _faults(run, best):
+                best = measures
         return best
-    for other in itertools.islice(
-        other_conventions(binding, run.inputs, found), _MOST_ALTERNATIVES
-    ):
-        measures = _under(setting, trial, run, other)
-        if measures.keys() == best.keys() and _faults(run, measures) < _faults(run, best):
-            best = measures
-    return best
+
+    def _at_the_floor(self, run: Run, found: Match) -> dict[Key, Yardstick]:
+        setting, question = self._setting, _question(run, found)
+        if question not in self._known:
+            self._known[question] = {
+                key: setting.yardstick(self._trial, key, expected)
+                for key, expected in _answers(run, found, np.float64).items()
+                if key not in setting.unjudged
+            }
+        return self._known[question]
+
+    def _under(self, run: Run, found: Match) -> dict[Key, Yardstick]:
+        measures, question = self._at_the_floor(run, found), _question(run, found)
+        if self._trial.case.domain is not Domain.VALID or not _faults(run, measures):
+            return measures
+        if (question, "kinder") not in self._known:
+            baseline = _answers(run, found, np.float32)
+            self._known[question, "kinder"] = {
+                key: measure.allowing_for(rounded(baseline[key], measure.dtype))
+                for key, measure in measures.items()
+            }
+        return self._known[question, "kinder"]
+
+
+def _question(run: Run, found: Match) -> object:
+    """All that `_answers` reads. A setting draws inputs once for each layout."""
+    tensors = (*run.outcome.outputs.items(), *run.outcome.gradients.items())
+    shapes = [(name, tensor.data.shape) for name, tensor in tensors]
+    return id(run.inputs), repr((found.conventions, found.outputs, run.seat.seeded, shapes))
+
+
+def _alike(ours: dict[Key, Yardstick], theirs: dict[Key, Yardstick]) -> bool:
+    """Whether they differ by too little to explain a fault."""
+    return ours.keys() == theirs.keys() and all(
+        ours[key].score(measure.expected).excess < _NEGLIGIBLE for key, measure in theirs.items()
+    )
 
 
 def _faults(run: Run, measures: dict[Key, Yardstick]) -> int:
     results = ((measure, run.result(key)) for key, measure in measures.items())
     return sum(m.score(result).wrong for m, result in results if not isinstance(result, str))
-
-
-def _under(setting: Setting, trial: Trial, run: Run, found: Match) -> dict[Key, Yardstick]:
-    exact = _answers(run, found, np.float64)
-    measures = {
-        key: setting.yardstick(trial, key, expected)
-        for key, expected in exact.items()
-        if key not in setting.unjudged
-    }
-    if trial.case.domain is Domain.VALID and _faults(run, measures):
-        baseline = _answers(run, found, np.float32)
-        for key, measure in measures.items():
-            measures[key] = measure.allowing_for(rounded(baseline[key], measure.dtype))
-    return measures
 
 
 def _answers(run: Run, found: Match, precision: type) -> dict[Key, Array]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kerneldiff.comparing import by_definition
+from kerneldiff.comparing.by_definition import Yardsticks
 from kerneldiff.comparing.definition import Key
 from kerneldiff.comparing.search import attempt, gives_numbers
 from kerneldiff.comparing.setting import Run, Seat, Setting, Trial
@@ -118,8 +118,9 @@ def _settle(run: Run, seeded: tuple[str, ...] | None) -> Seat:
 
 def _least_errors(setting: Setting, ordinary: Trial) -> dict[Key, float]:
     errors: dict[Key, float] = {}
+    yardsticks = Yardsticks(setting, ordinary)
     for run in ordinary.runs:
-        for key, measure in by_definition.yardsticks(setting, ordinary, run).items():
+        for key, measure in yardsticks.of(run).items():
             if not isinstance(result := run.result(key), str) and np.any(result):
                 score = measure.score(result)
                 error = np.inf if score.broken else score.error

@@ -1,7 +1,8 @@
 """An operation's definition, evaluated on a binding's inputs and in its layout."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import autograd.numpy as anp
@@ -9,21 +10,29 @@ import numpy as np
 from autograd import make_vjp
 from autograd.tracer import getval
 
-from kerneldiff.comparing.inputs import Inputs
+from kerneldiff.comparing.inputs import Inputs, digest, layout
 from kerneldiff.discovery.binding import Binding
 from kerneldiff.judging.errors import typical_size
 from kerneldiff.model import Pass
 from kerneldiff.operations.base import Definition, Problem
 from kerneldiff.operations.kinds import Kind
 from kerneldiff.operations.maths import Traced
+from kerneldiff.static.memo import Memo
 from kerneldiff.worker.protocol import Array, Outcome, cotangent
 
 Key = tuple[Pass, str]  # An output's name in the outcome, or a differentiated parameter's.
 Conventions = Mapping[str, int]
+_Explored = tuple[Conventions, dict[str, Array]]
 
 _MOST_CONVENTIONS = 48
+_MOST_OTHERS = 6
+_MOST_KEPT_VALUES = 1 << 17
 _SAME_FUNCTION = 1e-2
 _UNDEFINED = (ValueError, IndexError, TypeError, ZeroDivisionError)  # For these shapes or options.
+_EXPLORED: Memo[object, list[_Explored]] = Memo(2)
+_OPEN: Memo[object, list[Conventions]] = Memo(256)
+# Definitions are Python loops, so a second thread gains nothing, and might repeat the first's.
+one_at_a_time = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -70,7 +79,7 @@ def _arrays(inputs: Inputs, precision: type) -> dict[str, Array]:
 
 def _explore(
     binding: Binding, inputs: Inputs, define: Definition, fixed: Conventions
-) -> Iterator[tuple[Conventions, dict[str, Array]]]:
+) -> Iterator[_Explored]:
     """The definition under each combination of the conventions that it consults."""
     arrays, pending = _arrays(inputs, np.float64), [dict(fixed)]
     for _ in range(_MOST_CONVENTIONS):
@@ -91,12 +100,34 @@ def _explore(
             yield chosen, {name: np.asarray(result) for name, result in results.items()}
 
 
-def other_conventions(binding: Binding, inputs: Inputs, found: Match) -> Iterator[Match]:
+def other_conventions(binding: Binding, inputs: Inputs, found: Match) -> list[Match]:
     """Those that the benign run left open, and that this input may tell apart."""
-    assert binding.operation
-    for conventions, _ in _explore(binding, inputs, binding.operation.define, found.settled):
-        if any(found.conventions.get(name, 0) != value for name, value in conventions.items()):
-            yield replace(found, conventions=conventions)
+
+    def explore() -> list[Conventions]:
+        assert binding.operation
+        explored = _explore(binding, inputs, binding.operation.define, found.settled)
+        return [conventions for conventions, _ in itertools.islice(explored, _MOST_OTHERS + 1)]
+
+    # Masks and lengths decide which conventions a definition consults, but numbers do not.
+    discrete = {name: one for name, one in inputs.items() if one.data.dtype.kind != "f"}
+    question = layout(binding), repr(found.settled), digest(discrete)
+    others = (
+        replace(found, conventions=conventions)
+        for conventions in _OPEN.get(question, explore)
+        if any(found.conventions.get(name, 0) != value for name, value in conventions.items())
+    )
+    return list(itertools.islice(others, _MOST_OTHERS))
+
+
+def _under_every_convention(
+    binding: Binding, inputs: Inputs, define: Definition
+) -> Iterable[_Explored]:
+    """Kept while the next releases are matched, unless that would take much memory."""
+    explored = _explore(binding, inputs, define, {})
+    if sum(tensor.data.size for tensor in inputs.values()) > _MOST_KEPT_VALUES:
+        return explored
+    with one_at_a_time:
+        return _EXPLORED.get((layout(binding), define, digest(inputs)), lambda: list(explored))
 
 
 def match(
@@ -110,7 +141,7 @@ def match(
     for title, define in definitions.items():
         found = [
             Match(conventions, *placed, mistaken_for=title)
-            for conventions, results in _explore(binding, inputs, define, {})
+            for conventions, results in _under_every_convention(binding, inputs, define)
             if (placed := _place(results, outcome, limit))
         ]
         if found:
@@ -154,7 +185,12 @@ def _errors_by_order(
     unlike = np.isfinite(expected).all() and abs(typical_size(actual) - size) > limit * size
     if unlike or not size:
         return
+    first = actual.ravel()[: 16 + actual.size // 256]
     for order in _orders(expected.shape):
+        # A wrong order shows at once: the first values alone pass the limit for all.
+        gaps = np.square(first - expected.transpose(order).flat[: first.size])
+        if np.sum(gaps, where=np.isfinite(gaps)) > actual.size * (limit * size) ** 2:
+            continue
         wanted = expected.transpose(order).ravel()
         known = np.isfinite(wanted)
         error = np.sqrt(np.mean(np.square(actual.ravel() - wanted), where=known)) / size

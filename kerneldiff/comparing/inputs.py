@@ -55,6 +55,13 @@ def draw(binding: Binding, case: Case, dtype: str) -> Inputs | None:
     return inputs
 
 
+def layout(binding: Binding) -> str:
+    """Bindings that agree in this get the same inputs, and the same answers from a definition."""
+    operation = binding.operation and binding.operation.name
+    sizes, framework = sorted(binding.sizes.items()), binding.signature.target.framework
+    return repr((operation, binding.slots, sizes, binding.options(), framework))
+
+
 @lru_cache(maxsize=32)
 def _ordinary(
     role: str, kind: Kind, shape: tuple[int, ...], sizes: tuple[tuple[str, int], ...]
@@ -80,7 +87,7 @@ def _dtype_of(binding: Binding, slot: Slot, dtype: str) -> str:
 
 
 def digest(inputs: Inputs) -> str:
-    hashed = hashlib.blake2b(digest_size=16)
+    hashed = hashlib.sha256()
     for tensor in inputs.values():
         hashed.update(f"{tensor.dtype}{tensor.data.shape}".encode() + tensor.data.tobytes())
     return hashed.hexdigest()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from kerneldiff.comparing import by_definition
+from kerneldiff.comparing.by_definition import Yardsticks
 from kerneldiff.comparing.by_reevaluation import Reevaluation
 from kerneldiff.comparing.by_reference import References
 from kerneldiff.comparing.definition import Key
@@ -33,8 +33,8 @@ class Judge:
     def measure(self, trial: Trial) -> Iterator[Measurement]:
         setting = self.setting
         pairs = neighbours(trial.runs, self._baseline)
-        runs = dict.fromkeys(run for pair in pairs for run in pair if run)
-        measures = {run: by_definition.yardsticks(setting, trial, run) for run in runs}
+        yardsticks = Yardsticks(setting, trial)
+        measures = {run: yardsticks.of(run) for run in trial.runs}
         reevaluation = Reevaluation(setting, trial, self._references, self._scrubbed)
         widest = setting.dtype == setting.binding.dtype
         if trial.case is ORDINARY and widest and not setting.has_definition:

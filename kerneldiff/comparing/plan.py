@@ -14,7 +14,7 @@ Cases = dict[str, list[Case]]  # By dtype, the binding's widest first.
 
 
 class Effort(IntEnum):
-    GLANCE = 0  # One program: a wrapper of a kernel that is checked, which may autotune for each.
+    GLANCE = 0  # One program: an unchanged wrapper of a kernel that is checked.
     LIGHT = 1  # A reference, or code of little suspicion.
     FRUGAL = 2  # Each run is slow, as in Triton's interpreter.
     FULL = 3

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from kerneldiff.comparing.definition import Key, Match
-from kerneldiff.comparing.inputs import Inputs, digest, draw, make_call
+from kerneldiff.comparing.inputs import Inputs, digest, draw, layout, make_call
 from kerneldiff.comparing.readings import Result
 from kerneldiff.comparing.side import Side, in_parallel
 from kerneldiff.discovery.binding import Binding
@@ -133,13 +133,23 @@ class Setting:
         return fresh
 
     def run(self, cases: Sequence[Case]) -> list[Trial]:
-        columns = in_parallel(lambda seat: self._run_seat(seat, cases), self.seats)
+        asked = {seat: seat.binding for seat in self.seats if seat.binding and not seat.refusal}
+        layouts = {seat: layout(binding) for seat, binding in asked.items()}
+        examples = {layouts[seat]: binding for seat, binding in asked.items()}
+        drawn = {
+            name: [draw(binding, case, self.dtype) for case in cases]
+            for name, binding in examples.items()
+        }
+
+        def column(seat: Seat) -> list[Run]:
+            if seat not in asked:
+                return [Run(seat, None, None, seat.refusal or Outcome("absent")) for _ in cases]
+            return self._run_seat(seat, cases, drawn[layouts[seat]])
+
+        columns = in_parallel(column, self.seats)
         return [Trial(case, tuple(runs[i] for runs in columns)) for i, case in enumerate(cases)]
 
-    def _run_seat(self, seat: Seat, cases: Sequence[Case]) -> list[Run]:
-        if not seat.binding or seat.refusal:
-            return [Run(seat, None, None, seat.refusal or Outcome("absent")) for _ in cases]
-        drawn = [draw(seat.binding, case, self.dtype) for case in cases]
+    def _run_seat(self, seat: Seat, cases: Sequence[Case], drawn: list[Inputs | None]) -> list[Run]:
         calls = [
             replace(seat.call(inputs, self.dtype), trace=case is ORDINARY) if inputs else None
             for case, inputs in zip(cases, drawn, strict=True)

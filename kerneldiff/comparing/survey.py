@@ -78,7 +78,7 @@ class Surveyor:
         for entry in wrappers:
             if any(survey.entries[one].operation for one in entry.wrapped if one in survey.entries):
                 edited = any(t.definition.path == entry.place[0] for t in survey.agenda.targets)
-                entry.effort = Effort.LIGHT if edited and len(self._codes) < 3 else Effort.GLANCE
+                entry.effort = Effort.LIGHT if edited else Effort.GLANCE
         self._examine_all(wrappers)
         for _ in range(_ROUNDS):
             self._examine_all(self._fallbacks())

@@ -44,29 +44,40 @@ def distance(
     or without `by_median` the root-mean-square one, which forgives cancellation in gradients.
     """
     _, smallest, largest = limits(dtype)
-    actual, expected = (np.atleast_1d(x).astype(np.float64) for x in (actual, expected))
-    # Where the answer is undefined, or beyond the dtype's range, no result is wrong.
-    judged = np.abs(expected) < largest / 2
-    infinite = np.isinf(expected)
-    stands_in = actual * np.sign(expected) >= min(largest / 2, 1e29)
-    missed = infinite & ~stands_in
-    broken = (judged | missed) & ~np.isfinite(actual)
-    state = "finite" if not broken.any() else "NaN" if np.isnan(actual[broken]).any() else "Inf"
-
-    compared = judged & np.isfinite(actual)
-    wanted = np.where(compared, expected, 0)
-    gap = np.where(compared, actual - expected, 0)
-    least = max(least, smallest if largest < 1e5 else 1e-30)
-    width = wanted.shape[-1] if wanted.ndim > 1 and wanted.shape[-1] >= _SHORTEST_ROW else 1
-    sizes, gaps = (np.sqrt(np.mean(np.square(x.reshape(-1, width)), 1)) for x in (wanted, gap))
-    if not sizes.size:
+    actual, expected = (np.atleast_1d(x).astype(np.float64, copy=False) for x in (actual, expected))
+    wanted, gap = expected, actual - expected
+    peak = max(expected.max(initial=0), -expected.min(initial=0))
+    found = Distance(0.0, 0.0)
+    if not (peak < largest / 2 and np.isfinite(gap.sum())):
+        # Where the answer is undefined, or beyond the dtype's range, no result is wrong.
+        judged = np.abs(expected) < largest / 2
+        found = _not_finite(actual, expected, judged, largest)
+        peak = np.abs(expected[judged | np.isinf(expected)]).max(initial=0)
+        wanted, gap = (np.where(judged & np.isfinite(actual), x, 0) for x in (expected, gap))
+    if not wanted.size:
         return Distance(0.0, 0.0, vacuous=True)
+
+    least = max(least, smallest if largest < 1e5 else 1e-30)
+    sizes, gaps = _row_sizes(wanted), _row_sizes(gap)
     overall = max(float(np.sqrt(np.mean(np.square(sizes)))), least)
     filled = sizes[sizes > 0]
     typical = max(float(np.median(filled)), least) if by_median and filled.size else overall
     tensor = float(np.sqrt(np.mean(np.square(gaps)))) / overall
-    row = float(np.max(gaps / np.maximum(sizes, typical)))
-    if (missed & np.isfinite(actual)).any():
-        row = max(row, 1.0)
-    vacuous = not infinite.any() and not (np.abs(expected[judged]) > least * 1e-3).any()
-    return Distance(min(tensor, 1e300), min(row, 1e300), int(broken.sum()), state, vacuous)
+    row = max(float(np.max(gaps / np.maximum(sizes, typical))), found.row)
+    vacuous = not peak > least * 1e-3
+    return Distance(min(tensor, 1e300), min(row, 1e300), found.broken, found.state, vacuous)
+
+
+def _not_finite(actual: Array, expected: Array, judged: Array, largest: float) -> Distance:
+    """A huge number may stand in for an infinite one. Any other is wholly wrong."""
+    stands_in = actual * np.sign(expected) >= min(largest / 2, 1e29)
+    missed = np.isinf(expected) & ~stands_in
+    broken = (judged | missed) & ~np.isfinite(actual)
+    state = "finite" if not broken.any() else "NaN" if np.isnan(actual[broken]).any() else "Inf"
+    return Distance(0.0, float((missed & np.isfinite(actual)).any()), int(broken.sum()), state)
+
+
+def _row_sizes(values: Array) -> Array:
+    width = values.shape[-1] if values.ndim > 1 and values.shape[-1] >= _SHORTEST_ROW else 1
+    rows = values.reshape(-1, width)
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows) / width))
