@@ -19,7 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Our arrays are small, and BLAS threads that spin would take the workers' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports and syntax trees make many objects and few cycles, so collecting is mostly wasted.
-    gc.set_threshold(100_000)
+    gc.set_threshold(250_000)
     atexit.register(gc.freeze)
     try:
         return _run(sys.argv[1:] if arguments is None else arguments)

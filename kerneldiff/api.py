@@ -4,6 +4,7 @@ import difflib
 import math
 import os
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
@@ -18,6 +19,7 @@ from kerneldiff.report.formats import render as render
 
 if TYPE_CHECKING:
     from kerneldiff.sources.cache import Area
+    from kerneldiff.sources.release import Release
     from kerneldiff.static.rules import Rule
 
 Location = str | os.PathLike[str]
@@ -53,10 +55,21 @@ class Settings(TypedDict, total=False):
 def diff(*sources: Location, patch: Location | None = None, **settings: Unpack[Settings]) -> Report:
     """What changed between two releases, and what it does to the results."""
     options = _options(settings)
-    from kerneldiff.comparing.pair import compare
     from kerneldiff.sources.resolve import resolve_pair
 
-    return compare(*resolve_pair(_texts(sources), options, _path(patch)), options)
+    with ThreadPoolExecutor(1) as thread:
+        comparison = thread.submit(_comparison)
+        old, new = resolve_pair(_texts(sources), options, _path(patch))
+    return comparison.result()(old, new, options)
+
+
+def _comparison() -> Callable[["Release", "Release", Options], Report]:
+    """Loading LibCST and the rules takes as long as unpacking two releases."""
+    from kerneldiff.comparing.pair import compare
+    from kerneldiff.static.rules import load_rules
+
+    load_rules()
+    return compare
 
 
 def blame(

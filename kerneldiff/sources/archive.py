@@ -3,8 +3,10 @@
 import bz2
 import gzip
 import io
+import json
 import lzma
 import stat
+import sys
 import tarfile
 import zipfile
 import zlib
@@ -157,3 +159,7 @@ def _installed_path(path: str) -> str | None:
         scheme, _, inner = rest.partition("/")
         return inner if scheme in ("purelib", "platlib") else f"{project}.data/{rest}"
     return path
+
+
+if __name__ == "__main__":
+    print(json.dumps(unpack(Path(sys.argv[1]), "it", Blobs(Path(sys.argv[2])))))

@@ -1,6 +1,9 @@
 """An archive's files in the cache: unpacked once, and again if the cache is damaged."""
 
 import hashlib
+import json
+import subprocess
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -12,6 +15,7 @@ from kerneldiff.sources.blobs import Blobs
 from kerneldiff.sources.storage import mark_used, read_record, write_record
 
 AREA = "archives-v1"
+_WORTH_A_PROCESS = 512 * 1024  # Bytes of archive. A smaller one is done before Python starts.
 
 Obtain = Callable[[], AbstractContextManager[Path]]
 
@@ -39,13 +43,32 @@ class Unpacked:
         return data
 
     def _unpack(self, *, verify: bool) -> dict[str, str]:
-        from kerneldiff.sources.archive import unpack
-
         with self._obtain() as path:
             self._options.progress(f"Unpacking {self._what}")
-            files = dict(sorted(unpack(path, self._what, self._blobs, verify=verify).items()))
+            files = None if verify else _unpack_aside(path, self._options.cache)
+            if not files:
+                from kerneldiff.sources.archive import unpack
+
+                files = unpack(path, self._what, self._blobs, verify=verify)
+        files = dict(sorted(files.items()))
         write_record(self._manifest, files)
         return files
+
+
+def _unpack_aside(path: Path, cache: Path) -> dict[str, str] | None:
+    """In a process of its own, because threads that unpack only hold each other up.
+
+    None if that does not pay, or fails: unpacking here then gives the reason.
+    """
+    try:
+        if path.stat().st_size < _WORTH_A_PROCESS:
+            return None
+        command = [sys.executable, "-P", "-m", "kerneldiff.sources.archive", path, cache]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+        files: dict[str, str] = json.loads(done.stdout)
+    except (OSError, ValueError, subprocess.CalledProcessError):
+        return None
+    return files
 
 
 def unpack_local(path: Path, options: Options, sha256: str | None = None) -> Unpacked:

@@ -1,6 +1,8 @@
 import gzip
 import io
+import random
 import stat
+import sys
 import tarfile
 import tracemalloc
 import zipfile
@@ -142,6 +144,18 @@ def test_a_large_file_is_not_held_in_memory(read, pack):
     assert peak < size / 2
     assert release.read("lib.so") == bytes(size)
     assert release.text("demo/__init__.py") == "x = 1\n"
+
+
+@pytest.mark.parametrize("python", [sys.executable, "/no/such/python", "/bin/true"])
+def test_a_large_archive_reads_the_same_with_or_without_a_second_process(read, monkeypatch, python):
+    monkeypatch.setattr(sys, "executable", python)
+    noise = random.Random(0).randbytes(limits.MIB)
+    data = tar_bytes({"demo-1.0/größe.bin": noise, **CODE})
+    release = read(data)
+    assert list(release.files) == ["demo/__init__.py", "demo/kernel.py", "größe.bin"]
+    assert release.read("größe.bin") == noise
+    with pytest.raises(CouldNotCheck, match=r"cut\.tar\.gz is corrupt"):
+        read(data[:-999], "cut.tar.gz")
 
 
 @pytest.mark.parametrize("form", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
