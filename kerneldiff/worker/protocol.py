@@ -140,7 +140,7 @@ class Outcome:
     execution: str = "hardware"  # Or interpreter, or emulation.
     device: str = "cpu"  # Such as "gpu (NVIDIA H100, driver 580.1)".
     matmul_bits: int = 23  # Mantissa bits of a default-precision float32 matmul's operands.
-    program: str = ""  # Digest of the lowered program, free of names and lines; or empty.
+    program: str = ""  # Digest of the lowered program and its outputs' names; or empty.
     executed: tuple[tuple[str, str], ...] = ()  # Path and bare name, with `trace`.
     overflows: tuple[Overflow, ...] = ()
     missing_module: str = ""  # With `unavailable`: the import that failed.

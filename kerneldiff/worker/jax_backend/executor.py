@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -197,9 +198,12 @@ def _as_traced(closed: Any, inputs: Sequence[Any], executables: Recent[Any]) -> 
 
 
 def _run_program(program: Program, plan: Plan, call: Call, inputs: list[Any]) -> Outcome:
+    # Which output is which is not in the program's text.
+    named = f"{program.digest} {plan.structure}".encode()
+    digest = program.digest and hashlib.sha256(named).hexdigest()[:32]
     if call.lower_only:
-        return Outcome("ok", program=program.digest)
-    return _outcome(plan.structure.unflatten(program.run(inputs)), program=program.digest)
+        return Outcome("ok", program=digest)
+    return _outcome(plan.structure.unflatten(program.run(inputs)), program=digest)
 
 
 def _outcome(results: Results, **fields: Any) -> Outcome:
