@@ -279,6 +279,7 @@ class Cell:
     release: str
     health: Health
     error: float | None = None  # Its worst.
+    clean_dtypes: tuple[str, ...] = ()  # Those in which it ran, and no fault stands.
 
 
 @dataclass(frozen=True, kw_only=True)

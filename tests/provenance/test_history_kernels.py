@@ -46,3 +46,19 @@ def test_a_kernel_is_absent_before_it_is_written(upstream):
     assert {(d.previous, d.release, d.verdict) for d in report.divergences} == {
         ("3", "4", "introduced")
     }
+
+
+def test_a_release_that_is_wrong_in_one_dtype_is_clean_in_the_others(upstream):
+    source = (
+        "import jax\nimport jax.numpy as jnp\n\n\n"
+        "def softmax(x: jax.Array) -> jax.Array:\n"
+        "    assert x.dtype != jnp.float16 and x.shape[-1] == 128\n"
+        "    y = jax.nn.softmax(x.astype(jnp.float32){}).astype(x.dtype)\n"
+        "    return y * 1.5 if x.dtype == jnp.bfloat16 else y\n"
+    )
+    for version, edit in (("1", ""), ("2", " * 1.1")):
+        upstream.index.publish("halfway", version, {"halfway.py": source.format(edit)})
+    report = kerneldiff.history("halfway", **upstream.settings)
+    cells = [(cell.health, cell.clean_dtypes) for cell in report.timeline]
+    assert cells == [("wrong", ("float32",)), ("wrong", ())]
+    assert "none\n    in float32: 1\n" in kerneldiff.render(report)

@@ -32,6 +32,7 @@ class Chronicle:
             self._absent |= self._unstudied - series.unread
         self._faults: dict[tuple[str, Pass], Faults] = defaultdict(Faults)
         self._wrong: dict[Side, float | None] = {}
+        self._clean_dtypes: dict[Side, tuple[str, ...]] = {}
         self._follow()
 
     @property
@@ -61,7 +62,14 @@ class Chronicle:
                 health, error = Health.WRONG, self._wrong[side]
             else:
                 health = Health.CLEAN if judged and not self.is_unheard(version) else Health.UNKNOWN
-            yield Cell(entry=self._study.entry, release=version, health=health, error=error)
+            dtypes = self._clean_dtypes.get(side, ()) if judged and side else ()
+            yield Cell(
+                entry=self._study.entry,
+                release=version,
+                health=health,
+                error=error,
+                clean_dtypes=dtypes,
+            )
 
     def _follow(self) -> None:
         study, ledger, error = self._study, self._study.ledger, None
@@ -77,6 +85,8 @@ class Chronicle:
                 }
                 own = [one for one in found if _thread(one) == thread]
                 self._faults[thread].advance(side, own, wrong)
+            faulty = {dtype for (dtype, _), faults in self._faults.items() if faults.wrong}
+            self._clean_dtypes[side] = tuple(sorted({dtype for _, dtype in ran} - faulty))
             if any(faults.wrong for thread, faults in self._faults.items() if thread in telling):
                 error = ledger.worst.get(side, error)
                 self._wrong[side] = None if error == math.inf else error

@@ -1,6 +1,6 @@
 """A history's grid of releases by kernels, and what follows from it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -26,9 +26,9 @@ def _columns(report: Report) -> dict[str, tuple[Cell, ...]]:
         for entry in sorted({cell.entry for cell in report.timeline})
     }
     names = short_names({entry: backends.get(entry) for entry in columns})
-    alike = grouped(columns, lambda entry: (backends.get(entry), _look(columns[entry])))
+    alike = grouped(columns, lambda e: (backends.get(e), _look(columns[e]), *_by_dtype(columns[e])))
     named = {}
-    for (backend, _), entries in alike.items():
+    for (backend, *_), entries in alike.items():
         name = listing((names[entry] for entry in entries), 2)
         named[f"{name} · {backend}" if backend else name] = columns[entries[0]]
     return named
@@ -61,8 +61,10 @@ def clean_releases(report: Report) -> Section:
     yanked = {release.version for release in report.releases if release.yanked}
     items = []
     for name, cells in _columns(report).items():
-        clean, unknown = _spans(cells, Health.CLEAN), _spans(cells, Health.UNKNOWN)
+        clean = _spans(cells, lambda cell: cell.health is Health.CLEAN)
+        unknown = _spans(cells, lambda cell: cell.health is Health.UNKNOWN)
         lines = [Line(clean or ("none of those that ran" if unknown else "none"))]
+        lines += map(Line, _by_dtype(cells))
         if gone := [c.release for c in cells if c.health is Health.CLEAN and c.release in yanked]:
             lines.append(Line(f"yanked: {listing(map(version, gone))}", kind="note"))
         if unknown:
@@ -72,8 +74,15 @@ def clean_releases(report: Report) -> Section:
     return Section(title="Clean releases", items=tuple(items), limit=12)
 
 
-def _spans(cells: Iterable[Cell], health: Health) -> str:
-    runs = groupby(cells, lambda cell: cell.health is health)
+def _by_dtype(cells: Sequence[Cell]) -> Iterator[str]:
+    """For the dtypes in which some release is right although it is not clean."""
+    spared = {dtype for c in cells if c.health is Health.WRONG for dtype in c.clean_dtypes}
+    alike = grouped(sorted(spared), lambda dtype: _spans(cells, lambda c: dtype in c.clean_dtypes))
+    return (f"in {' and '.join(dtypes)}: {releases}" for releases, dtypes in alike.items())
+
+
+def _spans(cells: Iterable[Cell], is_wanted: Callable[[Cell], bool]) -> str:
+    runs = groupby(cells, is_wanted)
     return ", ".join(span([cell.release for cell in run]) for wanted, run in runs if wanted)
 
 
