@@ -41,6 +41,8 @@ def open_setting(
     for seeded in _seed_choices(setting, ordinary):
         setting.seats = tuple(map(_settle, ordinary.runs, seeded))
         ordinary = setting.run([ORDINARY])[0]
+        if not any(run.ran for run in ordinary.runs):
+            return None
         errors = _least_errors(setting, ordinary)
         if all(error < _HALF_PRECISION_LOSS for error in errors.values()):
             break

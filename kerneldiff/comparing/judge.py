@@ -18,6 +18,7 @@ from kerneldiff.model import Oracle, Pass, Verdict
 from kerneldiff.operations.cases import ORDINARY, Case, Domain
 
 _GROSS = 0.5
+_HALF_NOTABLE = 0.02  # What a kernel that computes in half precision throughout can lose.
 
 
 class Judge:
@@ -56,6 +57,8 @@ class Judge:
                     standard = reevaluation.standard(old, new, key)
                 if trial.case.tails:
                     standard = replace(standard, notable=1e300)
+                elif setting.dtype != "float32":
+                    standard = replace(standard, notable=max(standard.notable, _HALF_NOTABLE))
                 measure = partial(setting.yardstick, trial, key)
                 reading = read(before, after, standard, trial.case.domain, measure)
                 reading = self._temper(reading, key, old, new)

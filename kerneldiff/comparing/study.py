@@ -109,6 +109,9 @@ class Examiner:
         seats = usual if step.gradients else [replace(seat, gradients=False) for seat in usual]
         opened = open_setting(seats, step.variation, next(iter(step.cases)))
         if opened is None:
+            if step.variation is USUAL:
+                why = "it ran the ordinary input once, and then failed on it"
+                self.study.obstacles |= {s.side: why for s in seats if s.binding and not s.refusal}
             return None
         widest = opened[0]
         if step.variation is USUAL:

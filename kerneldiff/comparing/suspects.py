@@ -6,6 +6,8 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
 from kerneldiff.comparing.ledger import Finding
 from kerneldiff.comparing.plan import Hints
 from kerneldiff.comparing.transition import Transition
@@ -115,6 +117,12 @@ def _fit(change: Change, finding: Finding) -> float:
     if family is Family.REROUTE:
         return 1.0
     if family is Family.CLIP and change.action is Action.ADDED and not better:
-        return 1.2 * (found.state_new == "finite")
+        # A clip prevents an overflow, but passes on a NaN that it is given.
+        return -1.0 if _is_given_nan(finding) else 1.2 * (found.state_new == "finite")
     finite = found.state_old == found.state_new == "finite"
     return -1.0 if family is Family.GUARD else 0.5 * (family in _OF_RANGE and not finite)
+
+
+def _is_given_nan(finding: Finding) -> bool:
+    inputs = finding.witness.ran.inputs or {}
+    return any(np.isnan(tensor.data).any() for tensor in inputs.values())

@@ -63,7 +63,7 @@ def _unpack_aside(path: Path, cache: Path) -> dict[str, str] | None:
     try:
         if path.stat().st_size < _WORTH_A_PROCESS:
             return None
-        command = [sys.executable, "-P", "-m", "kerneldiff.sources.archive", path, cache]
+        command = (sys.executable, "-P", "-m", "kerneldiff.sources.archive", path, cache)
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
         files: dict[str, str] = json.loads(done.stdout)
     except (OSError, ValueError, subprocess.CalledProcessError):

@@ -145,3 +145,50 @@ def test_a_kernel_that_hangs_is_skipped_and_the_other_is_checked(diff):
     report = diff(source, "> 9", "< 9", "0.5", "0.6", timeout=8.0)
     assert [checked.entry for checked in report.checked] == ["kernels.blend"]
     assert any(skipped.what == "kernels.stall" for skipped in report.skipped)
+
+
+def test_a_kernel_that_stops_working_midway_is_listed_as_not_checked(diff):
+    source = """
+        calls = []
+        def blend(x):
+            calls.append(x.shape)
+            assert len(calls) == 1
+            return {"y": jnp.tanh(x), "old": x}
+    """
+    report = diff(source, '"old"', '"new"', jobs=1)
+    assert [s.why for s in report.skipped] == [
+        "it ran the ordinary input once, and then failed on it"
+    ]
+    assert kerneldiff.exit_code(report) == 3
+
+
+def test_a_hidden_nan_is_not_laid_to_a_clip(diff):
+    source = """
+        def scrubbed(x):
+            return jnp.where(jnp.isnan(x), 0, x)
+        def plain(x):
+            return x
+        def ripple(x):
+            y = jnp.sin(x)
+            return plain(y)
+    """
+    report = diff(source, "sin(x)", "sin(jnp.clip(x, -1e9, 1e9))", "plain(y)", "scrubbed(y)")
+    (masked,) = (d for d in report.divergences if d.verdict == "masked")
+    assert "limited" not in masked.causes[0].summary
+
+
+def test_a_new_kernel_may_lose_a_few_epsilons_of_half_precision(diff):
+    source = """
+        def softmax(x):
+            y = jax.nn.softmax(x.astype(jnp.float32))
+            return (y * (1.008 if x.dtype == jnp.float16 else 1)).astype(x.dtype)
+    """
+    report = diff("", "import jax\n", "import jax\n" + textwrap.dedent(source))
+    assert [checked.operation for checked in report.checked] == ["softmax"]
+    assert report.divergences == ()
+
+
+def test_the_same_program_with_its_outputs_exchanged_is_changed(diff):
+    source = 'def blend(x):\n    return {"sine": jnp.sin(x), "cosine": jnp.cos(x)}'
+    report = diff(source, '"cosine"', '"later"', '"sine"', '"cosine"', '"later"', '"sine"')
+    assert ("blend", "forward", "changed") in findings(report)
