@@ -18,6 +18,11 @@ _CODE = re.compile(r"""(?:[^#'"]+|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|['"])*""")
 _STRING_PREFIX = re.compile(r"""\b[rRbBfFuU]{1,2}(?=['"])""")
 _TOKEN = re.compile(r"(\d[\d_]*\.?\d*(?:[eE][-+]?\d+)?(?!\w)|(?<!\w)\.\d+(?:[eE][-+]?\d+)?)|\w+|\S")
 _DEFINITION = re.compile(r"\s*(?:async\s+)?(?:def|class)\s+(\w+)")
+_VERSION = re.compile(
+    r"""\s*['"]?_*version_*['"]?\s*(?::\s*str\s*)?[=:]\s*"""
+    r"""(?:(['"])v?\d+\.\d[\w.+-]*\1|\d+\.\d+\.\d[\w.+-]*),?\s*(?:#.*)?""",
+    re.IGNORECASE,
+)
 _LONGEST_GAP = 200  # Tokens of other code between two lines of a hunk.
 _GAP_COST = 0.05
 _CONTEXT_WEIGHT = 2  # Context says where the hunk is; its edits could be a twin function's.
@@ -26,6 +31,10 @@ _ANCHORED = 0.6  # The share of one side that must be found, for the place to co
 
 Tokens = tuple[str, ...]
 Lexer = Callable[[str], Tokens]
+
+
+def sets_version(line: str) -> bool:
+    return _VERSION.fullmatch(line) is not None
 
 
 def _code_tokens(line: str, layout: str) -> Tokens:
@@ -89,6 +98,7 @@ class Match:
     anchored: bool  # The place that the hunk is about was found.
     holds: bool
     lines: tuple[int, ...]  # Those of the added code; for a removal, one line beside it.
+    lasting: int = 0  # Like `added`, without those that set a version number.
 
 
 NOWHERE = Match(0, 0, anchored=False, holds=False, lines=())
@@ -113,6 +123,10 @@ class Pattern:
                 break
         self._pieces = _edit_script(before, after)
         self.added, self.removed = (sum(s == sign for s, _ in self._pieces) for sign in "+-")
+        # Every release replaces the version number, and that undoes nothing.
+        bumps = {self.lexer(text) for text in map(_as_text, hunk.side("+")) if sets_version(text)}
+        self._lasting = [sign == "+" and row not in bumps for sign, row in self._pieces]
+        self.lasting = sum(self._lasting)
 
     @cached_property
     def words(self) -> list[bytes]:
@@ -138,7 +152,8 @@ class Pattern:
             edit = next((n for n, (sign, _) in enumerate(self._pieces) if sign != " "), 0)
             before = [placed for placed in found if placed.index < edit]
             lines = {file.lines[(before[-1] if before else found[0]).start]}
-        return Match(len(added), len(removed), anchored, holds, tuple(sorted(lines)))
+        lasting = sum(self._lasting[placed.index] for placed in added)
+        return Match(len(added), len(removed), anchored, holds, tuple(sorted(lines)), lasting)
 
     def _share(self, found: Sequence[_Placed], side: str) -> float:
         sizes = [len(row) if sign in (" ", side) else 0 for sign, row in self._pieces]

@@ -1,11 +1,13 @@
-"""Follow statements from release to release, also into other functions and files."""
+"""Follow statements from release to release, also under other names and in other files."""
 
 import ast
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from kerneldiff.provenance.locate_renames import mark_locals, plain, renamed, renames, shape
 from kerneldiff.sources.release import Release
 from kerneldiff.static.paths import is_test_path
 from kerneldiff.static.syntax import is_docstring, parse
@@ -19,18 +21,33 @@ class Statement:
     """A simple statement, a compound one's header, or one name of an import."""
 
     function: str
-    code: str
+    marked: str  # Its code, with the locals marked.
     line: int
     end_line: int
+
+    @cached_property
+    def code(self) -> str:
+        return plain(self.marked)
+
+    @cached_property
+    def shape(self) -> str:
+        return shape(self.marked)
 
 
 @dataclass(frozen=True)
 class Followed:
     path: str
     function: str
-    code: str
+    marked: str
     copies: int  # How many like it the function holds, up to and including this one.
     line: int | None  # None while it is gone.
+    around: list[str]  # The statements that shared its locals when it was last seen.
+
+    def spelt_as(self, around: list[str]) -> str:
+        """Its code, with the names that these statements have for its locals."""
+        if around == self.around:
+            return self.marked
+        return renamed(self.marked, renames(self.around, around))
 
 
 class Statements:
@@ -56,9 +73,8 @@ class Statements:
         followed = []
         for s in statements:
             if any(line in lines for line in range(s.line, s.end_line + 1)):
-                followed.append(
-                    Followed(path, s.function, s.code, copies[s.function, s.code], s.line)
-                )
+                count, around = copies[s.function, s.code], self._around(release, path, s.function)
+                followed.append(Followed(path, s.function, s.marked, count, s.line, around))
                 copies[s.function, s.code] -= 1
         return followed
 
@@ -67,43 +83,72 @@ class Statements:
         result = [self._in_place(item, new) for item in followed]
         lost = [n for n, item in enumerate(result) if followed[n].line and not item.line]
         homes: set[tuple[str, str]] = set()
-        for n in sorted(lost, key=lambda n: -len(result[n].code)):
-            if moved := self._moved(result[n], old, new, homes):
+        for n in sorted(lost, key=lambda n: -len(followed[n].marked)):
+            if moved := self._moved(followed[n], old, new, homes):
                 result[n] = moved
                 homes.add((moved.path, moved.function))
         return result
 
-    def _in_place(self, item: Followed, release: Release) -> Followed:
-        statements = self.of(release, item.path)
+    def _in_place(self, item: Followed, new: Release) -> Followed:
+        statements = self.of(new, item.path)
         if statements is None:  # A file that does not parse says nothing either way.
             return item
-        same = [s for s in statements if (s.function, s.code) == (item.function, item.code)]
-        return replace(item, line=same[-item.copies].line if len(same) >= item.copies else None)
+        around = self._around(new, item.path, item.function)
+        code = plain(item.spelt_as(around))
+        same = [s for s in statements if s.function == item.function and s.code == code]
+        if len(same) < item.copies:
+            return replace(item, line=None)
+        found = same[-item.copies]
+        return replace(item, marked=found.marked, line=found.line, around=around)
+
+    def _around(self, release: Release, path: str, function: str) -> list[str]:
+        """The statements that can share locals with a function: its own, outer and inner ones."""
+        own = f"{function}."
+        return [
+            s.marked
+            for s in self.of(release, path) or ()
+            if own.startswith(f"{s.function}.") or s.function.startswith(own)
+        ]
 
     def _moved(
         self, item: Followed, old: Release, new: Release, homes: Collection[tuple[str, str]]
     ) -> Followed | None:
         """It has moved if another function gained it in the release in which this one lost it."""
-        word = max(re.findall(r"[A-Za-z_]\w*", item.code), key=len, default="").encode()
+        word = max(re.findall(r"[A-Za-z]\w*", shape(item.marked)), key=len, default="").encode()
         former = set(old.files.values())
         for path, digest in new.files.items():
-            renamed = digest == old.files.get(item.path) and path not in old.files
-            if not path.endswith(".py") or (digest in former and not renamed):
+            whole = digest == old.files.get(item.path) and path not in old.files
+            if not path.endswith(".py") or (digest in former and not whole):
                 continue
             if is_test_path(path) != is_test_path(item.path) or word not in new.read(path):
                 continue
-            had = Counter(s.function for s in self.of(old, path) or () if s.code == item.code)
-            for s in (s for s in self.of(new, path) or () if s.code == item.code):
-                had[s.function] -= 1
-                telling = len(s.code) >= _TELLING_LENGTH or (path, s.function) in homes
-                if had[s.function] < 0 and (
-                    telling or renamed or s.function == item.function != ""
-                ):
-                    return Followed(path, s.function, s.code, 1, s.line)
+            for s, evidence in self._gained(item, old, new, path):
+                telling = len(evidence) >= _TELLING_LENGTH or (path, s.function) in homes
+                if telling or whole or s.function == item.function != "":
+                    around = self._around(new, path, s.function)
+                    return Followed(path, s.function, s.marked, 1, s.line, around)
         return None
 
+    def _gained(
+        self, item: Followed, old: Release, new: Release, path: str
+    ) -> Iterator[tuple[Statement, str]]:
+        """Its new copies in a file, each with the text that the two have in common."""
+        before, after = self.of(old, path) or [], self.of(new, path) or []
+        code, form = plain(item.marked), shape(item.marked)
+        had = Counter(s.function for s in before if s.code == code)
+        for s in (s for s in after if s.code == code):
+            had[s.function] -= 1
+            if had[s.function] < 0:
+                yield s, code
+        alike = [s for s in after if s.shape == form]
+        grown = Counter(s.function for s in alike)
+        grown -= Counter(s.function for s in before if s.shape == form)
+        for s in (s for s in alike if grown[s.function]):
+            if s.marked == item.spelt_as(self._around(new, path, s.function)):
+                yield s, form
 
-def _walk(parent: ast.AST, function: str) -> Iterator[Statement]:
+
+def _walk(parent: ast.AST, function: str, marked: bool = False) -> Iterator[Statement]:
     for node in (child for name in _BLOCKS for child in getattr(parent, name, ())):
         if is_docstring(node):
             continue
@@ -117,8 +162,10 @@ def _walk(parent: ast.AST, function: str) -> Iterator[Statement]:
             yield Statement(function, ast.unparse(node), node.lineno, node.end_lineno)
         else:
             inner = ".".join(filter(None, (function, _defined(node))))
+            if outermost := not marked and isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                mark_locals(node)
             yield from _header(node, inner)
-            yield from _walk(node, inner)
+            yield from _walk(node, inner, marked or outermost)
 
 
 def _defined(node: ast.AST) -> str:

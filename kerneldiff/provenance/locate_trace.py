@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from kerneldiff.model import Hunk
-from kerneldiff.provenance.locate_match import NOWHERE, Lexed, Lexer, Match, Pattern
+from kerneldiff.provenance.locate_match import NOWHERE, Lexed, Lexer, Match, Pattern, sets_version
 from kerneldiff.provenance.locate_statements import Followed, Statements
 from kerneldiff.sources.patch import FilePatch
 from kerneldiff.sources.patching import find_path
@@ -56,8 +56,12 @@ class Trace:
             notes.append("earlier releases had the same code, before the edit that this undoes")
         if first == 0:
             notes.append("already in the oldest release that was read")
-        if here and self._pattern.added:
-            shares, last = self._by_statement(first, here)
+        lasting = [item for item in here if item.function or not sets_version(item.marked)]
+        if self._pattern.added and not self._pattern.lasting and not function:
+            shares = [1.0] * len(self._releases[first:])
+            notes.append("it only sets the version number, so later releases do not count")
+        elif lasting and self._pattern.added:
+            shares, last = self._by_statement(first, lasting)
             notes += self._where_it_ends(last, path, live, is_live)
         else:
             shares = [self._share(seen.match) for seen in self._seen[first:]]
@@ -172,6 +176,8 @@ class Trace:
         """How much of the hunk is left, going by its text."""
         if not self._pattern.added:
             return 1 - match.anchored * match.removed / self._pattern.removed
+        if self._pattern.lasting:
+            return match.anchored * match.lasting / self._pattern.lasting
         return match.anchored * match.added / self._pattern.added
 
     def _by_statement(self, first: int, here: list[Followed]) -> tuple[list[float], list[Followed]]:

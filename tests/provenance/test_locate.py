@@ -123,6 +123,61 @@ def test_what_happens_later_is_told(locate):
     assert hunk.note == "in 5 it is in demo/d.py; in 5 it is dead code; back in full from 4"
 
 
+def respelt(text):
+    return text.replace("total", "summed").replace("limited", "safe").replace("weight", "w")
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        pytest.param([respelt(FIX)], (None, None, ""), id="in place"),
+        pytest.param(
+            [{"demo/d.py": respelt(FIX).replace("decay", "fade")}],
+            (None, None, "in 3 it is in demo/d.py"),
+            id="with its function and file",
+        ),
+        pytest.param([respelt(RETUNED)], ("3", None, ""), id="and altered"),
+        pytest.param([respelt(BUG)], (None, "3", ""), id="and dropped"),
+        pytest.param(
+            [BUG, respelt(BUG), respelt(FIX)],
+            (None, "3", "back in full from 5"),
+            id="while it is gone",
+        ),
+        pytest.param(
+            [FIX.replace("clip(total", "clip(gate")], ("3", None, ""), id="another local is read"
+        ),
+    ],
+)
+def test_renamed_locals_are_the_same_code(locate, later, expected):
+    (hunk,) = locate([BUG, FIX, *later]).hunks
+    assert (hunk.altered, hunk.dropped, hunk.note) == expected
+
+
+def test_a_twin_with_renamed_locals_is_not_where_the_hunk_went(locate):
+    (hunk,) = locate([BUG, FIX + twin(FIX), BUG + respelt(twin(FIX))]).hunks
+    assert hunk.dropped == "3"
+
+
+@pytest.mark.parametrize(
+    ("path", "template"),
+    [
+        ("demo/k.py", '"""Kernels."""\n\n__version__ = "0.{}.0"\nLIMIT = {}\nSTEPS = 4\n'),
+        ("demo/k.toml", '[project]\nname = "demo"\nversion = "0.{}.0"\nlimit = {}\nsteps = 4\n'),
+    ],
+    ids=["python", "toml"],
+)
+@pytest.mark.parametrize(
+    ("limits", "dropped"), [((1, 1, 1), None), ((1, 2, 2), None), ((1, 2, 1), "v3")]
+)
+def test_a_later_version_number_drops_nothing(tmp_path, path, template, limits, dropped):
+    folder = tmp_path / "demo"
+    for number, limit in enumerate(limits, 1):
+        commit(folder, {path: template.format(number, limit)}, tag=f"v{number}")
+    (tmp_path / "fix.patch").write_text(git(folder, "diff", "v1", "v2"))
+    (hunk,) = kerneldiff.locate(folder, tmp_path / "fix.patch", tags=True).hunks
+    assert (hunk.release, hunk.altered, hunk.dropped) == ("v2", None, dropped)
+
+
 def test_an_unreadable_release_leaves_the_answer_open(locate, index):
     index.intercept = lambda handler: "demo-2" in handler.path and handler.answer(404)
     report = locate([BUG, FIX, FIX])
