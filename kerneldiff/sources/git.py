@@ -104,6 +104,15 @@ class Repository:
             for hash_, time, message in fields
         ]
 
+    def renames(self, commit: Commit) -> list[tuple[str, str]]:
+        """The old and new path of each file that it moves, against its first parent."""
+        flags = ("-r", "-z", "-M", "--diff-filter=R", "--name-status", "--relative")
+        try:
+            fields = self.git("diff-tree", *flags, f"{commit.hash}^", commit.hash, "--").split("\0")
+        except GitFailed:  # It has no parent, or the clone lacks a file.
+            return []
+        return list(zip(fields[1::3], fields[2::3], strict=True))
+
     def tags(self) -> dict[str, str]:
         """Tag to commit."""
         fields = "%(refname:strip=2) %(objecttype) %(objectname) %(*objecttype) %(*objectname)"

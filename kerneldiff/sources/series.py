@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from pathlib import PurePosixPath
 
 from packaging.version import InvalidVersion, Version
 
@@ -12,7 +13,7 @@ from kerneldiff.errors import InputError
 from kerneldiff.options import Options
 from kerneldiff.sources import published
 from kerneldiff.sources.distributions import best_file
-from kerneldiff.sources.git import Repository
+from kerneldiff.sources.git import Commit, Repository
 from kerneldiff.sources.index import Index
 from kerneldiff.sources.release import Release
 from kerneldiff.sources.remote import is_repository, open_repository
@@ -74,17 +75,37 @@ def _commits(
     repository: Repository, start: str | None, end: str | None, path: str | None
 ) -> list[Listed]:
     last = repository.resolve(end or "HEAD")
-    touching = f":(literal){path}" if path else "*.py"
-    commits, span = [], last
+    commits, since = [], []
     if start:
         first = repository.resolve(start)
         if repository.log("-1", first, f"^{last}", "--"):
             raise InputError(f"--from {start} is not an ancestor of {end or 'HEAD'}")
-        commits, span = repository.log("-1", first, "--"), f"{first}..{last}"
-    commits += repository.log("--first-parent", "--reverse", span, "--", touching)
+        commits, since = repository.log("-1", first, "--"), [f"^{first}"]
+    if path:
+        commits += _touching(repository, [path], last, since)
+    else:
+        commits += repository.log("--first-parent", "--reverse", last, *since, "--", "*.py")
     if not commits:
         raise InputError(f"No commit of {repository.name} touches {path or 'a Python file'}")
     return [Listed(c.hash, False, c.date, c.hash, partial(repository.release, c)) for c in commits]
+
+
+def _touching(
+    repository: Repository, paths: list[str], last: str, since: list[str]
+) -> list[Commit]:
+    """Also under the names that the files had before the commit that brought them here."""
+    literal = (f":(literal){path}" for path in paths)
+    commits = repository.log("--first-parent", "--reverse", last, *since, "--", *literal)
+    if not commits:
+        return []
+    parts = [PurePosixPath(path) for path in paths]
+    former = [
+        old
+        for old, new in repository.renames(commits[0])
+        if any(PurePosixPath(new).is_relative_to(part) for part in parts)
+    ]
+    earlier = _touching(repository, former, f"{commits[0].hash}^", since) if former else []
+    return earlier + commits
 
 
 def _tags(repository: Repository, start: str | None, end: str | None, pre: bool) -> list[Listed]:

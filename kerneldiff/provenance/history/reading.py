@@ -10,6 +10,7 @@ from kerneldiff.comparing.transition import Transition
 from kerneldiff.errors import KerneldiffError
 from kerneldiff.model import Report, Skipped
 from kerneldiff.options import Options
+from kerneldiff.provenance.history.origins import follow_moves
 from kerneldiff.provenance.history.steps import Span, Steps, read_steps
 from kerneldiff.sources.release import Release
 from kerneldiff.sources.series import Listed
@@ -38,17 +39,19 @@ def read_series(span: Span, listed: Sequence[Listed], options: Options) -> Serie
 
     codes = _from_first_match(codes, options)
     releases = [code.release for code in codes]
-    results = read_steps(span, releases, options)
+    steps = read_steps(span, releases, options)
+    results, moves = follow_moves(codes, steps, options)
     transitions = [
         Transition(old, new, step)
         for (old, new), step in zip(pairwise(codes), results, strict=True)
     ]
     results = results or [survey_code(codes[0], options)]
-    require_match(any(result.matched for result in results), options)
+    # A step that was read beyond `--path` cannot say whether the path matches.
+    require_match(any(result.matched for result in steps or results), options)
 
     report = static_report("history", releases, results, options)
     unread = (Skipped(what=f"{report.package} {v}", why=str(why)) for v, why in failures.items())
-    report = replace(report, skipped=(*unread, *report.skipped))
+    report = replace(report, skipped=(*unread, *report.skipped), notes=(*report.notes, *moves))
     return Series(versions, frozenset(failures), codes, transitions, report)
 
 
