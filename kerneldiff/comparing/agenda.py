@@ -1,6 +1,6 @@
 """Which entry points to study, and in what order."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -97,6 +97,20 @@ class Agenda:
     @cached_property
     def _files(self) -> set[str]:
         return {path for entry in self.first for path, _ in self.reach(entry)}
+
+    def removals(self) -> Iterator[str]:
+        """Of a pair: the public kernels that the new release lacks. Nothing can compare those."""
+        old = self.codes[0]
+        pairs = self._transitions[0].static.changed if len(self.codes) == 2 else ()
+        gone = [
+            pair.old.dotted
+            for pair in pairs
+            if pair.old and not pair.new and pair.old.kind != "method"
+            if old.is_public(pair.old) and self._finders[0].computes(pair.old)
+        ]
+        if named := [name for name in gone if (self._options.only or "").lower() in name.lower()]:
+            more = f" and {len(named) - 3} more" * (len(named) > 3)
+            yield f"{self.codes[1].release.version} no longer has {', '.join(named[:3])}{more}."
 
     def names_operation(self, entry: Entry) -> bool:
         index, definition = entry.latest
@@ -202,7 +216,7 @@ class Agenda:
         if text and not matched:
             raise InputError(f"--only {self._options.only!r} matches no function in any release")
         if len(self.codes) == 2:  # What the new release no longer has is not a matter of numbers.
-            entries = {entry: None for entry in entries if entry.definitions[-1]} or entries
+            entries = {entry: None for entry in entries if entry.definitions[-1]}
         self._aim(list(entries))
         chosen = [entry for entry in entries if entry.front or entry.named] or list(entries)
         known = [entry for entry in chosen if self.names_operation(entry)]

@@ -64,6 +64,8 @@ class Reevaluation:
             return self._shared(key, *self._second_opinion(new, key, after))
         if (merged := self._merged(key, before, after)) is not None:
             return self._shared(key, merged, Oracle.FLOAT64)
+        if (right := self._by_widest_dtype(old, new, key)) is not None:
+            return self._shared(key, right, Oracle.FLOAT64)
         if (right := self._by_slope(old, new, key, before, after)) is not None:
             note = "finite differences of the forward pass decide between the two gradients"
             return replace(self._shared(key, right, Oracle.FLOAT64), note=note, notable=1e-3)
@@ -136,6 +138,26 @@ class Reevaluation:
         exact = [self._expected(run, key) for run in (old, new)]
         sides_with = any(x is not None and self._agree(key, opinions[-1], x) for x in exact)
         return opinions[-1] if sides_with else None
+
+    def _by_widest_dtype(self, old: Run, new: Run, key: Key) -> Array | None:
+        """In half precision a constant is rounded too. Both may have one formula without that."""
+        narrow, widest = self.setting.dtype, self.setting.binding.dtype
+        # A layer's weights would not be rounded as they are in the runs that are judged.
+        if narrow == widest or self.setting.binding.signature.constructed:
+            return None
+        results = []
+        for run in (old, new):
+            inputs = {
+                name: Tensor(tensor.data.astype(np.float32), widest)
+                if tensor.dtype == narrow
+                else tensor
+                for name, tensor in (run.inputs or {}).items()
+            }
+            outcome = run.seat.side.call(replace(run.seat.call(inputs, widest), float64=True))
+            if isinstance(result := replace(run, outcome=outcome).result(key), str):
+                return None
+            results.append(result)
+        return self._merged(key, *results)
 
     def _by_slope(self, old: Run, new: Run, key: Key, before: Array, after: Array) -> Array | None:
         """The gradient that is the forward pass's slope along their difference, if one is."""

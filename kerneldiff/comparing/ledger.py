@@ -11,7 +11,7 @@ from kerneldiff.comparing.side import Side
 from kerneldiff.judging.allowance import Score
 from kerneldiff.judging.verdicts import CLEARLY
 from kerneldiff.model import Backend, Divergence, Execution, Oracle, Pass, Verdict
-from kerneldiff.operations.cases import Case
+from kerneldiff.operations.cases import ORDINARY, Case, Domain
 
 _BETTER = (Verdict.FIXED, Verdict.IMPROVED)
 
@@ -60,6 +60,7 @@ class Ledger:
     worst: dict[Side, float] = field(default_factory=dict)  # Of the sides that are wrong.
     oracles: set[Oracle] = field(default_factory=set)
     _old_faults: dict[object, float] = field(default_factory=dict)
+    _derailed: set[object] = field(default_factory=set)  # Newly wrong on the ordinary input.
 
     def add(self, measurement: Measurement) -> None:
         reading, side = measurement.reading, measurement.new.seat.side
@@ -69,6 +70,8 @@ class Ledger:
                 self.cases[run.seat.side].add((measurement.title, measurement.dtype))
         if reading.verdict is None or self._is_old_fault(measurement):
             return
+        if self._is_lucky(measurement):
+            return
         judged = reading.valid and reading.oracle is not Oracle.NONE
         if judged and reading.new.wrong and reading.verdict is not Verdict.FIXED:
             self.worst[side] = max(_error(reading.new), self.worst.get(side, 0))
@@ -77,6 +80,19 @@ class Ledger:
         known = self.witnesses.get(group)
         if known is None or _weight(measurement) > _weight(known):
             self.witnesses[group] = measurement
+
+    def _is_lucky(self, measurement: Measurement) -> bool:
+        """Where any number will do, code that now computes something else has fixed nothing."""
+        case, verdict = measurement.case, measurement.reading.verdict
+        where = measurement.new.seat.side, measurement.setting
+        if (
+            case is ORDINARY
+            and verdict is Verdict.INTRODUCED
+            and measurement.key[0] is Pass.FORWARD
+        ):
+            self._derailed.add(where)
+        lenient = case is not None and case.domain is not Domain.VALID
+        return lenient and verdict in _BETTER and where in self._derailed
 
     def _is_old_fault(self, measurement: Measurement) -> bool:
         """A new option that inherits a fault which both releases have introduces nothing."""

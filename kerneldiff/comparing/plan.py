@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from kerneldiff.discovery.binding import Binding
-from kerneldiff.discovery.variations import USUAL, Sort, Variation, is_suspect, variations
+from kerneldiff.discovery.variations import (
+    USUAL,
+    Sort,
+    Variation,
+    is_suspect,
+    lengthened,
+    variations,
+)
 from kerneldiff.operations.cases import Case
 from kerneldiff.operations.stress import CASES, cases_from_diff
 
@@ -91,4 +98,9 @@ def plan(binding: Binding, confirmed: bool, hints: Hints, effort: Effort) -> lis
     half = {Effort.LIGHT: [], Effort.FRUGAL: key, Effort.FULL: cases}[effort]
     usual = by_dtype(key if effort is Effort.LIGHT else cases, half, usual=True)
     inference = Step(_INFERENCE, brief, thorough, gradients=False)
-    return [Step(USUAL, usual, usual), inference, *map(varied, found[: _MOST_VARIATIONS[effort]])]
+    steps = [Step(USUAL, usual, usual), inference, *map(varied, found[: _MOST_VARIATIONS[effort]])]
+    if hints.recast and not confirmed and effort is Effort.FULL:
+        # A narrow accumulator shows only over many terms, and any axis may be the one summed.
+        plain = by_dtype([], [])
+        steps += [Step(one, plain, plain, gradients=False) for one in lengthened(binding)]
+    return steps

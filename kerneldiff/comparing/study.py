@@ -1,9 +1,10 @@
 """Stresses one entry point across releases."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import pairwise
 
 from kerneldiff.comparing.calibration import in_another_dtype, open_setting
 from kerneldiff.comparing.edges import find_edge
@@ -11,6 +12,7 @@ from kerneldiff.comparing.hazards import hidden_overflows
 from kerneldiff.comparing.judge import Judge
 from kerneldiff.comparing.ledger import Finding, Ledger, Measurement, backend_of
 from kerneldiff.comparing.plan import Effort, Hints, Step, plan
+from kerneldiff.comparing.quoting import short
 from kerneldiff.comparing.search import bind
 from kerneldiff.comparing.setting import Run, Seat, Setting, Trial
 from kerneldiff.comparing.side import Side
@@ -129,6 +131,8 @@ class Examiner:
                 run.seat.side.require_covered(run.outcome)
             self.study.executed |= setting.executed
             self._record(setting, [ordinary])
+            if step.variation is USUAL:
+                self.study.remarks |= dict.fromkeys(_new_dtypes(ordinary, dtype))
             cases = setting.applicable(cases)
             for start in range(0, len(cases), _BATCH):
                 if not (start and self._must_stop()):
@@ -190,6 +194,14 @@ class Examiner:
             replace(one, divergence=replace(one.divergence, edge=edges.get(_place(one.witness))))
             for one in study.ledger.findings(study.entry)
         ]
+
+
+def _new_dtypes(ordinary: Trial, dtype: str) -> Iterator[str]:
+    for old, new in pairwise(run for run in ordinary.runs if run.ran):
+        for name, now in new.outcome.outputs.items():
+            if (was := old.outcome.outputs.get(name)) and was.dtype != now.dtype:
+                version = short(new.seat.side.version)
+                yield f"for {dtype} input, {version} returns {now.dtype} in place of {was.dtype}"
 
 
 def _place(witness: Measurement) -> object:

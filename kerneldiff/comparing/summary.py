@@ -21,6 +21,7 @@ from kerneldiff.model import (
 from kerneldiff.options import Options
 from kerneldiff.sources.release import Release
 from kerneldiff.static.analysis import StaticResult
+from kerneldiff.static.paths import is_test_path
 
 if TYPE_CHECKING:  # They bring NumPy and the runner, which --static does without.
     from kerneldiff.comparing.study import Study
@@ -59,7 +60,8 @@ def with_survey(report: Report, survey: Survey, options: Options, sandbox: str) 
     checked = [one for study in compared for one in _checked(study, survey, report.command)]
     environments = {code.release.version: site.environment for code, site in survey.sites.items()}
     divergences = [finding.divergence for study in studies for finding in study.findings]
-    was_to_run = bool(options.only or options.probes or report.command == "check")
+    unread = any(one.what.endswith(".py") and not is_test_path(one.what) for one in report.skipped)
+    was_to_run = bool(options.only or options.probes or report.command == "check" or unread)
     ran = [target for target in targets if target.ran(executed)]
     if options.only:  # The user chose the calls, whichever paths they take.
         ran += [t for t in targets if any(survey.entries.get(e) in compared for e in t.routes)]

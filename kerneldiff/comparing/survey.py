@@ -72,7 +72,7 @@ class Surveyor:
         survey = self.survey
         for probe in self._probes:
             survey.studies.append(self._probe(probe))
-        first = self._beside_probes() if self._probes else survey.agenda.first
+        first = survey.agenda.first
         self._examine_all([entry for entry in first if not entry.wrapped])
         wrappers = [entry for entry in first if entry.wrapped]
         for entry in wrappers:
@@ -84,18 +84,9 @@ class Surveyor:
             self._examine_all(self._fallbacks())
         self._examine_all(self._references())
         defer_to_oracles(survey.agenda, survey.entries)
+        survey.notes += survey.agenda.removals()
         finish(survey, self._options)
         return survey
-
-    def _beside_probes(self) -> list[Entry]:
-        """The probes are what was asked for. What they do not run gets a brief look."""
-        agenda, executed = self.survey.agenda, self.survey.executed
-        if self._options.only:
-            return agenda.first
-        rest = {e for target in agenda.targets if not target.ran(executed) for e in target.routes}
-        for entry in rest:
-            entry.effort = Effort.LIGHT
-        return [entry for entry in agenda.first if entry in rest]
 
     def _fallbacks(self) -> list[Entry]:
         """For each changed function that nothing has executed yet, the next way to reach it."""

@@ -20,6 +20,8 @@ _MOST_MAGNITUDES = 3
 _OF_PRECISION = (Family.CAST, Family.ACCUMULATOR, Family.MATMUL_PRECISION)
 _OF_RANGE = (Family.CLIP, Family.STABILISER, Family.MASK, Family.EPSILON, Family.NAN_SCRUB)
 _HIDE_NAN = (Family.NAN_SCRUB, Family.CLIP)
+_NOT_FLOAT32 = re.compile(r"16|64|half|double|float8|fp8|int\d")
+_DTYPE = re.compile(r"\bb?float\d+|\.dtype\b")
 _INERT = (Family.TOLERANCE, Family.TOOLCHAIN, Family.STUB)
 
 
@@ -38,8 +40,13 @@ def hints(transitions: Iterable[Transition], reach: frozenset[tuple[str, str]]) 
     sizes = (abs(size) for change in changes for size in change.stress if 1e-30 < abs(size) < 1e30)
     scrubbed = any(c.family in _HIDE_NAN and c.action is Action.ADDED for c in changes)
     magnitudes = tuple(dict.fromkeys(sizes))[:_MOST_MAGNITUDES]
-    recast = any(change.family in _OF_PRECISION for change in changes)
+    recast = any(map(_is_about_dtypes, changes))
     return Hints(frozenset(words), magnitudes, scrubbed, recast, frozenset(changed))
+
+
+def _is_about_dtypes(change: Change) -> bool:
+    before, after = (_DTYPE.findall(text or "") for text in (change.before, change.after))
+    return change.family in _OF_PRECISION or sorted(before) != sorted(after)
 
 
 def _lines(code: CodeIndex, definition: Definition) -> list[str]:
@@ -110,6 +117,9 @@ def _fit(change: Change, finding: Finding) -> float:
     if found.verdict in (Verdict.GAINED, Verdict.LOST) or found.state_old == "refused":
         return 2.0 * (family is Family.GUARD)
     if family in _OF_PRECISION:
+        other = _NOT_FLOAT32.search(f"{change.before} {change.after}")
+        if found.dtype == "float32" and not (other or family is Family.MATMUL_PRECISION):
+            return -1.0  # Between float32 and the input's dtype, there is then no cast.
         with_the_grain = change.action is not (Action.NARROWED if better else Action.WIDENED)
         return (1.5 if found.dtype != "float32" else 0.0) if with_the_grain else -1.0
     if family is Family.NAN_SCRUB and found.verdict is Verdict.MASKED:

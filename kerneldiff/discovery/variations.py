@@ -75,6 +75,7 @@ _NUMBERS: tuple[tuple[str, tuple[Value, ...]], ...] = (
     (base.SCALE_NAMES, (0.3,)),
     (r"\w*window(_size)?", (24,)),
 )
+_LONG = 2048
 _TOGETHER = (Kind.SEGMENTS, Kind.OFFSETS, Kind.POSITIONS)  # For queries and for keys.
 
 
@@ -120,6 +121,14 @@ def variations(binding: Binding, suspect_words: Collection[str]) -> list[Variati
         for shape in shapes[:1]
     ]
     return [*singles, *sharded, *_blocks(binding), *shapes, *pairs[:4], *ragged]
+
+
+def lengthened(binding: Binding) -> Iterator[Variation]:
+    """Each axis of the first input in turn, apart from those of the batch and the heads."""
+    for axis in binding.slots[0].axes if binding.slots else ():
+        if axis.isidentifier() and axis not in ("B", "H", "G"):
+            name = {"T": "tokens", "D": "features", "C": "classes"}.get(axis, f"along {axis}")
+            yield Variation(f"{_LONG} {name}", Sort.SHAPE, sizes={axis: _LONG})
 
 
 def is_suspect(variation: Variation, words: Collection[str]) -> bool:

@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 import kerneldiff
+from tests.comparing.softplus import probe_file
 from tests.support.fixtures import write_files
 
 HEADER = "import jax\nimport jax.numpy as jnp\n"
@@ -192,3 +193,71 @@ def test_the_same_program_with_its_outputs_exchanged_is_changed(diff):
     source = 'def blend(x):\n    return {"sine": jnp.sin(x), "cosine": jnp.cos(x)}'
     report = diff(source, '"cosine"', '"later"', '"sine"', '"cosine"', '"later"', '"sine"')
     assert ("blend", "forward", "changed") in findings(report)
+
+
+CARRY = """
+    def smoothed(x):
+        "x: [time, dim]."
+        def step(state, row):
+            state = 0.99 * state + 0.01 * row.astype(state.dtype)
+            return state, state
+        return jax.lax.scan(step, jnp.zeros(x.shape[1:], jnp.float32), x)[1].astype(x.dtype)
+"""
+POSITIONS = """
+    def smoothed(x):
+        "x: [time, dim]."
+        return (x * jnp.cos(jnp.arange(len(x), dtype=jnp.float32) * 1.0)[:, None]).astype(x.dtype)
+"""
+
+
+@pytest.mark.parametrize("source", [CARRY, POSITIONS], ids=["carry", "positions"])
+def test_a_narrowed_dtype_shows_over_a_long_sequence(diff, source):
+    report = diff(source, "jnp.float32", "x.dtype")
+    assert ("smoothed", "forward", "introduced") in findings(report, "bfloat16")
+    assert findings(report) == set()
+
+
+def test_a_release_that_does_not_parse_is_no_all_clear(diff):
+    report = diff("def ripple(x):\n    return jnp.sin(x)", "sin(x)", "sin(x")
+    assert kerneldiff.exit_code(report) == 3
+
+
+@pytest.mark.parametrize(("only", "code"), [(None, 0), ("ripple", 3)])
+def test_a_kernel_that_is_gone_is_named(diff, only, code):
+    source = "def ripple(x):\n    return jnp.sin(x) * 2"
+    report = diff(source, source, "SIZE = 1", only=only)
+    assert "new no longer has kernels.ripple." in report.notes[0]
+    assert kerneldiff.exit_code(report) == code
+
+
+def test_another_dtype_of_the_output_is_noted(diff):
+    report = diff("def ripple(x):\n    return jnp.sin(x)", "sin(x)", "sin(x.astype(jnp.float32))")
+    assert "returns float32 in place of bfloat16" in " ".join(report.checked[0].notes)
+
+
+def test_code_that_computes_something_else_has_fixed_nothing(diff):
+    report = diff("def softmax(x):\n    return jax.nn.softmax(x, axis=-1)", "-1", "0")
+    assert {verdict for _, _, verdict in findings(report)} == {"introduced"}
+
+
+LAYER_NORM = """
+    def layer_norm(x):
+        mean = jnp.mean(x, -1, keepdims=True)
+        variance = jnp.mean(x * x, -1, keepdims=True) - mean * mean
+        return (x - mean) * jax.lax.rsqrt(variance + 1e-5)
+"""
+TWO_PASSES = ("x * x, -1, keepdims=True) - mean * mean", "(x - mean) ** 2, -1, keepdims=True)")
+
+
+def test_a_probe_takes_nothing_away_from_the_other_checks(diff, tmp_path):
+    probe = "import numpy\ndef cases(): return {'one': {}}\ndef run(): return numpy.ones(3)"
+    report = diff(LAYER_NORM, *TWO_PASSES, probes=probe_file(tmp_path, probe))
+    assert ("layer_norm", "forward", "fixed") in findings(report)
+
+
+def test_a_cast_to_float32_is_no_suspect_in_float32(diff):
+    report = diff(
+        LAYER_NORM, *TWO_PASSES, "    mean =", "    x = x.astype(jnp.float32)\n    mean ="
+    )
+    fixed = next(d for d in report.divergences if (d.dtype, d.verdict) == ("float32", "fixed"))
+    assert "float32" not in fixed.causes[0].summary

@@ -39,6 +39,12 @@ def test_the_first_screen_tells_the_story():
     ]
 
 
+def test_a_back_end_that_needs_an_option_to_fail_says_so():
+    plain = divergence(entry=samples.PALLAS, backend=Backend.PALLAS_TPU)
+    varied = divergence(case="strong decay, chunked=False")
+    assert "on xla, with chunked=False" in rows(pair(divergences=(plain, varied)))
+
+
 def test_kernels_that_fail_differently_keep_their_own_blocks():
     other = divergence(entry="acme.other.scan", error_new=0.9, causes=())
     assert [head.split()[1] for head in heads(divergence(), other)] == ["scan", "delta_rule"]

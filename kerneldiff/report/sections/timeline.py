@@ -52,7 +52,7 @@ def grid(report: Report) -> Section:
     found = Grid(kernels=tuple(columns), stretches=tuple(stretches))
     return Section(
         title="Timeline",
-        lead="each wrong kernel with its worst error",
+        lead="each wrong kernel with its worst error, if that is finite",
         grid=found if stretches else None,
     )
 

@@ -130,6 +130,7 @@ def _lines(story: Story, paths: Mapping[str, str], changes: Sequence[Change]) ->
     for causes, own in grouped(story.witnesses, lambda d: tuple(cause_lines(d, paths))).items():
         yield from (_witness(witness, story) for witness in own)
         yield from causes
+    yield from _conditions(story)
     notes = list(dict.fromkeys(note for d in story.witnesses for note in d.notes))[:_MOST_NOTES]
     if worst.verdict in IMPROVEMENTS and (dead := dead_edits(worst, changes)):
         notes.append(dead)
@@ -145,6 +146,17 @@ def _lines(story: Story, paths: Mapping[str, str], changes: Sequence[Change]) ->
         verdict = "only improved" if rest.verdict is Verdict.IMPROVED else "worsened"
         yield Line(f"{verdict}: {rest.dtype} {quantity(rest)}", aside=figures(rest), kind="note")
     yield from _others(story)
+
+
+def _conditions(story: Story) -> Iterator[Line]:
+    """A back end in the block's head may show the witness only under some option."""
+    worst = story.worst
+    for d in story.divergences:
+        alike = (d.verdict, d.dtype, d.pass_) == (worst.verdict, worst.dtype, worst.pass_)
+        varied = d.case.startswith(f"{worst.case}, ") and worst.case not in d.cases
+        if alike and varied and d.backend != worst.backend:
+            option = d.case.removeprefix(f"{worst.case}, ").removeprefix("with ")
+            yield Line(f"on {d.backend}, with {option}", kind="note")
 
 
 def _others(story: Story) -> Iterator[Line]:
