@@ -13,6 +13,7 @@ from kerneldiff.static.files import file_changes
 from kerneldiff.static.names import Symbol
 from kerneldiff.static.pairing import Match, Pairing
 from kerneldiff.static.paths import is_test_path, is_within
+from kerneldiff.static.rebinding import Rebinding, counterparts, rebindings
 from kerneldiff.static.review import Review
 
 _ALLOCATIONS = 200_000
@@ -30,7 +31,7 @@ class StaticResult:
     files: tuple[FileChange, ...]
     skipped: tuple[Skipped, ...]
     changed: tuple[Pair, ...]  # Every definition outside tests whose behaviour may differ.
-    moved: Mapping[str, str]  # New dotted name to old.
+    moved: Mapping[str, str]  # New dotted name to old; also where an export switched between two.
     matched: bool  # False when `--path`, or with `--static` `--only`, matches nothing.
 
 
@@ -74,6 +75,9 @@ def diff_code(
         for source, found in ((pairing, matches), (tests, tests.edited)):
             readable = (m for m in found if not any(s and facts(s.binding).error for s in m))
             review.compare(source, [m for m in readable if _is_named(old, new, m, options)])
+        rebound = list(rebindings(pairing, matches))
+        review.rebindings(pairing, [one for one in rebound if _is_wanted(old, new, one, options)])
+        matches += [match for one in rebound for match in one.matches()]
         if not _only(options):
             for path in python:
                 if path in before and path in after:
@@ -91,8 +95,8 @@ def diff_code(
             tuple(file_changes(old.release, new.release, paths, holding)),
             _skipped(broken, review),
             tuple(dict.fromkeys(changed)),
-            pairing.moved,
-            _matches(new, options) or _matches(old, options),
+            pairing.moved | counterparts(pairing, rebound),
+            bool(changes) or _matches(new, options) or _matches(old, options),
         )
 
 
@@ -128,6 +132,12 @@ def _holds(code: CodeIndex, symbol: Symbol | None, only: str) -> bool:
 
 def _is_named(old: CodeIndex, new: CodeIndex, match: Match, options: Options) -> bool:
     return _holds(old, match.old, _only(options)) or _holds(new, match.new, _only(options))
+
+
+def _is_wanted(old: CodeIndex, new: CodeIndex, found: Rebinding, options: Options) -> bool:
+    exported = f"{new.release.module_name(found.new.statement.path)}.{found.name}"
+    named = (_is_named(old, new, match, options) for match in found.matches())
+    return _only(options) in exported.lower() or any(named)
 
 
 def _is_within(match: Match, options: Options) -> bool:

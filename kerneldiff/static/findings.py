@@ -54,6 +54,14 @@ def contrast(old: str, new: str) -> tuple[str, str]:
     return before, after
 
 
+def tell_apart(old: str, new: str) -> tuple[str, str]:
+    """As much of the end of each dotted name as tells them apart."""
+    names = old.split("."), new.split(".")
+    length = next((n for n in range(1, 6) if names[0][-n:] != names[1][-n:]), 1)
+    length += length == 1 and "apply" in (names[0][-1], names[1][-1])
+    return ".".join(names[0][-length:]), ".".join(names[1][-length:])
+
+
 def _fit(*texts: str) -> bool:
     return max(map(len, texts)) <= _LONGEST_VALUE
 

@@ -179,14 +179,13 @@ class Graph:
             return visible and self.is_public(Symbol(path, binding.owner))
         if binding.shadow or not binding.name:
             return False
-        return not is_private(binding.name) or self._is_exported(symbol)
+        return not is_private(binding.name) or self.is_exported(path, binding.name)
 
-    def _is_exported(self, symbol: Symbol) -> bool:
+    def is_exported(self, path: str, name: str) -> bool:
         def lists(path: str, name: str) -> bool:
             listed = self.names.scope(path).in_force("__all__")
             return any(name in facts(b).words for one in listed for b in (one, *one.amendments))
 
-        path, name = symbol.path, symbol.binding.name
         if lists(path, name):
             return True
         importers = self.names.mentions.importers(self.names.release.module_name(path), name)

@@ -118,13 +118,13 @@ class Names:
 
     def _starred(self, path: str, name: str) -> list[Target]:
         root = name.partition(".")[0]
-        for source in self._star_sources(path):
+        for source in self.star_sources(path):
             words = self._words(source)
             if (f" {root} " in words or " * " in words) and (found := self.resolve(source, name)):
                 return found
         return []
 
-    def _star_sources(self, path: str) -> list[str]:
+    def star_sources(self, path: str) -> list[str]:
         if path not in self._stars:
             stars = reversed(self.scope(path).in_force("*"))
             sources = (self.modules.get(self.absolute(path, star.source)) for star in stars)

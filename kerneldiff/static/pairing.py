@@ -172,6 +172,16 @@ class Pairing:
             return not is_version(match.new.binding)
         return self._meaning(self.old, match.old) != self._meaning(self.new, match.new)
 
+    def is_copy(self, old: Symbol, new: Symbol) -> bool:
+        """Two definitions with the same code, whatever their names and places."""
+        before, after = old.binding.members.bindings, new.binding.members.bindings
+        if [b.short_name for b in before] != [b.short_name for b in after]:
+            return False
+        members = zip(before, after, strict=True)
+        return not self._differs(Match(old, new)) and all(
+            self.is_copy(Symbol(old.path, a), Symbol(new.path, b)) for a, b in members
+        )
+
     def _meaning(self, code: CodeIndex, symbol: Symbol) -> str:
         """A digest with constants' values in it, and only the identity of other definitions."""
         if (key := (code is self.new, symbol)) in self._meanings:

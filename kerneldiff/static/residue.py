@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kerneldiff.model import Action
 from kerneldiff.static.alignment import Keys, terms_of
 from kerneldiff.static.differences import differences, has_numbers, swaps_callee
-from kerneldiff.static.findings import Finding, contrast, sentence, shorten
+from kerneldiff.static.findings import Finding, contrast, sentence, shorten, tell_apart
 from kerneldiff.static.rules import Rule
 from kerneldiff.static.site_changes import SiteChanges
 from kerneldiff.static.terms import STEPS, Statement, Term
@@ -159,11 +159,7 @@ def _value(statement: Statement) -> Term:
 
 
 def _callees(old: Term, new: Term) -> tuple[str, str]:
-    """As much of the end of each dotted name as tells them apart."""
-    names = [(term.label or term.text.partition("(")[0]).split(".") for term in (old, new)]
-    length = next((n for n in range(1, 6) if names[0][-n:] != names[1][-n:]), 1)
-    length += length == 1 and "apply" in (names[0][-1], names[1][-1])
-    return ".".join(names[0][-length:]), ".".join(names[1][-length:])
+    return tell_apart(*(term.label or term.text.partition("(")[0] for term in (old, new)))
 
 
 def _is_flag(default: Statement) -> bool:

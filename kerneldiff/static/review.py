@@ -14,6 +14,8 @@ from kerneldiff.static.outline import Binding, Scope
 from kerneldiff.static.pairing import Match, Pairing
 from kerneldiff.static.ranking import change_of, ranked
 from kerneldiff.static.reading import Reading
+from kerneldiff.static.rebinding import Rebinding
+from kerneldiff.static.rerouting import reroute
 from kerneldiff.static.rules import load_rules
 from kerneldiff.static.toolchain import requirement_findings, text_findings
 
@@ -56,6 +58,13 @@ class Review:
             elif old and old.path in pairing.new.release.files:
                 find = partial(inspector.redefinition, before, old, Action.REMOVED)
                 self._collect(old, find)
+
+    def rebindings(self, pairing: Pairing, found: list[Rebinding]) -> None:
+        before, after = (Reading(code, code.names.dotted) for code in (pairing.old, pairing.new))
+        rule = self.inspector.detectors["rebinding"]
+        for one in found:
+            if change := reroute(rule, one, before, after, self.version):
+                self._found.append((change, one.name))
 
     def compare_modules(self, old: CodeIndex, new: CodeIndex, path: str) -> None:
         """The statements that belong to no name: settings made at import, and fall-backs."""

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 FORMAT = 1
 SCOPES = ("kernels", "anywhere", "tests")
 ORDERS = ("dtype", "precision", "number")
-DETECTORS = ("arithmetic", "order", "redefinition", "delegation", "callee", "requirement")
+DETECTORS = (
+    *("arithmetic", "order", "requirement"),
+    *("redefinition", "delegation", "callee", "rebinding"),
+)
 EFFECTS = (*Action, "moved", "set", "unset")
 _STYLES = ("", "exp")
 FIELDS = ("old", "new", "name", "range", "place", "old_place")
