@@ -8,6 +8,7 @@ import libcst as cst
 from kerneldiff.static.expressions import Local, Meaning
 from kerneldiff.static.facts import Reference
 from kerneldiff.static.fragments import Fragments
+from kerneldiff.static.lambdas import is_lambda_body
 from kerneldiff.static.outline import Binding
 from kerneldiff.static.steps import Steps
 from kerneldiff.static.syntax import is_docstring
@@ -49,6 +50,9 @@ class _Reader(Steps):
         for place in places:
             if hasattr(place, "body") or isinstance(place, ast.Match):
                 self.compound(place)
+            elif isinstance(place, ast.Return) and is_lambda_body(place):
+                self.begin("return", place)
+                self.emit(self.term(place.value))
             elif not is_docstring(place):
                 self.simple(self.fragments.statement(place), place)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
+from kerneldiff.static.lambdas import as_function
 from kerneldiff.static.syntax import dotted_name, is_docstring, parse
 
 DEFINITIONS = ("function", "class", "method")
@@ -39,7 +40,8 @@ class Binding:
     @property
     def node(self) -> ast.stmt:
         """Raises SyntaxError."""
-        return _statement(self.text, self.start)
+        node = _statement(self.text, self.start)
+        return (self.kind == "function" and as_function(node)) or node
 
     @cached_property
     def members(self) -> "Scope":
@@ -155,6 +157,8 @@ class Scope:
             written = (lines.whole(d.lineno, d.end_lineno).lstrip() for d in decorators)
             made.decorators = tuple(m[1] for d in written if (m := DECORATOR.match(d)))
             self.bind(node.name, made)
+        elif not self.owner and (named := as_function(node)):
+            self.bind(named.name, binding("function"))
         elif isinstance(node, ast.Import | ast.ImportFrom):
             for name, source, imported in imported_names(node):
                 made = binding("import")
