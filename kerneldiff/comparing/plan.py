@@ -15,7 +15,7 @@ from kerneldiff.discovery.variations import (
     variations,
 )
 from kerneldiff.operations.cases import Case
-from kerneldiff.operations.stress import CASES, cases_from_diff
+from kerneldiff.operations.stress import CASES, SAME_SIGN, cases_from_diff
 
 Cases = dict[str, list[Case]]  # By dtype, the binding's widest first.
 
@@ -101,6 +101,6 @@ def plan(binding: Binding, confirmed: bool, hints: Hints, effort: Effort) -> lis
     steps = [Step(USUAL, usual, usual), inference, *map(varied, found[: _MOST_VARIATIONS[effort]])]
     if hints.recast and not confirmed and effort is Effort.FULL:
         # A narrow accumulator shows only over many terms, and any axis may be the one summed.
-        plain = by_dtype([], [])
+        plain = by_dtype([], [SAME_SIGN])
         steps += [Step(one, plain, plain, gradients=False) for one in lengthened(binding)]
     return steps

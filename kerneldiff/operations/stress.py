@@ -141,6 +141,7 @@ def _inflate_last_keys(draft: Draft, magnitude: float) -> None:
 
 _harsh = partial(Case, harsh=True)
 
+SAME_SIGN = Case("long same-sign sums", _same_sign)
 CASES = (
     *SEQUENCE_CASES,
     _harsh("large values", _scale, 30, "scale", (2, 1e4), key=True, overflows=True),
@@ -177,7 +178,7 @@ CASES = (
     Case("far negative tail", _tail, -18, "centre", (-1, -100), tails=True, dtypes=("float32",)),
     Case("equal inputs", _equal_inputs),
     Case("constant rows", _constant, 1.0),
-    Case("long same-sign sums", _same_sign),
+    SAME_SIGN,
     Case("gates at 0 and 1", _ends_of_fractions),
     Case("NaN in an input", _nan, domain=Domain.OUTSIDE, dtypes=("float32",)),
 )

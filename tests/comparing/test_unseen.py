@@ -208,9 +208,15 @@ POSITIONS = """
         "x: [time, dim]."
         return (x * jnp.cos(jnp.arange(len(x), dtype=jnp.float32) * 1.0)[:, None]).astype(x.dtype)
 """
+TOTALS = """
+    def smoothed(x):
+        "x: [batch, time]."
+        start = jnp.zeros(len(x), jnp.float32)
+        return jax.lax.scan(lambda s, t: (s + t, s + t), start, x.T)[1].T.astype(x.dtype)
+"""
 
 
-@pytest.mark.parametrize("source", [CARRY, POSITIONS], ids=["carry", "positions"])
+@pytest.mark.parametrize("source", [CARRY, POSITIONS, TOTALS], ids=["carry", "positions", "totals"])
 def test_a_narrowed_dtype_shows_over_a_long_sequence(diff, source):
     report = diff(source, "jnp.float32", "x.dtype")
     assert ("smoothed", "forward", "introduced") in findings(report, "bfloat16")
