@@ -33,8 +33,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Sequence[str]) -> int:
-    from cyclopts import CycloptsError
+    from cyclopts import CycloptsError, UnusedCliTokensError
 
+    from kerneldiff.cli.advice import on_stray_words
     from kerneldiff.cli.commands import app
     from kerneldiff.cli.streams import inform
 
@@ -43,7 +44,9 @@ def _run(arguments: Sequence[str]) -> int:
         code: int = command(*bound.args, **bound.kwargs) or 0
         return code if arguments else InputError.exit_code
     except CycloptsError as error:
-        inform(f"{error}\nSee kerneldiff --help.")
+        stray = error.unused_tokens if isinstance(error, UnusedCliTokensError) else None
+        advice = on_stray_words(arguments[0], stray) if stray else None
+        inform(f"{advice or error}\nSee kerneldiff --help.")
         return InputError.exit_code
     except KerneldiffError as error:
         inform(str(error))

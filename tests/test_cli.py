@@ -15,6 +15,7 @@ from tests.report import samples
 from tests.support.cli import PROGRAM, Run, run_cli
 from tests.support.fixtures import write_files
 from tests.support.index import LoopbackIndex
+from tests.support.repository import commit
 
 KERNEL = "import jax.numpy as jnp\n\n\ndef decay(x):\n    return jnp.exp({})\n"
 PLAIN, CLIPPED = KERNEL.format("x"), KERNEL.format("jnp.clip(x, -20.0, 20.0)")
@@ -84,6 +85,13 @@ def test_versions_stay_text(cli):
         ("diff old new --probe none.py", "there is no file none.py"),
         ("diff old new --static --only nothing", "nothing"),
         ("diff old", "Expected PACKAGE OLD NEW"),
+        ("diff acme 0.9", "A second version is missing: write acme 0.9 NEW"),
+        ("diff acme 0.9..1.0", "write acme 0.9 1.0"),
+        ("diff ./old v0.9...v1.0", "write ./old v0.9 v1.0"),
+        ("diff old ../none", "There is no file or folder ../none"),
+        ("history acme 0.9 1.0", "--from 0.9 --to 1.0"),
+        ("history acme 0.9..1.0", "--from 0.9 --to 1.0"),
+        ("locate acme fix.patch 0.9", "--from 0.9"),
         ("blame old new --static", "use diff"),
         ("audit old new --from 1", "--from"),
         ("audit old new --changelog none.md", "none.md"),
@@ -102,6 +110,59 @@ def test_bad_arguments_exit_2_and_name_the_cause(cli, line, message):
     assert (done.code, done.stdout) == (2, "")
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("source", ["repo", "repo/acme"])
+def test_a_revision_is_compared_with_the_working_tree(cli, source):
+    files = {"acme/__init__.py": "", "acme/k.py": PLAIN, ".gitignore": "scratch.py\n"}
+    head = commit(Path("repo"), files)
+    write_files(Path("repo"), {"acme/k.py": CLIPPED, "acme/scratch.py": CLIPPED})
+    report = cli(f"diff {source} HEAD --static --format json").report
+    assert [release["version"] for release in report["releases"]] == [head, "working tree"]
+    assert [(c["path"], c["action"]) for c in report["changes"]] == [("acme/k.py", "added")]
+    assert [file["path"] for file in report["files"]] == ["acme/k.py"]
+
+
+def test_a_folder_comes_before_a_revision_of_its_name(cli):
+    commit(Path("repo"), {"k.py": PLAIN}, tag="new")
+    assert cli("diff repo new --static --fail-on clip").code == 1
+    done = cli("diff repo newer --static")
+    assert done.code == 2
+    assert "no file or folder newer, and repo has no such revision" in done.stderr
+
+
+def test_versions_in_the_wrong_order_are_remarked_on(cli):
+    commit(Path("repo"), {"k.py": PLAIN}, tag="v0.9")
+    commit(Path("repo"), {"k.py": CLIPPED}, tag="v0.10")
+    assert cli("diff repo v0.9 v0.10 --static --quiet").stderr == ""
+    done = cli("diff repo v0.10 v0.9 --static --quiet")
+    assert done.code == 0
+    assert "the new side, v0.9, is older than the old side, v0.10" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "format"),
+    [
+        ("r.html", "html"),
+        ("r.JSON", "json"),
+        ("r.md", "markdown"),
+        ("r.sarif", "sarif"),
+        ("r.txt", "terminal"),
+        ("r.html --format terminal", "terminal"),
+    ],
+)
+def test_the_suffix_of_the_output_is_the_default_format(cli, monkeypatch, flags, format):
+    monkeypatch.setenv("COLUMNS", "100")
+    cli(f"render saved.json -o {flags}")
+    written = Path(flags.split()[0]).read_text(encoding="utf-8")
+    assert written == kerneldiff.render(samples.BUMP, format)
+
+
+def test_failing_on_what_static_cannot_find_is_warned_of(cli):
+    done = cli("diff old new --static --quiet --fail-on introduced,cast,hazard")
+    assert done.code == 0
+    assert "--fail-on introduced,hazard cannot fire" in done.stderr
+    assert cli("diff old new --static --quiet --fail-on default,cast").stderr == ""
 
 
 def test_an_error_message_is_escaped(cli):

@@ -46,7 +46,8 @@ def diff(*sources: str, patch: File = None, shared: Shared = DEFAULTS) -> int:
     A SOURCE is name==version, an archive, a folder or a file.
 
     Args:
-        sources: PACKAGE OLD NEW; or two SOURCEs; or one, with --patch.
+        sources: PACKAGE OLD NEW; or two SOURCEs; or one, with --patch;
+            or a git folder and a revision, to compare that with the working tree.
         patch: The new side is the source with this patch applied.
     """
     return conclude(partial(api.diff, *sources, patch=patch), shared)

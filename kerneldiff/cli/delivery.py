@@ -8,13 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from kerneldiff import api
-from kerneldiff.cli import streams
+from kerneldiff.cli import advice, streams
 from kerneldiff.cli.flags import Drawing, Shared
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.judging.describing import callable_name
 from kerneldiff.judging.failing import parse_fail_on
 from kerneldiff.model import Divergence, Report
+from kerneldiff.report.formats import Format
 from kerneldiff.report.outline import Outline
+
+_SUFFIXES: dict[str, Format] = {
+    ".html": "html",
+    ".json": "json",
+    ".md": "markdown",
+    ".sarif": "sarif",
+}
 
 
 def conclude(command: Callable[..., Report], shared: Shared, patches: Path | None = None) -> int:
@@ -24,6 +32,8 @@ def conclude(command: Callable[..., Report], shared: Shared, patches: Path | Non
     with streams.progress(shared.reporting.quiet) as progress:
         report = command(**settings(shared), progress=progress)
     publish(report, shared.reporting)
+    for remark in advice.on_order(report):
+        streams.inform(remark)
     if patches:
         _save_patches(report, patches)
     return api.exit_code(report, fail_on)
@@ -54,20 +64,25 @@ def _checked_flags(shared: Shared) -> tuple[str, ...]:
     """What is needed only at the end is refused before the long run."""
     if shared.reporting.output:
         streams.require_writable_file(shared.reporting.output, "--output")
-    return parse_fail_on(shared.reporting.fail_on)
+    fail_on = parse_fail_on(shared.reporting.fail_on)
+    for warning in advice.on_fail_on(fail_on, shared.scope.static):
+        streams.inform(warning)
+    return fail_on
 
 
 def publish(report: Report, drawing: Drawing) -> bool:
     """False if the reader of a pipe left early."""
+    suffix = drawing.output.suffix.lower() if drawing.output else ""
+    format = drawing.format or _SUFFIXES.get(suffix, "terminal")
     text = api.render(
         report,
-        drawing.format,
+        format,
         verbose=drawing.verbose,
         width=streams.line_width(),
         colour=not drawing.output and streams.wants_colour(),
     )
     if not drawing.output:
-        return streams.write_out(text, as_utf8=drawing.format != "terminal")
+        return streams.write_out(text, as_utf8=format != "terminal")
     streams.write_file(drawing.output, text)
     return True
 

@@ -84,8 +84,8 @@ class Fetching:
 @Parameter(name="*", group=Group("Report", sort_key=5))
 @dataclass(frozen=True, kw_only=True)
 class Drawing:
-    format: Format = "terminal"
-    """The report's format."""
+    format: Format | None = None
+    """The report's format. By default, what the suffix of --output says, or else terminal."""
     output: Annotated[File, Parameter(alias="-o")] = None
     """Write the report here, not to standard output."""
     verbose: Annotated[bool, Parameter(alias="-v")] = False

@@ -21,14 +21,17 @@ def is_package(path: Path) -> bool:
     return (path / "__init__.py").is_file() and not project
 
 
-def from_folder(path: Path, package: str | None = None) -> Release:
-    """A folder that is a package keeps its own name, or `package`, in its files' paths."""
+def from_folder(path: Path, package: str | None = None, in_git: bool = False) -> Release:
+    """A folder that is a package keeps its own name, or `package`, in its files' paths.
+
+    `in_git` says that it lies in a working tree, though perhaps not at its root.
+    """
     root = path.resolve()
     prefix = f"{package or root.name}/" if is_package(root) else ""
     tally = Tally(str(path))
     files, places = {}, {}
     try:
-        for file in sorted(_source_files(root)):
+        for file in sorted(_source_files(root, in_git)):
             relative = prefix + file.relative_to(root).as_posix()
             tally.add(relative, file.stat().st_size)
             files[relative] = file_digest(file)
@@ -49,8 +52,8 @@ def from_folder(path: Path, package: str | None = None) -> Release:
     return assemble(files, load, root.name)
 
 
-def _source_files(root: Path) -> Iterator[Path]:
-    listed = working_files(root) if (root / ".git").exists() else None
+def _source_files(root: Path, in_git: bool) -> Iterator[Path]:
+    listed = working_files(root) if in_git or (root / ".git").exists() else None
     for file in _walk(root) if listed is None else (root / name for name in listed):
         # A link must not bring a file from elsewhere into the release.
         if file.is_file() and (not file.is_symlink() or file.resolve().is_relative_to(root)):

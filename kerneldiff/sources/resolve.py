@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.version import Version
+from packaging.version import VERSION_PATTERN, Version
 
 from kerneldiff.errors import InputError
 from kerneldiff.options import Options
@@ -19,10 +19,12 @@ from kerneldiff.sources.release import Release
 from kerneldiff.sources.remote import is_repository, is_url, open_repository
 from kerneldiff.sources.threads import map_in_threads
 from kerneldiff.sources.unpacked import unpack_local
+from kerneldiff.sources.working_tree import against_working_tree, in_working_tree
 
 _NAME = r"[A-Za-z0-9][\w.-]*"
 _PINNED = re.compile(rf"({_NAME})\s*(?:\[[^\]]*\])?\s*===?\s*(\S+)")
 _AT_REVISION = re.compile(r"(.*[^/:]/[^@]+)@([^@]+)")
+_RANGE = re.compile(r"(\S*[^./])\.{2,3}([^./]\S*)")
 _ONE = "PACKAGE VERSION, name==version, an archive, a folder or a file"
 _TWO = "PACKAGE OLD NEW; two of name==version, an archive, a folder or a file; or one with --patch"
 
@@ -42,7 +44,29 @@ def resolve_pair(
         return _published_pair(Index(options), [(package, version) for version in versions])
     if len(sources) != 2:
         raise InputError(f"Expected {_TWO}")
-    return _two_sources(sources[0], sources[1], Index(options))
+    first, second = sources
+    if _is_bare_word(second):
+        if in_working_tree(first) and (pair := against_working_tree(first, second, options)):
+            return pair
+        _refuse_lone_version(first, second)
+    return _two_sources(first, second, Index(options))
+
+
+def _is_bare_word(text: str) -> bool:
+    """Whether it is no source by itself, and so may be a version or a revision."""
+    return not (Path(text).exists() or is_url(text) or _PINNED.fullmatch(text))
+
+
+def _refuse_lone_version(first: str, second: str) -> None:
+    """Else the error would be about a missing folder, which is not what was meant."""
+    shown = redact(first)
+    if ends := _RANGE.fullmatch(second):
+        raise InputError(f"OLD and NEW are two arguments: write {shown} {ends[1]} {ends[2]}")
+    if (Path(first) / ".git").exists():
+        raise InputError(f"There is no file or folder {second}, and {first} has no such revision")
+    version = re.fullmatch(rf"{VERSION_PATTERN}|{published.LATEST}", second, re.X | re.I)
+    if version and not Path(first).exists() and (re.fullmatch(_NAME, first) or is_url(first)):
+        raise InputError(f"A second version is missing: write {shown} {second} NEW")
 
 
 def resolve_one(sources: Sequence[str], options: Options, patch: Path | None = None) -> Release:
