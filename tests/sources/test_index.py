@@ -60,7 +60,7 @@ def test_versions_are_listed_in_order(index, options, keywords, expected):
         (["demo", "1.0", "1.35"], "no version 1.35; the nearest are 1.20, 1.30, 1.40, 1.50"),
         (["demo", "1.0", "newest"], "'newest' is not a version"),
         (["nothing", "1.0", "1.1"], "No package named nothing"),
-        (["demo", "1.0"], "Expected PACKAGE OLD NEW"),
+        (["demo", "1.0"], "A second version is missing"),
         (["demo==1.0"], "Expected PACKAGE OLD NEW"),
         (["demo==1.0", "demo"], "write demo==VERSION"),
         (["de mo", "1", "2"], "not a package name"),
