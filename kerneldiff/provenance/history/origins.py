@@ -28,8 +28,14 @@ def follow_moves(
     followed: set[Place] = set()  # Outside the path, in the newer release of a step.
     for index in reversed(range(len(steps) if options.path else 0)):
         old, new = codes[index], codes[index + 1]
-        paths = _differing(old, new)
-        touched = any(path in paths for path, _ in followed)
+        homes = {path for path, _ in followed}
+        # Nothing can have come from a new file, and a commit may add hundreds.
+        paths = {
+            path
+            for path in _differing(old, new)
+            if path in old.release.files or path in homes or is_within(path, options.path)
+        }
+        touched = not homes.isdisjoint(paths)
         if not (touched or _may_have_moved_in(steps[index], old, paths, options.path)):
             continue
         origins = {
