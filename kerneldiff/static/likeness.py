@@ -1,10 +1,15 @@
 """How alike two statements are, judged by their text."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 
 from kerneldiff.static.cutting import without_remarks
 from kerneldiff.static.outline import Binding
+
+_REMARKS = re.compile(r'(?s)""".*?"""|#[^\n]*')
+_VARIABLE = re.compile(r"(?<![\w.])(?!return\b)[A-Za-z_]\w*(?![\w(])|(?<=def )\w+")
 
 
 def same_code(old: str, new: str) -> bool:
@@ -20,8 +25,26 @@ def text_of(binding: Binding) -> tuple[str, ...]:
 
 
 def lines_of(binding: Binding) -> frozenset[str]:
-    code = re.sub(r'(?s)""".*?"""|#[^\n]*', "", binding.text)
+    code = _REMARKS.sub("", binding.text)
     return frozenset(line for raw in code.split("\n") if len(line := raw.strip()) > 3)
+
+
+def phrases_of(binding: Binding) -> Counter[tuple[str, ...]]:
+    """Each run of three tokens, with variables blanked, so that renaming them changes nothing."""
+    code = _VARIABLE.sub("_", _REMARKS.sub("", binding.text))
+    tokens = re.findall(r"\w+|\S", code)
+    return Counter(zip(tokens, tokens[1:], tokens[2:], strict=False))
+
+
+def are_related(first: str, second: str) -> bool:
+    """One name is the other with at most one more word, as `ema_scan` is `ema`."""
+    one, other = _words(first), _words(second)
+    return bool(one and other) and len(one ^ other) <= 1
+
+
+@lru_cache(maxsize=10_000)
+def _words(name: str) -> frozenset[str]:
+    return frozenset(filter(None, name.lower().split("_")))
 
 
 def nearness(first: str, second: str) -> float:

@@ -2,16 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from kerneldiff.static.code import CodeIndex
 from kerneldiff.static.facts import SELF, Reference, digest, facts
 from kerneldiff.static.graph import is_version
-from kerneldiff.static.likeness import align, lines_of, nearness, same_code, same_text, text_of
+from kerneldiff.static.likeness import (
+    align,
+    are_related,
+    lines_of,
+    nearness,
+    phrases_of,
+    same_code,
+    same_text,
+    text_of,
+)
 from kerneldiff.static.names import Symbol
 from kerneldiff.static.outline import DEFINITIONS, Scope
 
 _SIMILAR = 0.6  # The share of their lines that a function and its renamed self have in common.
+_SIMILAR_PHRASES = 0.7  # The same for runs of tokens, where the names are related too.
 _DISTINCTIVE = 25  # Smaller functions are often alike by chance.
 
 
@@ -73,11 +85,31 @@ class Pairing:
         self._match_by(name, 0.25)
         self._match_by(shape, 0)
         self._match_by(folder, _SIMILAR)
+        self._match_relatives()
+
+    def _leftovers(self) -> tuple[list[Symbol], list[Symbol]]:
+        gone = [m.old for m in self.edited if m.old and not m.new]
+        return gone, [m.new for m in self.edited if m.new and not m.old]
+
+    def _match_relatives(self) -> None:
+        """A short function shares few whole lines with itself, once a local is renamed too."""
+        gone, come = (
+            [symbol for symbol in side if symbol.binding.kind == "function"]
+            for side in self._leftovers()
+        )
+        phrases, scored = cache(phrases_of), []
+        for old, new in product(gone, come):
+            if are_related(old.binding.name, new.binding.name):
+                one, other = phrases(old.binding), phrases(new.binding)
+                shared = (one & other).total()
+                score = 2 * shared / max(one.total() + other.total(), 1)
+                if score >= _SIMILAR_PHRASES and shared >= _DISTINCTIVE:
+                    scored.append((score + nearness(old.path, new.path), old, new))
+        self._take_best(scored)
 
     def _match_by(self, key: Callable[[Symbol], Hashable], least: float) -> None:
         """Pair leftovers that share a key and at least this share of their lines, best first."""
-        gone = [m.old for m in self.edited if m.old and not m.new]
-        come = [m.new for m in self.edited if m.new and not m.old]
+        gone, come = self._leftovers()
         if not gone or not come:
             return
         groups = defaultdict(list)
@@ -92,6 +124,9 @@ class Pairing:
                 score = 2 * shared / max(len(lines[old]) + len(lines[new]), 1)
                 if score >= least and (least < _SIMILAR or shared >= 3):
                     scored.append((score + nearness(old.path, new.path), old, new))
+        self._take_best(scored)
+
+    def _take_best(self, scored: list[tuple[float, Symbol, Symbol]]) -> None:
         taken: set[tuple[bool, Symbol]] = set()
         for _, old, new in sorted(scored, key=lambda entry: -entry[0]):
             if (False, old) not in taken and (True, new) not in taken:

@@ -123,3 +123,42 @@ def test_a_version_bump_is_nothing():
     old, new = ({"pkg/__init__.py": f"__version__ = '1.{n}'\n"} | TOGETHER for n in (0, 1))
     result = diff(old, new)
     assert (result.changes, result.changed, result.files) == ((), (), ())
+
+
+@pytest.mark.parametrize("form", ["f = lambda x: {}", "f = jax.jit(lambda x: (\n    {}\n))"])
+def test_a_named_lambda_is_a_function(form):
+    old, new = (module(form.format(f"jnp.exp({x})") + "\n") for x in ("x", "x.clip(-5, 5)"))
+    result = diff(old, new)
+    assert [(c.rule, c.function) for c in result.changes] == [("clip", "f")]
+    assert [pair.new.kind for pair in result.changed] == ["function"]
+
+
+def test_a_lambda_that_becomes_a_def_is_silent():
+    result = diff(
+        module("f = lambda x: jnp.exp(x)\n"), module("def f(x):\n    return jnp.exp(x)\n")
+    )
+    assert (result.changes, result.changed) == ((), ())
+
+
+SCAN = """
+def ema_scan(x, decay=0.99):
+    def step(carry, xt):
+        carry = decay * carry + (1 - decay) * xt.astype(jnp.float32)
+        return carry, carry
+    _, ys = jax.lax.scan(step, jnp.zeros(x.shape[1:], jnp.float32), x)
+    return ys.astype(x.dtype)
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "found"),
+    [
+        ("ema", ["accumulator narrowed", "cast removed"]),
+        ("leaky_sum", []),
+        ("fused_block_ema_scan", []),
+    ],
+)
+def test_a_function_renamed_with_its_locals_and_edited_is_known_by_a_related_name(name, found):
+    new = SCAN.replace("ema_scan", name).replace("carry", "state")
+    new = new.replace(".astype(jnp.float32)", "").replace("jnp.float32", "x.dtype")
+    assert told(diff({"pkg/a.py": module(SCAN)}, {"pkg/b.py": module(new)})) == found
