@@ -5,7 +5,17 @@ import pytest
 from rich.cells import cell_len
 
 from kerneldiff import render
-from kerneldiff.model import Backend, Coverage, FileChange, Report, Skipped, Verdict, Watched
+from kerneldiff.model import (
+    Action,
+    Backend,
+    Coverage,
+    Family,
+    FileChange,
+    Report,
+    Skipped,
+    Verdict,
+    Watched,
+)
 from tests.report import samples
 from tests.report.samples import BLAME, BUMP, HISTORY, XLA, change, divergence, pair
 
@@ -165,11 +175,22 @@ def test_verbose_cuts_a_file_that_was_not_analysed():
     assert "… and 460 more lines, in the HTML report" in rows(pair(files=(file,)), verbose=True)
 
 
-def test_a_new_file_is_one_line():
-    edits = tuple(change(path="acme/new.py", function=f"f{n}") for n in range(3))
+def test_an_edit_to_a_function_that_moved_to_a_new_file_is_shown():
+    edits = (change(path="acme/new.py", function="f"),)
     new = FileChange(path="acme/new.py", status="added", release="1.1")
     found = rows(pair(static=True, checked=(), changes=edits, files=(new,)))
-    assert found[4:] == ["new file with 3 casts new.py"]
+    assert found[4] == "cast narrowed in f new.py:179"
+    assert found[-1] == "1 new acme/new.py"
+
+
+def test_a_new_skip_is_not_called_a_tolerance():
+    skip = change(family=Family.TOLERANCE, rule="skipped-test", action=Action.ADDED)
+    assert rows(pair(static=True, checked=(), changes=(skip,)))[4].startswith("test skip added")
+
+
+def test_a_step_that_only_changed_places_is_shown_once():
+    moved = change(before="h = h + k", after="h = h + k")
+    assert render(pair(static=True, checked=(), changes=(moved,))).count("h = h + k") == 1
 
 
 def test_a_long_list_keeps_its_weightiest_items_until_asked():

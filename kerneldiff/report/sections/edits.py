@@ -8,24 +8,17 @@ from kerneldiff.report.outline import Item, Line, Section
 from kerneldiff.report.wording import count, family_noun, listing, version
 
 _FILE_STATES = {"added": "new", "removed": "removed", "not-analysed": "not analysed"}
+_RULE_NOUNS = {"skipped-test": "test skip"}  # Where the family's noun would mislead.
 
 
 def edits(report: Report, paths: Mapping[str, str]) -> Section:
     dated = len({change.release for change in report.changes}) > 1 or report.command == "history"
     # With verdicts above them the edits are background; without, they are the answer.
     background = bool(report.checked) and report.command != "check"
-    whole = {
-        (f.release, f.path): f.status for f in report.files if f.status in ("added", "removed")
-    }
     groups = grouped(
-        report.changes,
-        lambda c: (
-            (c.release, c.path)
-            if (c.release, c.path) in whole
-            else (c.release, c.path, c.function, c.family, c.action, c.live)
-        ),
+        report.changes, lambda c: (c.release, c.path, c.function, _noun(c), c.action, c.live)
     )
-    copies = grouped(groups.values(), lambda group: _likeness(group, whole))
+    copies = grouped(groups.values(), _likeness)
     suspects = {(d.release, c.path, c.line) for d in report.divergences for c in d.causes}
 
     def is_suspect(group: Sequence[Change]) -> bool:
@@ -44,7 +37,6 @@ def edits(report: Report, paths: Mapping[str, str]) -> Section:
         _group(
             group,
             paths,
-            whole.get((group[0].release, group[0].path)),
             dated=dated,
             with_code=not background,
             suspect=is_suspect(group),
@@ -64,10 +56,14 @@ def edits(report: Report, paths: Mapping[str, str]) -> Section:
     )
 
 
-def _likeness(group: Sequence[Change], whole: Mapping[tuple[str, str], str]) -> Hashable:
+def _noun(change: Change) -> str:
+    return _RULE_NOUNS.get(change.rule) or family_noun(change.family)
+
+
+def _likeness(group: Sequence[Change]) -> Hashable:
     """Some packages copy a function, and every edit to it, into dozens of files."""
     top = group[0]
-    if (top.release, top.path) in whole or not top.function:
+    if not top.function:
         return top
     name = top.function.rpartition(".")[2]
     return top.release, name, top.family, top.action, top.live, tuple(c.effect for c in group)
@@ -76,7 +72,6 @@ def _likeness(group: Sequence[Change], whole: Mapping[tuple[str, str], str]) -> 
 def _group(
     group: Sequence[Change],
     paths: Mapping[str, str],
-    file_status: str | None,
     *,
     dated: bool,
     with_code: bool,
@@ -87,26 +82,19 @@ def _group(
     path = paths[top.path]
     details = tuple(line for change in group for line in _in_full(change, paths))
     lines: list[Line] = []
-    if file_status:
-        families = grouped(group, lambda c: c.family)
-        tally = listing(
-            (count(len(own), family_noun(family)) for family, own in families.items()), 2
-        )
-        head, aside = f"{_FILE_STATES[file_status]} file with {tally}", path
-    else:
-        places = grouped(group, lambda c: (c.path, c.function))
-        edits, noun = len(places[top.path, top.function]), family_noun(top.family)
-        what = noun if edits == 1 else count(edits, noun)
-        action = "" if top.action is Action.PRESENT else f" {top.action}"
-        head = f"{what}{action}{f' in {top.function}' if top.function else ''}"
-        aside = f"{path}:{top.line}"
-        if len(places) > 1:
-            head += f" and {count(len(places) - 1, 'copy', 'copies')}"
-        if live and top.effect:
-            lines.append(Line(top.effect, kind="note"))
-        if live and with_code:
-            lines += _code(top)
-    has_more = bool(file_status) or len(group) > 1 or not (live and with_code)
+    places = grouped(group, lambda c: (c.path, c.function))
+    edits, noun = len(places[top.path, top.function]), _noun(top)
+    what = noun if edits == 1 else count(edits, noun)
+    action = "" if top.action is Action.PRESENT else f" {top.action}"
+    head = f"{what}{action}{f' in {top.function}' if top.function else ''}"
+    aside = f"{path}:{top.line}"
+    if len(places) > 1:
+        head += f" and {count(len(places) - 1, 'copy', 'copies')}"
+    if live and top.effect:
+        lines.append(Line(top.effect, kind="note"))
+    if live and with_code:
+        lines += _code(top)
+    has_more = len(group) > 1 or not (live and with_code)
     return Item(
         label=version(top.release) if dated else "",
         head=head,
@@ -121,7 +109,8 @@ def _group(
 
 
 def _code(change: Change) -> Iterator[Line]:
-    if change.action is Action.PRESENT:
+    # A step that only changed places reads the same on both sides.
+    if change.action is Action.PRESENT or (change.before and change.before == change.after):
         yield Line(change.after or change.before or "", kind="code")
         return
     if change.before:
@@ -136,15 +125,9 @@ def _in_full(change: Change, paths: Mapping[str, str]) -> Iterator[Line]:
 
 
 def files(report: Report) -> Section:
-    """Those that no edit speaks for."""
-    told = {(change.release, change.path) for change in report.changes}
-    untold = [
-        file
-        for file in report.files
-        if file.status == "not-analysed"
-        or (file.status in _FILE_STATES and (file.release, file.path) not in told)
-    ]
-    by_state = grouped(untold, lambda file: _FILE_STATES[file.status])
+    """New, removed and unread. An edit in the first two kinds is to a function that moved."""
+    whole = [file for file in report.files if file.status in _FILE_STATES]
+    by_state = grouped(whole, lambda file: _FILE_STATES[file.status])
     return Section(
         title="Other files",
         items=tuple(_files(state, own) for state, own in sorted(by_state.items())),
