@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kerneldiff.static import vocabulary
 from kerneldiff.static.alignment import Keys
+from kerneldiff.static.dtypes import picks_float
 from kerneldiff.static.terms import Term
 
 
@@ -51,7 +52,9 @@ def differences(keys: Keys, old: Term, new: Term, numeric: bool) -> Iterator[tup
 
 
 def _is_decisive(old: Term, new: Term) -> bool:
-    """Conditions and fractions matter even where nothing near them computes."""
+    """Conditions, fractions and dtypes matter even where nothing near them computes."""
+    if picks_float(old, new):
+        return True
     if old.number is not None and new.number is not None:
         return not (old.number.is_integer() and new.number.is_integer())
     return {old.op, new.op} <= vocabulary.COMPARISONS or old.op == new.op in ("And", "Or")

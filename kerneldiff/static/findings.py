@@ -38,7 +38,7 @@ def shorten(text: str, longest: int = _LONGEST_CODE) -> str:
 
 def contrast(old: str, new: str) -> tuple[str, str]:
     """Both texts, cut down to where they differ if either is too long."""
-    if _fit(old, new):
+    if fit(old, new):
         return old, new
     sides = [_TOKEN.findall(old), _TOKEN.findall(new)]
     head = _shared(*sides)
@@ -49,8 +49,10 @@ def contrast(old: str, new: str) -> tuple[str, str]:
         middles = ("".join(tokens[first : len(tokens) - last]).strip() for tokens in sides)
         return ["…" * bool(first) + middle + "…" * bool(last) for middle in middles]
 
-    fitting = (texts for texts in map(around, range(12, 1, -1)) if _fit(*texts))
-    before, after = (shorten(text, _LONGEST_VALUE) for text in next(fitting, around(1)))
+    fitting = (texts for texts in map(around, range(12, 1, -1)) if fit(*texts))
+    # Where no cut fits, both ends differ. A longer sentence reads better than a torn one.
+    whole = [old, new] if max(len(old), len(new)) <= _LONGEST_LONE_VALUE else None
+    before, after = next(fitting, None) or whole or (shorten(t, _LONGEST_VALUE) for t in around(1))
     return before, after
 
 
@@ -62,7 +64,8 @@ def tell_apart(old: str, new: str) -> tuple[str, str]:
     return ".".join(names[0][-length:]), ".".join(names[1][-length:])
 
 
-def _fit(*texts: str) -> bool:
+def fit(*texts: str) -> bool:
+    """Whether they are short enough to share a sentence."""
     return max(map(len, texts)) <= _LONGEST_VALUE
 
 

@@ -18,7 +18,9 @@ _KERNEL = re.compile(
     r"(triton|gluon|tilelang)\.language|\.pallas\.(?!pallas_call|BlockSpec)[a-z_]+$"
     r"|cutlass\.cute|cuda\.tile\.(?!launch|cdiv)"
 )
-_ARRAY_TYPE = re.compile(r"Array|Tensor|ndarray|\bRef\b|_ref\b")
+_ARRAY_TYPE = re.compile(r"Array|Tensor|ndarray|\bRef\b")
+_WHOLE_REF = re.compile(r"_ref(\.at)?\[[^\]]*(\.\.\.|:|,|\.ds)")  # As no dictionary is indexed.
+_PRINTS = re.compile(r"__(\w*repr|str|format)__")
 _SIZE_METHODS = {"shape", "ndim", "dtype", "bit_length", "itemsize"}
 _LONGEST_CONSTANT = 600  # A longer one is a table, and is compared only by name.
 
@@ -74,10 +76,17 @@ class Reading:
         """Code that runs on the device: Triton, Pallas and the like."""
         if symbol.binding.kind not in ("function", "method"):
             return False
-        return bool(re.search(r"\w_ref\b", facts(symbol.binding).signature)) or any(
+        return self._takes_refs(symbol) or any(
             _KERNEL.search(name) and not vocabulary.dtype_name(name)
             for name in self._used_names(symbol)
         )
+
+    def _takes_refs(self, symbol: Symbol) -> bool:
+        """Pallas names its buffers `x_ref`, but so does any code that keeps references."""
+        if not re.search(r"\w_ref\b", facts(symbol.binding).signature):
+            return False
+        indexed = _WHOLE_REF.search(symbol.binding.text) is not None
+        return indexed or b"pallas" in self.code.release.read(symbol.path)
 
     def computes_on_arrays(self, symbol: Symbol) -> bool:
         said = facts(symbol.binding)
@@ -93,6 +102,8 @@ class Reading:
 
     def is_numeric(self, symbol: Symbol) -> bool:
         """It computes on arrays, or works out a number for something that does."""
+        if _PRINTS.fullmatch(symbol.binding.short_name):
+            return False
         if self.computes_on_arrays(symbol):
             return True
         said = facts(symbol.binding)

@@ -6,9 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kerneldiff.model import Action
+from kerneldiff.static import vocabulary
 from kerneldiff.static.alignment import Keys, terms_of
 from kerneldiff.static.differences import differences, has_numbers, swaps_callee
-from kerneldiff.static.findings import Finding, contrast, sentence, shorten, tell_apart
+from kerneldiff.static.dtypes import choices, listed, picks_float
+from kerneldiff.static.findings import Finding, contrast, fit, sentence, shorten, tell_apart
 from kerneldiff.static.rules import Rule
 from kerneldiff.static.site_changes import SiteChanges
 from kerneldiff.static.terms import STEPS, Statement, Term
@@ -44,10 +46,31 @@ class Residue:
             swaps = [_callees(a, b) for a, b in edit.parts if a and b and swaps_callee(a, b)]
             callees = dict.fromkeys(swaps, edit) | callees
             if edit.parts and not swaps and gaps[statement] not in rewritten:
-                hunks[gaps[statement]].append(edit)
+                if finding := self._retyped(edit):
+                    yield finding
+                else:
+                    hunks[gaps[statement]].append(edit)
         for names, edit in callees.items():
             yield self._finding("callee", edit, *names)
         yield from self._condensed(list(hunks.values()))
+
+    def _retyped(self, edit: _Edit) -> Finding | None:
+        """For an edit that only picks other dtypes, which some other code will cast to."""
+        statement = edit.new or edit.old
+        assert statement
+        name, sides = statement.target, [_value(s) if s else None for s in (edit.old, edit.new)]
+        if not name or not picks_float(*filter(None, sides)):
+            name, sides = "a dtype", list(edit.parts[0])
+            compared = (t for t in statement.term.walk() if t.op in vocabulary.COMPARISONS)
+            if statement.kind in _HEADERS or any(sides[1] in test.args for test in compared):
+                return None
+            if not all(picks_float(*filter(None, part)) for part in edit.parts):
+                return None
+        old, new = sides
+        if old and new and set(choices(old)) == set(choices(new)):
+            return None  # The edit is to the condition.
+        before, after = (listed(side) if side else "" for side in sides)
+        return self._finding("dtype", edit, before, after, name)
 
     def _condensed(self, hunks: list[list[_Edit]]) -> Iterator[Finding]:
         """One finding for each run of edited statements, and for all the runs that repeat it."""
@@ -105,8 +128,18 @@ class Residue:
         elif statement := new or old:
             wraps = any(child in self.alignment.partner for child in self._children[statement])
             steps = statement.kind in STEPS and has_numbers(self.keys, statement.term)
-            if steps or (self.is_kernel and statement.kind in _HEADERS and wraps):
+            if (
+                steps
+                or self._is_new_choice(statement)
+                or (self.is_kernel and statement.kind in _HEADERS and wraps)
+            ):
                 yield (None, statement.term) if new else (statement.term, None)
+
+    def _is_new_choice(self, statement: Statement) -> bool:
+        """One more branch that picks a dtype, for a variable that both releases have."""
+        if not (statement.parent and statement.target and picks_float(_value(statement))):
+            return False
+        return any(other.target == statement.target for other in self.alignment.partner)
 
     def _governs_numbers(self, header: Statement) -> bool:
         below = self._children[header]
@@ -125,9 +158,9 @@ class Residue:
         if before.statement is not old and after.statement is not new:
             old, new = before.statement, after.statement
         if (before.statement, after.statement) == (old, new):
-            whole = contrast(self._shown(old), self._shown(new))
+            whole = self._shown(old), self._shown(new)
             says_little = len(edit.parts) > 1 or min(map(len, texts)) < 8
-            texts = whole if says_little or "…" not in "".join(whole) else texts
+            texts = contrast(*whole) if says_little or fit(*whole) else texts
         numbers = {abs(t.number) for t in (before, after) if t.number and abs(t.number) < 1e300}
         finding = self._finding("arithmetic", _Edit(old, new, edit.parts), *texts)
         return replace(finding, stress=tuple(sorted(numbers - {1})))
@@ -138,7 +171,9 @@ class Residue:
             return statement.text
         return self.keys.expand(value).text if value.op == "local" else value.text
 
-    def _finding(self, detector: str, edit: _Edit, before: str, after: str) -> Finding:
+    def _finding(
+        self, detector: str, edit: _Edit, before: str, after: str, name: str = ""
+    ) -> Finding:
         rule, (old, new, _) = self.detectors[detector], edit
         statement = new or old
         assert statement
@@ -150,7 +185,7 @@ class Residue:
             line=statement.line,
             before=shorten(old.text) if old else None,
             after=shorten(new.text) if new else None,
-            effect=sentence(rule.effects.get(action, ""), old=before, new=after),
+            effect=sentence(rule.effects.get(action, ""), old=before, new=after, name=name),
         )
 
 

@@ -20,7 +20,7 @@ FORMAT = 1
 SCOPES = ("kernels", "anywhere", "tests")
 ORDERS = ("dtype", "precision", "number")
 DETECTORS = (
-    *("arithmetic", "order", "requirement"),
+    *("arithmetic", "order", "dtype", "requirement"),
     *("redefinition", "delegation", "callee", "rebinding"),
 )
 EFFECTS = (*Action, "moved", "set", "unset")

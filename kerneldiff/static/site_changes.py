@@ -33,6 +33,7 @@ class SiteChanges:
         self.rewritten: set[Statement] = set()  # These explain the edits next to them too.
         self.retuned: set[Statement] = set()  # These have a finding about a setting.
         self._rewrites: set[object] = set()
+        self._anchors = {site.anchor for site in (*old, *new)}
         self._matched = SitePairs(alignment, old, new)
         self.pairs, self.lone = self._matched.pairs, self._matched.lone
 
@@ -102,6 +103,8 @@ class SiteChanges:
             other_side = Counter(map(self.keys.of, partner.term.ancestry(1)))
             if any(self.keys.of(term) == key for term in partner.term.walk()):
                 return False
+            if self._is_restated(site, partner):
+                return False
         elif key in other_side:
             return False
         if site.rule.new_code:
@@ -118,6 +121,19 @@ class SiteChanges:
                 keys.of(subject) in other_side for keys in (bare, self.keys, self._matched.written)
             )
         return self._feeds_an_edit(statement)
+
+    def _is_restated(self, site: Site, partner: Statement) -> bool:
+        """The other release has the same call, with a setting worked out from this one's."""
+        settings = {self.keys.of(s) for s in site.settings.values() if s.op in ("local", "global")}
+        own = {self.keys.of(term) for term in site.statement.term.walk()}
+        calls = (t for t in partner.term.walk() if t.is_call and t.op == site.anchor.op)
+        return any(
+            self.keys.of(part) in settings
+            for call in calls
+            if self.keys.of(call) not in own and call not in self._anchors
+            for argument in call.args
+            for part in argument.walk()
+        )
 
     def _is_bypassed(self, site: Site) -> bool:
         """The site is in both releases, but in the other `exp` takes its subject instead."""

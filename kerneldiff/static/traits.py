@@ -138,6 +138,20 @@ def _is_condition(term: Term) -> bool:
     return re.search(r"(^|_)(mask|valid)(_|$)", term.label) is not None
 
 
+def _is_class_check(term: Term) -> bool:
+    if term.op in ("Not", "And", "Or"):
+        return all(map(_is_class_check, term.args))
+    if len(term.args) != 2 or not {"builtins.isinstance", "builtins.type"} & {
+        term.op,
+        term.args[0].op,
+    }:
+        return False
+    classes = term.args[1]
+    return all(
+        one.op == "function" for one in (classes.args if classes.op == "tuple" else [classes])
+    )
+
+
 def _is_fraction(term: Term) -> bool:
     return term.number is not None and math.isfinite(term.number) and not term.number.is_integer()
 
@@ -181,6 +195,7 @@ TRAITS: dict[str, tuple[str, Callable[[Term], bool]]] = {
     "single": ("is a call with one argument", lambda term: len(term.args) == 1),
     "statement": ("is a whole statement or decorator", lambda term: term is term.statement.term),
     "condition": ("is a comparison, or is named like a mask", _is_condition),
+    "class-check": ("only asks which of the release's classes a value has", _is_class_check),
     "import": ("is an import statement", lambda term: "import " in term.label),
     "infinite": ("is an infinity", lambda term: math.isinf(term.number or 0)),
     "index": ("is an integer position, size or count", is_index),

@@ -254,3 +254,74 @@ def test_device_code_outranks_host_code_and_dead_code_comes_last():
         ("host", True),
         ("_unused", False),
     ]
+
+
+LAUNCH = "z = torch.empty(n); y[n](x, z, dtype=t)"
+WIDE = "tl.float32 if x.dtype == torch.float32 else"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "effect"),
+    [
+        (
+            f"t = {WIDE} tl.bfloat16; {LAUNCH}",
+            f"t = {WIDE} tl.bfloat16 if x.dtype == torch.bfloat16 else tl.float16; {LAUNCH}",
+            "t is now float32, bfloat16 or float16, was float32 or bfloat16",
+        ),
+        (
+            "y[n](torch.exp(x), OUT=tl.float32)",
+            "y[n](torch.exp(x), OUT=tl.float16)",
+            "a dtype is now float16, was float32",
+        ),
+        (
+            f"t = tl.bfloat16; if keep:;     t = tl.float32; {LAUNCH}",
+            f"t = tl.bfloat16; if keep:;     t = tl.float32; elif i:;     t = tl.float16; {LAUNCH}",
+            "t can now be float16",
+        ),
+    ],
+)
+def test_a_dtype_that_is_handed_to_a_kernel_is_a_cast(old, new, effect):
+    (change,) = diff(function(old), function(new)).changes
+    assert (change.family, change.effect) == ("cast", effect)
+
+
+def test_a_bound_that_is_restated_is_not_removed():
+    head = "def f(x, scale=1):\n    square = jnp.sum(x * x)\n"
+    old = module(f"{head}    norm = jnp.sqrt(square)\n    return x / jnp.maximum(norm, scale)\n")
+    new = module(f"{head}    return x / jnp.sqrt(jnp.maximum(square, scale**2))\n")
+    assert told(diff(old, new)) == told(diff(new, old)) == ["arithmetic changed"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def link(node, index_ref):\n    GUARD\n    index_ref[node.index] = node\n",
+        "class A:\n    def __rich_repr__(self):\n        GUARD\n        return jnp.sum(self.x)\n",
+    ],
+)
+def test_bookkeeping_and_printing_are_not_kernels(source):
+    old, new = (f"import jax.numpy as jnp\n{source}".replace("GUARD", g) for g in ("", "assert ok"))
+    assert told(diff(old, new)) == []
+
+
+def test_expressions_that_differ_at_both_ends_are_shown_whole():
+    old = "jnp.mean(jnp.square(x - mean), axis=-1, keepdims=True)"
+    new = "jnp.mean(x * x, axis=-1, keepdims=True) - mean * mean"
+    (change,) = diff(function(f"return {old}"), function(f"return {new}")).changes
+    assert change.effect == f"`{old}` became `{new}`"
+
+
+@pytest.mark.parametrize(
+    ("guard", "found"),
+    [
+        ("assert type(y) is Node or type(y) is Leaf", []),
+        ("if type(y) in (Node, Leaf):;     raise TypeError", []),
+        ("assert not isinstance(y, Leaf)", []),
+        ("assert isinstance(y, jax.Array)", ["assertion added"]),
+        ("assert isinstance(y, Leaf) and n > 0", ["assertion added"]),
+    ],
+)
+def test_a_check_of_the_releases_own_classes_is_no_guard(guard, found):
+    classes = "class Node:\n    pass\nclass Leaf:\n    pass\n"
+    old, new = (function(f"{first}; return jnp.exp(x)") + classes for first in ("pass", guard))
+    assert told(diff(old, new)) == found
