@@ -20,7 +20,7 @@ from kerneldiff.static.likeness import (
     text_of,
 )
 from kerneldiff.static.names import Symbol
-from kerneldiff.static.outline import DEFINITIONS, Scope
+from kerneldiff.static.outline import DEFINITIONS, Binding, Scope
 
 _SIMILAR = 0.6  # The share of their lines that a function and its renamed self have in common.
 _SIMILAR_PHRASES = 0.7  # The same for runs of tokens, where the names are related too.
@@ -30,6 +30,12 @@ _DISTINCTIVE = 25  # Smaller functions are often alike by chance.
 class Match(NamedTuple):
     old: Symbol | None
     new: Symbol | None
+
+
+def _forwards(old: list[Binding], new: list[Binding]) -> bool:
+    """A definition gave way to `name = other.name`, which is an import in all but form."""
+    defined = len(old) == len(new) == 1 and old[0].kind in DEFINITIONS
+    return defined and new[0].kind == "value" and bool(new[0].source)
 
 
 class Pairing:
@@ -48,6 +54,8 @@ class Pairing:
         for name in dict.fromkeys([*new.by_name, *old.by_name]):
             before = [b for b in old.by_name.get(name, ()) if b.kind != "import"]
             after = [b for b in new.by_name.get(name, ()) if b.kind != "import"]
+            if not new.owner and _forwards(before, after):
+                after = []  # So that the definition is looked for where it went.
             for first, second in align(before, after):
                 self._add(
                     Symbol(old_path, first) if first else None,

@@ -25,6 +25,10 @@ ARRANGEMENTS = {
         "pkg/a.py": module("from pkg import b" + CALLER).replace("_softmax", "b.weigh"),
         "pkg/b.py": module(SOFTMAX).replace("_softmax", "weigh"),
     },
+    "moved, leaving its name": {
+        "pkg/a.py": module("from pkg import b\n_softmax = b._softmax" + CALLER),
+        "pkg/b.py": module(SOFTMAX),
+    },
     "file renamed": {"pkg/b.py": module(SOFTMAX + CALLER)},
 }
 
