@@ -131,7 +131,12 @@ def _least_errors(setting: Setting, ordinary: Trial) -> dict[Key, float]:
 
 
 def _calibrate(setting: Setting, ordinary: Trial, errors: dict[Key, float]) -> None:
-    setting.executed = frozenset(ran for run in ordinary.runs for ran in run.outcome.executed)
+    # A trace does not name an entry point that is a lambda, or another name for a function.
+    entries = (run.seat.side.definition for run in ordinary.runs if run.ran)
+    setting.executed = frozenset(
+        [ran for run in ordinary.runs for ran in run.outcome.executed]
+        + [(entry.path, entry.qualname) for entry in entries if entry]
+    )
     for run in ordinary.runs:
         for key in run.results:
             result = run.result(key)

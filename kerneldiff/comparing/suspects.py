@@ -80,6 +80,7 @@ def suspected_causes(
         return ()
     witness = finding.witness
     executed = witness.setting.executed if witness.setting else witness.ran.outcome.executed
+    entry = witness.ran.seat.side.definition
     suspects = [
         change
         for change in changes
@@ -87,11 +88,11 @@ def suspected_causes(
         and change.family not in _INERT
         and (
             any((change.path, part) in executed for part in change.function.split("."))
+            or (change.family is Family.REROUTE and entry and change.function == entry.qualname)
             or (not executed and (change.path, change.function) in reach)
             or (not change.function and any(path == change.path for path, _ in executed))
         )
     ]
-    entry = witness.ran.seat.side.definition
     home = entry.path if entry else ""
     suspects.sort(key=lambda c: -(_fit(c, finding) + c.rank + _nearness(c.path, home)))
     places = {(one.path, one.function, one.family): one for one in reversed(suspects)}

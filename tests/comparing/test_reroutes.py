@@ -30,5 +30,6 @@ def test_the_old_meaning_is_compared_with_the_new(upstream, tmp_path, source, be
     report = kerneldiff.diff(tmp_path / "old", tmp_path / "new", **upstream.settings)
     assert report.changes
     assert "introduced" in {found.verdict for found in report.divergences}
+    assert {found.causes[0].path for found in report.divergences} == {"pkg/__init__.py"}
     assert not report.skipped
     assert kerneldiff.exit_code(report) == 1

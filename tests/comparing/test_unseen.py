@@ -267,3 +267,8 @@ def test_a_cast_to_float32_is_no_suspect_in_float32(diff):
     )
     fixed = next(d for d in report.divergences if (d.dtype, d.verdict) == ("float32", "fixed"))
     assert "float32" not in fixed.causes[0].summary
+
+
+def test_a_harmless_edit_to_a_lambda_is_checked(diff):
+    report = diff("blend = lambda x, y: jnp.tanh(x) * 0.5 + y", "* 0.5", "/ 2")
+    assert (report.coverage.ran, kerneldiff.exit_code(report)) == (1, 0)
