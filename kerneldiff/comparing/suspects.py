@@ -88,7 +88,7 @@ def suspected_causes(
         and change.family not in _INERT
         and (
             any((change.path, part) in executed for part in change.function.split("."))
-            or (change.family is Family.REROUTE and entry and change.function == entry.qualname)
+            or (entry and _leads_to(change, entry))
             or (not executed and (change.path, change.function) in reach)
             or (not change.function and any(path == change.path for path, _ in executed))
         )
@@ -101,6 +101,12 @@ def suspected_causes(
         Cause(path=one.path, function=one.function, line=one.line, summary=one.effect)
         for one in best[:_MOST_CAUSES]
     )
+
+
+def _leads_to(change: Change, entry: Definition) -> bool:
+    """A name that now stands for the entry point ran no code, and yet may be the cause."""
+    words = re.findall(r"\w+", f"{change.function} {change.after}")
+    return change.rule == "rebinding" and entry.qualname in words
 
 
 def _nearness(path: str, other: str) -> float:
