@@ -172,7 +172,7 @@ def _divergence(entry: str, witness: Measurement, titles: tuple[str, ...]) -> Di
         dtype=witness.dtype,
         pass_=witness.key[0],
         case=witness.title,
-        output=_output_name(witness),
+        output=_quantity(witness),
         verdict=reading.verdict,
         error_old=figure(reading.old, measured),
         error_new=figure(reading.new, measured or bool(reading.new.error)),
@@ -202,8 +202,12 @@ def _least_real(*runs: Run | None) -> Execution:
     return max(found, key=list(Execution).index, default=Execution.HARDWARE)
 
 
-def _output_name(witness: Measurement) -> str:
+def _quantity(witness: Measurement) -> str:
     which, name = witness.key
     if which is Pass.BACKWARD:
         return f"gradient of {witness.ran.results.get(witness.key, witness.key)[1]}"
+    return output_name(name)
+
+
+def output_name(name: str) -> str:
     return "output" if name == "0" else f"output {name}" if name[0].isdigit() else name

@@ -10,7 +10,7 @@ from kerneldiff.comparing.calibration import in_another_dtype, open_setting
 from kerneldiff.comparing.edges import find_edge
 from kerneldiff.comparing.hazards import hidden_overflows
 from kerneldiff.comparing.judge import Judge
-from kerneldiff.comparing.ledger import Finding, Ledger, Measurement, backend_of
+from kerneldiff.comparing.ledger import Finding, Ledger, Measurement, backend_of, output_name
 from kerneldiff.comparing.plan import Effort, Hints, Step, plan
 from kerneldiff.comparing.quoting import short
 from kerneldiff.comparing.search import bind
@@ -198,10 +198,12 @@ class Examiner:
 
 def _new_dtypes(ordinary: Trial, dtype: str) -> Iterator[str]:
     for old, new in pairwise(run for run in ordinary.runs if run.ran):
-        for name, now in new.outcome.outputs.items():
-            if (was := old.outcome.outputs.get(name)) and was.dtype != now.dtype:
-                version = short(new.seat.side.version)
-                yield f"for {dtype} input, {version} returns {now.dtype} in place of {was.dtype}"
+        for key, (which, name) in new.results.items():
+            if which is Pass.FORWARD and key in old.results:
+                was = old.outcome.outputs[old.results[key][1]].dtype
+                if (now := new.outcome.outputs[name].dtype) != was:
+                    what = f"{short(new.seat.side.version)}'s {output_name(key[1])}"
+                    yield f"for {dtype} input, {what} is {now}, was {was}"
 
 
 def _place(witness: Measurement) -> object:

@@ -238,7 +238,7 @@ def test_a_kernel_that_is_gone_is_named(diff, only, code):
 
 def test_another_dtype_of_the_output_is_noted(diff):
     report = diff("def ripple(x):\n    return jnp.sin(x)", "sin(x)", "sin(x.astype(jnp.float32))")
-    assert "returns float32 in place of bfloat16" in " ".join(report.checked[0].notes)
+    assert "new's output is float32, was bfloat16" in " ".join(report.checked[0].notes)
 
 
 def test_code_that_computes_something_else_has_fixed_nothing(diff):
