@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Hashable, Iterator
+from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from kerneldiff.static import vocabulary
 from kerneldiff.static.code import CodeIndex
+from kerneldiff.static.facts import facts
 from kerneldiff.static.names import Symbol, Target
 from kerneldiff.static.outline import DEFINITIONS, Binding
 from kerneldiff.static.pairing import Match, Pairing
@@ -78,11 +80,23 @@ def _restated(old: CodeIndex, new: CodeIndex, path: str) -> Iterator[str]:
         if name != "*" and before != after and ((before and after) or said(new, "*") or starred):
             yield name
     if starred:
-        sources = list(new.names.star_sources(path))
-        for source in sources:
-            sources += [s for s in new.names.star_sources(source) if s not in sources]
-            offered = new.names.scope(source).by_name
-            yield from (name for name in offered if name != "*" and not is_private(name))
+        first, second = old.names.star_sources(path), new.names.star_sources(path)
+        # A package may star hundreds of modules, so read only those that came, went or moved.
+        for tag, a, b, c, d in SequenceMatcher(None, first, second, False).get_opcodes():
+            if tag != "equal":
+                yield from (*_offered(old, first[a:b]), *_offered(new, second[c:d]))
+
+
+def _offered(code: CodeIndex, sources: list[str]) -> Iterator[str]:
+    """What `import *` takes from these files."""
+    for source in sources:
+        scope = code.names.scope(source)
+        listed = [part for one in scope.in_force("__all__") for part in (one, *one.amendments)]
+        if words := {word for part in listed for word in facts(part).words}:
+            yield from sorted(words)
+        else:
+            yield from (name for name in scope.by_name if name != "*" and not is_private(name))
+            sources += [s for s in code.names.star_sources(source) if s not in sources]
 
 
 def _meanings(code: CodeIndex, path: str, name: str) -> list[Meaning]:

@@ -81,3 +81,9 @@ def test_a_wrapper_of_a_renamed_function_is_silent():
 def test_only_selects_a_reroute_by_either_name():
     old, new = (BOTH | {INIT: f"from .{m} import softplus as act\n"} for m in ("_safe", "_fast"))
     assert [len(diff(old, new, only=o).changes) for o in ("act", "softplus", "tanh")] == [1, 1, 0]
+
+
+def test_a_new_star_import_offers_only_what_its_module_lists():
+    hidden = {"pkg/_fast.py": BOTH["pkg/_fast.py"] + "\n__all__ = ['other']\nother = 1\n"}
+    old = BOTH | hidden | {INIT: "from ._safe import *\n"}
+    assert told(diff(old, old | {INIT: old[INIT] + "from ._fast import *\n"})) == []
