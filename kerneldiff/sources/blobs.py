@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kerneldiff.sources.limits import MIB
 from kerneldiff.sources.release import content_digest, file_digest
-from kerneldiff.sources.storage import temporary_file, write_atomically
+from kerneldiff.sources.storage import temporary_file, write_atomically, write_once
 
 AREA = "files-v1"
 
@@ -19,7 +19,7 @@ class Blobs:
         self.folder = cache / AREA
 
     def path(self, digest: str) -> Path:
-        return self.folder.joinpath(digest[:2], digest[2:])
+        return Path(self._name(digest))
 
     def get(self, digest: str) -> bytes | None:
         """None if it is missing or damaged."""
@@ -43,11 +43,16 @@ class Blobs:
     def put(self, data: bytes, *, verify: bool = False) -> str:
         """Without `verify`, a file that is there is trusted until it is read."""
         digest = content_digest(data)
-        # Called for every file of every archive, where pathlib would cost as much as hashing.
-        name = f"{self.folder}/{digest[:2]}/{digest[2:]}"
-        if not (self.is_sound(digest) if verify else os.access(name, os.F_OK)):
-            write_atomically(Path(name), data)
+        if verify:
+            if not self.is_sound(digest):
+                write_atomically(self.path(digest), data)
+        elif not os.access(name := self._name(digest), os.F_OK):
+            write_once(name, data)
         return digest
+
+    def _name(self, digest: str) -> str:
+        """Needed for every file of every archive, where a `Path` would cost as much as hashing."""
+        return f"{self.folder}/{digest[:2]}/{digest[2:]}"
 
     def put_stream(self, read: Callable[[int], bytes], size: int) -> str:
         """For a file too large to hold in memory."""

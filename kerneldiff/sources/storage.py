@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import io
 import json
 import os
 import zlib
@@ -52,6 +53,25 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
         if durable:
             os.fsync(file.fileno())
         temporary.replace(path)
+
+
+def write_once(name: str, data: bytes) -> None:
+    """Quickly, for the many small files of an archive, which another process may be writing too.
+
+    Its file is left in place: to rename over a file makes ext4 write the new one to disk at once.
+    """
+    temporary = f"{name.rpartition('/')[0]}/{TEMPORARY}{os.urandom(8).hex()}"
+    try:
+        with io.FileIO(temporary, "x") as file:
+            is_whole = file.write(data) == len(data)
+        if is_whole and not os.access(name, os.F_OK):
+            return os.rename(temporary, name)  # noqa: PTH104
+    except OSError:
+        pass  # Its folder is missing, or the usual way will say what is wrong.
+    with contextlib.suppress(OSError):
+        os.unlink(temporary)  # noqa: PTH108
+    if not os.access(name, os.F_OK):
+        write_atomically(Path(name), data)
 
 
 def write_checked(path: Path, body: bytes) -> None:
