@@ -1,11 +1,12 @@
 """Which program a JAX call lowers to. That depends on its tensors' shapes, not their values."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 
 from kerneldiff.running.environment import Site, fingerprint
 from kerneldiff.running.results import Key
-from kerneldiff.worker.protocol import Call, Outcome, Tensor, Value
+from kerneldiff.worker.protocol import Call, Outcome
+from kerneldiff.worker.values import take_apart
 
 Execute = Callable[[Site, dict[Key, Call]], Iterator[tuple[Key, Outcome]]]
 
@@ -45,16 +46,4 @@ def _is_one_program(call: Call) -> bool:
 
 
 def _form(site: Site, call: Call) -> str:
-    return fingerprint(site.environment.key, repr(_without_values(call)))
-
-
-def _without_values(value: Value) -> object:
-    if isinstance(value, Tensor):
-        return value.dtype, value.data.shape
-    if is_dataclass(value):
-        return type(value).__name__, _without_values(vars(value))
-    if isinstance(value, dict):
-        return {name: _without_values(item) for name, item in value.items()}
-    if isinstance(value, tuple | list):
-        return type(value)(map(_without_values, value))
-    return value
+    return fingerprint(site.environment.key, take_apart(call, []))

@@ -6,7 +6,7 @@ import inspect
 import math
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,6 +23,20 @@ class Makers:
     dtype: Callable[[str], Any]
     random_key: Callable[[int], Any]
     reference: Callable[[Reference], Any]
+
+
+def take_apart(value: Any, tensors: list[Tensor]) -> Any:
+    """All but the tensors' contents, hashable. Adds the tensors, in the order of `realise`."""
+    if isinstance(value, Tensor):
+        tensors.append(value)
+        return value.dtype, value.data.shape
+    if is_dataclass(value):
+        return type(value).__name__, take_apart(vars(value), tensors)
+    if isinstance(value, dict):
+        return "dict", *((key, take_apart(item, tensors)) for key, item in value.items())
+    if isinstance(value, (tuple, list)):
+        return type(value).__name__, *(take_apart(item, tensors) for item in value)
+    return repr(value)  # Tells 1 from 1.0 and True, and finds NaN equal to itself.
 
 
 def realise(value: Value, makers: Makers) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -24,20 +23,6 @@ from .sharding import shard_map
 
 Named = Mapping[str, Any]
 Results = tuple[Named, Named]  # Outputs and gradients.
-
-
-def take_apart(value: Any, tensors: list[Tensor]) -> Any:
-    """All but the tensors' contents, hashable. Adds the tensors, in the order of `realise`."""
-    if isinstance(value, Tensor):
-        tensors.append(value)
-        return value.dtype, value.data.shape
-    if dataclasses.is_dataclass(value):
-        return type(value).__name__, take_apart(vars(value), tensors)
-    if isinstance(value, dict):
-        return "dict", *((key, take_apart(item, tensors)) for key, item in value.items())
-    if isinstance(value, (tuple, list)):
-        return type(value).__name__, *(take_apart(item, tensors) for item in value)
-    return repr(value)  # Tells 1 from 1.0 and True, and finds NaN equal to itself.
 
 
 def as_array(tensor: Tensor) -> Any:

@@ -14,7 +14,7 @@ from ..failures import Unavailable
 from ..protocol import Call, Outcome, Tensor
 from ..settings import Settings
 from ..tracing import of_release
-from .evaluation import take_apart
+from ..values import take_apart
 from .jaxprs import is_float, traced_code
 from .limits import needs_values
 from .pallas import Interpreters, Kernel
