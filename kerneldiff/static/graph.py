@@ -181,16 +181,17 @@ class Graph:
             return False
         return not is_private(binding.name) or self.is_exported(path, binding.name)
 
-    def is_exported(self, path: str, name: str) -> bool:
-        def lists(path: str, name: str) -> bool:
-            listed = self.names.scope(path).in_force("__all__")
-            return any(name in facts(b).words for one in listed for b in (one, *one.amendments))
+    def listed(self, path: str) -> set[str]:
+        """The names in a file's `__all__`."""
+        found = self.names.scope(path).in_force("__all__")
+        return {word for one in found for b in (one, *one.amendments) for word in facts(b).words}
 
-        if lists(path, name):
+    def is_exported(self, path: str, name: str) -> bool:
+        if name in self.listed(path):
             return True
         importers = self.names.mentions.importers(self.names.release.module_name(path), name)
         return any(
-            file.endswith("__init__.py") and (not is_private(alias) or lists(file, alias))
+            file.endswith("__init__.py") and (not is_private(alias) or alias in self.listed(file))
             for file, alias in importers
         )
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from kerneldiff.static import vocabulary
 from kerneldiff.static.code import CodeIndex
-from kerneldiff.static.facts import facts
 from kerneldiff.static.names import Symbol, Target
 from kerneldiff.static.outline import DEFINITIONS, Binding
 from kerneldiff.static.pairing import Match, Pairing
@@ -90,12 +89,11 @@ def _restated(old: CodeIndex, new: CodeIndex, path: str) -> Iterator[str]:
 def _offered(code: CodeIndex, sources: list[str]) -> Iterator[str]:
     """What `import *` takes from these files."""
     for source in sources:
-        scope = code.names.scope(source)
-        listed = [part for one in scope.in_force("__all__") for part in (one, *one.amendments)]
-        if words := {word for part in listed for word in facts(part).words}:
-            yield from sorted(words)
+        if listed := code.graph.listed(source):
+            yield from sorted(listed)
         else:
-            yield from (name for name in scope.by_name if name != "*" and not is_private(name))
+            names = code.names.scope(source).by_name
+            yield from (name for name in names if name != "*" and not is_private(name))
             sources += [s for s in code.names.star_sources(source) if s not in sources]
 
 
