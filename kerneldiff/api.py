@@ -4,7 +4,6 @@ import difflib
 import math
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
@@ -55,6 +54,8 @@ class Settings(TypedDict, total=False):
 def diff(*sources: Location, patch: Location | None = None, **settings: Unpack[Settings]) -> Report:
     """What changed between two releases, and what it does to the results."""
     options = _options(settings)
+    from concurrent.futures import ThreadPoolExecutor
+
     from kerneldiff.sources.resolve import resolve_pair
 
     with ThreadPoolExecutor(1) as thread:
