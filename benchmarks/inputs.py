@@ -7,8 +7,8 @@ from pathlib import Path
 
 from benchmarks.measuring import Bench, Failed
 from kerneldiff.options import Options
-from kerneldiff.sources.index import Index
-from kerneldiff.sources.published import find_version
+from kerneldiff.sources.index.listing import Index
+from kerneldiff.sources.index.published import find_version
 from kerneldiff.sources.series import list_versions
 
 HOME = Path(__file__).resolve().parents[1] / ".test-cache" / "benchmarks"

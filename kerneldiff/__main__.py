@@ -9,8 +9,8 @@ import traceback
 from collections.abc import Sequence
 
 from kerneldiff.errors import CouldNotCheck, InputError, KerneldiffError
-from kerneldiff.report.untrusted import visible, without_commands
-from kerneldiff.sources.credentials import redact
+from kerneldiff.report import visible, without_commands
+from kerneldiff.support import redact
 
 INTERRUPTED = 128 + signal.SIGINT
 

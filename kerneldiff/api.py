@@ -11,15 +11,14 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
 from kerneldiff.errors import CouldNotCheck as CouldNotCheck
 from kerneldiff.errors import InputError as InputError
 from kerneldiff.errors import KerneldiffError as KerneldiffError
-from kerneldiff.judging.failing import exit_code as exit_code
+from kerneldiff.judging import exit_code as exit_code
 from kerneldiff.model import Report as Report
 from kerneldiff.options import Device, Numerics, Options, Progress
-from kerneldiff.report.formats import render as render
+from kerneldiff.report import render as render
 
 if TYPE_CHECKING:
-    from kerneldiff.sources.cache import Area
-    from kerneldiff.sources.release import Release
-    from kerneldiff.static.rules import Rule
+    from kerneldiff.sources import Area, Release
+    from kerneldiff.static import Rule
 
 Location = str | os.PathLike[str]
 
@@ -28,7 +27,7 @@ class Settings(TypedDict, total=False):
     """The keyword options of every command. None stands for the default."""
 
     static: bool
-    only: str | None
+    only: str | Iterable[str] | None
     path: str | None
     rules: Location | Iterable[Location]
     probes: Location | Iterable[Location]
@@ -56,7 +55,7 @@ def diff(*sources: Location, patch: Location | None = None, **settings: Unpack[S
     options = _options(settings)
     from concurrent.futures import ThreadPoolExecutor
 
-    from kerneldiff.sources.resolve import resolve_pair
+    from kerneldiff.sources import resolve_pair
 
     with ThreadPoolExecutor(1) as thread:
         comparison = thread.submit(_comparison)
@@ -66,8 +65,8 @@ def diff(*sources: Location, patch: Location | None = None, **settings: Unpack[S
 
 def _comparison() -> Callable[["Release", "Release", Options], Report]:
     """Loading LibCST and the rules takes as long as unpacking two releases."""
-    from kerneldiff.comparing.pair import compare
-    from kerneldiff.static.rules import load_rules
+    from kerneldiff.commands import compare
+    from kerneldiff.static import load_rules
 
     load_rules()
     return compare
@@ -80,19 +79,19 @@ def blame(
     options = _options(settings)
     if options.static:
         raise InputError("blame proves causes by running kernels; for --static, use diff")
-    from kerneldiff.provenance.blame import blame
-    from kerneldiff.sources.resolve import resolve_pair
+    from kerneldiff.commands import prove_causes
+    from kerneldiff.sources import resolve_pair
 
-    return blame(*resolve_pair(_texts(sources), options, _path(patch)), options)
+    return prove_causes(*resolve_pair(_texts(sources), options, _path(patch)), options)
 
 
 def check(*source: Location, patch: Location | None = None, **settings: Unpack[Settings]) -> Report:
     """One release, folder or file: its guards, and its kernels against the oracle."""
     options = _options(settings)
-    from kerneldiff.comparing.single import check
-    from kerneldiff.sources.resolve import resolve_one
+    from kerneldiff.commands import check_release
+    from kerneldiff.sources import resolve_one
 
-    return check(resolve_one(_texts(source), options, _path(patch)), options)
+    return check_release(resolve_one(_texts(source), options, _path(patch)), options)
 
 
 def history(
@@ -105,9 +104,9 @@ def history(
 ) -> Report:
     """Which release introduced, worsened, masked or fixed each divergence."""
     options = _options(settings)
-    from kerneldiff.provenance.history import history
+    from kerneldiff.commands import trace_history
 
-    return history(os.fspath(package), options, start, end, tags)
+    return trace_history(os.fspath(package), options, start, end, tags)
 
 
 def locate(
@@ -121,9 +120,9 @@ def locate(
 ) -> Report:
     """Which release first shipped each hunk of a patch, and which one dropped it."""
     options = _options(settings)
-    from kerneldiff.provenance.locate import locate
+    from kerneldiff.commands import locate_hunks
 
-    return locate(os.fspath(package), Path(patch), options, start, end, tags)
+    return locate_hunks(os.fspath(package), Path(patch), options, start, end, tags)
 
 
 def audit(
@@ -140,7 +139,7 @@ def audit(
     Of a pair, as `diff`; or, given a package alone, of a range of releases, as `history`.
     """
     options = _options(settings)
-    from kerneldiff.provenance.audit.auditing import audit_pair, audit_range
+    from kerneldiff.commands import audit_pair, audit_range
 
     if len(sources) == 1 and patch is None:
         return audit_range(os.fspath(sources[0]), options, start, end, tags, _path(changelog))
@@ -162,27 +161,29 @@ def watch(
     Releases are marked as seen only after `deliver` has returned.
     """
     options = _options(settings)
-    from kerneldiff.provenance.watch.run import watch
+    from kerneldiff.commands import watch_upstream
 
-    return watch(options, config=_path(config), state=_path(state), base=base, deliver=deliver)
+    return watch_upstream(
+        options, config=_path(config), state=_path(state), base=base, deliver=deliver
+    )
 
 
 def init_watch(*, config: Location | None = None, **settings: Unpack[Settings]) -> Path:
     """Writes a configuration for `watch` from the project's dependencies, and returns its path."""
     options = _options(settings)
-    from kerneldiff.provenance.watch.init import init_config
+    from kerneldiff.commands import init_config
 
     return init_config(options, _path(config))
 
 
 def rules(name: str | None = None, **settings: Unpack[Settings]) -> tuple["Rule", ...]:
     """Every rule; or the one of this name, or else those of this family."""
-    from kerneldiff.static.rules import load_rules
+    from kerneldiff.static import load_rules
 
     options = _options(settings)
     known = load_rules(options.rules)
     if options.rules:
-        from kerneldiff.static.examples import check_own_rules
+        from kerneldiff.static import check_own_rules
 
         check_own_rules(options)
     if name is None:
@@ -197,7 +198,7 @@ def rules(name: str | None = None, **settings: Unpack[Settings]) -> tuple["Rule"
 
 def cache(**settings: Unpack[Settings]) -> list["Area"]:
     """The size of each area of the cache."""
-    from kerneldiff.sources.cache import cache_usage
+    from kerneldiff.sources import cache_usage
 
     return cache_usage(_options(settings))
 
@@ -206,14 +207,14 @@ def prune_cache(
     *, older_than_days: float | None = None, **settings: Unpack[Settings]
 ) -> list["Area"]:
     """Removes what has not been used for that long, or everything, and returns what went."""
-    from kerneldiff.sources.cache import prune_cache
+    from kerneldiff.sources import prune_cache
 
     return prune_cache(_options(settings), older_than_days)
 
 
 def load(path: Location) -> Report:
     """A report that was saved as JSON, by this release of kerneldiff or an earlier one."""
-    from kerneldiff.report.saved import load_report
+    from kerneldiff.report import load_report
 
     return load_report(Path(path))
 
@@ -238,6 +239,7 @@ def _options(settings: Settings) -> Options:
     if "cache" in values:
         values["cache"] = Path(values["cache"]).absolute()
     values["find_links"] = tuple(_texts(values.get("find_links", ())))
+    values["only"] = tuple(filter(None, _texts(values.get("only", ()))))
     options = Options(**values)
     _validate(options)
     return options

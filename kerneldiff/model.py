@@ -1,6 +1,6 @@
 """The report, and the vocabulary that every layer speaks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 SCHEMA = 1
@@ -44,6 +44,9 @@ class Backend(StrEnum):
     PALLAS_GPU = "pallas-gpu"
     TRITON = "triton"
     TORCH = "torch"
+    NUMPY = "numpy"
+    NATIVE = "native"  # A compiled extension, on the CPU.
+    CUDA = "cuda"
 
 
 class Pass(StrEnum):
@@ -68,7 +71,31 @@ class Oracle(StrEnum):
     FLOAT64 = "float64"  # The release's own program, re-evaluated in float64.
     REFERENCE = "reference"  # The release's bundled reference.
     PROBE = "probe"  # A probe's `expected`.
+    INVARIANT = "invariant"  # The release against itself, such as strided against contiguous.
     NONE = "none"
+
+
+class Origin(StrEnum):
+    """Where a call came from."""
+
+    TESTS = "tests"
+    WORKLOAD = "workload"
+    INNER = "inner"  # The package's own code made it.
+    PROBE = "probe"
+    INFERRED = "inferred"
+
+
+class Regime(StrEnum):
+    ORDINARY = "ordinary"  # Recorded or typical values.
+    STRESS = "stress"  # Training can reach it.
+    EXTREME = "extreme"
+
+
+class CodeStatus(StrEnum):
+    RAN = "ran"  # In a valid call that was judged.
+    SAME = "same"  # The programs that hold it are equal, with equal launch arguments.
+    UNCHECKED = "unchecked"
+    OUT_OF_SCOPE = "out-of-scope"  # Outside `--only`, `--path` or the workload.
 
 
 class Execution(StrEnum):
@@ -130,6 +157,19 @@ class FileChange:
     status: str  # added, removed, modified or not-analysed.
     release: str
     diff: str = ""  # Unified, possibly cut short; empty for a binary file.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangedCode:
+    """A changed, live statement that can affect numbers, or a file that a kernel may use."""
+
+    path: str
+    function: str
+    line: int  # 0 for a whole file.
+    status: CodeStatus
+    why: str = ""
+    release: str = ""
+    removed: bool = False  # Then `line` is the old release's.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,6 +238,7 @@ class Divergence:
     returned: bool = False  # From `history`: it had been fixed before.
     remains: bool = True  # From `history`: the last release still has it.
     accepted: str | None = None  # From `watch`: why the user accepts it.
+    regime: Regime | None = None  # Of its mildest witness.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -246,6 +287,11 @@ class Checked:
     oracle: Oracle = Oracle.NONE
     execution: Execution = Execution.HARDWARE
     notes: tuple[str, ...] = ()
+    origins: tuple[Origin, ...] = ()
+    drift: float | None = None  # The releases' largest difference where both are right.
+    dtypes: tuple[str, ...] = ()
+    largest: tuple[int, ...] = ()  # The shape of the largest input.
+    abstained: dict[str, int] = field(default_factory=dict, hash=False)  # Counts by reason.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -311,6 +357,7 @@ class Report:
     sandbox: str | None = None  # The mechanism in force, "off", or None when nothing ran.
     complete: bool = True  # False when it could not check: exit code 3.
     coverage: Coverage | None = None
+    changed_code: tuple[ChangedCode, ...] = ()
     divergences: tuple[Divergence, ...] = ()
     changes: tuple[Change, ...] = ()  # Most likely to matter first.
     files: tuple[FileChange, ...] = ()

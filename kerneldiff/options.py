@@ -1,7 +1,7 @@
 """The settings that all commands share."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -20,6 +20,11 @@ def default_cache() -> Path:
     return platformdirs.user_cache_path("kerneldiff")
 
 
+def is_named(name: str, only: Collection[str]) -> bool:
+    """Whether any text of `--only` is part of the name. Without one, everything is named."""
+    return not only or any(text.lower() in name.lower() for text in only)
+
+
 def silent(message: str) -> None:
     """The default for `progress`."""
 
@@ -27,7 +32,7 @@ def silent(message: str) -> None:
 @dataclass(frozen=True, kw_only=True)
 class Options:
     static: bool = False
-    only: str | None = None
+    only: tuple[str, ...] = ()
     path: str | None = None
     rules: tuple[Path, ...] = ()
     probes: tuple[Path, ...] = ()

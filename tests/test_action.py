@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.provenance.watching import CLIPPED, READ_ONLY, Project
+from tests.commands.watching import CLIPPED, READ_ONLY, Project
 from tests.support.fixtures import write_files
 from tests.support.index import LoopbackIndex
 from tests.support.repository import git

@@ -10,12 +10,11 @@ from cyclopts import App, Parameter
 from kerneldiff import api
 from kerneldiff.cli import streams
 from kerneldiff.cli.delivery import conclude, conclude_watch, publish, settings, show
-from kerneldiff.cli.flags import DEFAULTS, WHOLE_SPAN, Drawing, File, Folder, Shared, Span
+from kerneldiff.cli.flags import DEFAULTS, WHOLE_SPAN, Drawing, File, Folder, ReleaseRange, Shared
 from kerneldiff.errors import InputError
 from kerneldiff.model import SCHEMA
 from kerneldiff.options import default_cache
-from kerneldiff.report import listings
-from kerneldiff.report.json import dump
+from kerneldiff.report import dump, listings
 
 
 def _version() -> str:
@@ -68,7 +67,7 @@ def blame(
 
 
 @app.command(sort_key=3)
-def history(package: str, /, *, span: Span = WHOLE_SPAN, shared: Shared = DEFAULTS) -> int:
+def history(package: str, /, *, span: ReleaseRange = WHOLE_SPAN, shared: Shared = DEFAULTS) -> int:
     """Which release introduced, worsened, masked or fixed each divergence.
 
     Args:
@@ -90,7 +89,7 @@ def check(*source: str, patch: File = None, shared: Shared = DEFAULTS) -> int:
 
 @app.command(sort_key=5)
 def locate(
-    package: str, patch: Path, /, *, span: Span = WHOLE_SPAN, shared: Shared = DEFAULTS
+    package: str, patch: Path, /, *, span: ReleaseRange = WHOLE_SPAN, shared: Shared = DEFAULTS
 ) -> int:
     """Which release first shipped each hunk of a patch, and which one dropped it.
 
@@ -106,7 +105,7 @@ def audit(
     *sources: str,
     changelog: File = None,
     patch: File = None,
-    span: Span = WHOLE_SPAN,
+    span: ReleaseRange = WHOLE_SPAN,
     shared: Shared = DEFAULTS,
 ) -> int:
     """A numerical changelog, and upstream's claims held against it.
@@ -205,6 +204,6 @@ def cache(
 @app.command(sort_key=11)
 def schema() -> None:
     """Print the JSON Schema of reports."""
-    from kerneldiff.report.saved import json_schema
+    from kerneldiff.report import json_schema
 
     streams.write_out(dump(json_schema()))

@@ -11,11 +11,9 @@ from kerneldiff import api
 from kerneldiff.cli import advice, streams
 from kerneldiff.cli.flags import Drawing, Shared
 from kerneldiff.errors import CouldNotCheck
-from kerneldiff.judging.describing import callable_name
-from kerneldiff.judging.failing import parse_fail_on
+from kerneldiff.judging import callable_name, parse_fail_on
 from kerneldiff.model import Divergence, Report
-from kerneldiff.report.formats import Format
-from kerneldiff.report.outline import Outline
+from kerneldiff.report import Format, Outline
 
 _SUFFIXES: dict[str, Format] = {
     ".html": "html",
@@ -88,7 +86,7 @@ def publish(report: Report, drawing: Drawing) -> bool:
 
 
 def show(outline: Outline) -> None:
-    from kerneldiff.report.terminal import draw_outline
+    from kerneldiff.report import draw_outline
 
     width, colour = streams.line_width(), streams.wants_colour()
     streams.write_out(draw_outline(outline, verbose=True, width=width, colour=colour))

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Group, Parameter
 
 from kerneldiff.options import Device, Numerics
-from kerneldiff.report.formats import Format
+from kerneldiff.report import Format
 
 File = Annotated[Path | None, Parameter(metavar="FILE")]
 Folder = Annotated[Path | None, Parameter(metavar="FOLDER")]
@@ -17,7 +17,7 @@ Version = Annotated[str | None, Parameter(metavar="VERSION")]
 
 @Parameter(name="*", group=Group("Releases", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
-class Span:
+class ReleaseRange:
     start: Annotated[Version, Parameter(name="--from")] = None
     """The first release or commit."""
     end: Annotated[Version, Parameter(name="--to")] = None
@@ -28,11 +28,11 @@ class Span:
 
 @Parameter(name="*", group=Group("What to look at", sort_key=2))
 @dataclass(frozen=True, kw_only=True)
-class Scope:
+class Looking:
     static: bool = False
     """Read the code and run nothing."""
-    only: Annotated[str | None, Parameter(metavar="TEXT")] = None
-    """Only entry points (with --static, functions) whose dotted name holds TEXT."""
+    only: Annotated[tuple[str, ...], Parameter(metavar="TEXT")] = ()
+    """Only entry points (with --static, functions) whose dotted name holds TEXT. Repeatable."""
     path: Annotated[str | None, Parameter(metavar="PATH")] = None
     """Only this file or folder of the release."""
     rules: Annotated[tuple[Path, ...], Parameter(metavar="FOLDER")] = ()
@@ -104,11 +104,11 @@ class Reporting(Drawing):
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Shared:
-    scope: Scope = Scope()
+    scope: Looking = Looking()
     running: Running = Running()
     fetching: Fetching = Fetching()
     reporting: Reporting = Reporting()
 
 
-WHOLE_SPAN = Span()
+WHOLE_SPAN = ReleaseRange()
 DEFAULTS = Shared()

@@ -13,9 +13,8 @@ from typing import TextIO
 from kerneldiff.api import require_writable_folder
 from kerneldiff.errors import CouldNotCheck, InputError
 from kerneldiff.options import Progress
-from kerneldiff.report.untrusted import one_line, visible, without_commands
-from kerneldiff.sources.credentials import redact
-from kerneldiff.sources.storage import write_atomically
+from kerneldiff.report import one_line, visible, without_commands
+from kerneldiff.support import redact, write_atomically
 
 WIDEST = 120
 _PLAIN = {"→": "->", "·": "-", "…": "...", "−": "-", "×": "x", "±": "+-", "≤": "<=", "≥": ">="}

@@ -1,1 +1,5 @@
 """Proposes entry points and ways to call them, from source alone. Runs nothing."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,7 +10,7 @@ from kerneldiff.discovery import naming
 from kerneldiff.discovery.evidence import Function
 from kerneldiff.discovery.proposals import propose
 from kerneldiff.discovery.signatures import NotCallable, is_kernel_body, read_signature
-from kerneldiff.static.code import CodeIndex, Definition
+from kerneldiff.static import CodeIndex, Definition
 
 _MOST_LEVELS = 8
 _MOST_VISITED = 60
@@ -33,7 +33,7 @@ class Candidate:
     front: bool  # Meant for users, and not a part of something else.
 
 
-class Finder:
+class EntryFinder:
     def __init__(self, code: CodeIndex) -> None:
         self.code = code
         self.obstacle = cache(self._obstacle)

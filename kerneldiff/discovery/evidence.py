@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from kerneldiff.discovery import shapes
 from kerneldiff.discovery.shapes import Shape
-from kerneldiff.static.code import CodeIndex, Definition
+from kerneldiff.static import CodeIndex, Definition
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 

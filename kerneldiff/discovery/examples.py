@@ -10,7 +10,7 @@ from kerneldiff.discovery.evidence import Function
 from kerneldiff.discovery.parameters import Nature, Parameter, literal
 from kerneldiff.discovery.shapes import Shape
 from kerneldiff.discovery.signatures import Signature
-from kerneldiff.static.code import CodeIndex, is_test_path
+from kerneldiff.static import CodeIndex, is_test_path
 
 _MOST_FILES = 3
 _MAKES_AN_ARRAY = re.compile(r"\.(rand\w*|normal|uniform|standard_normal|ones|zeros|empty|full)$")

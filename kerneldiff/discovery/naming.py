@@ -2,8 +2,7 @@
 
 import re
 
-from kerneldiff.operations import base
-from kerneldiff.operations.kinds import Kind
+from kerneldiff.operations import Kind, base
 
 _ARRAY_KINDS = (
     (Kind.OFFSETS, r"cum?_\w*lens\w*|\w*start_loc|offsets|\w*indptr"),

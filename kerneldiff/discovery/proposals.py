@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kerneldiff.discovery import naming
-from kerneldiff.discovery.binding import Binding, Slot
 from kerneldiff.discovery.parameters import Parameter
 from kerneldiff.discovery.roles import Guess, guess_slots, stated_axes, takes_array
+from kerneldiff.discovery.sample import Sample, Slot
 from kerneldiff.discovery.scalars import scalar_values
 from kerneldiff.discovery.signatures import NotCallable, Signature
-from kerneldiff.operations.base import Form, Input, Operation
-from kerneldiff.operations.catalogue import OPERATIONS
-from kerneldiff.operations.kinds import Kind
+from kerneldiff.operations import OPERATIONS, Form, Input, Kind, Operation
 
 _MOST_FOR_AN_OPERATION = 10
 _MOST_GUESSES = 16
@@ -21,12 +19,12 @@ _TILE = 128  # A TPU's lane count, and the multiple that most kernels ask for.
 _ALIKE = ("BQ", "TS", "HGD", "KVDCN", "GE")
 
 
-def propose(signature: Signature, most: int | None = None) -> list[Binding]:
+def propose(signature: Signature, most: int | None = None) -> list[Sample]:
     """Raises `NotCallable` when there is none."""
     return list(itertools.islice(_proposals(signature), most))
 
 
-def _proposals(signature: Signature) -> Iterator[Binding]:
+def _proposals(signature: Signature) -> Iterator[Sample]:
     operations = list(_operations(signature))
     named = None
     for operation in (operation for operation, by_name in operations if by_name and not named):
@@ -52,7 +50,7 @@ def _proposals(signature: Signature) -> Iterator[Binding]:
         raise NotCallable("it takes no array")
 
 
-def widened(binding: Binding) -> Binding:
+def widened(binding: Sample) -> Sample:
     """With every width and block a multiple of 128."""
     sizes = binding.all_sizes()
     wide = {axis: max(sizes[axis], _TILE) for axis in "KDN"} | {
@@ -71,11 +69,11 @@ def widened(binding: Binding) -> Binding:
     )
 
 
-def _arrays(binding: Binding) -> set[str]:
+def _arrays(binding: Sample) -> set[str]:
     return {slot.parameter for slot in binding.slots}
 
 
-def _distinct(bindings: Iterator[Binding], most: int) -> Iterator[Binding]:
+def _distinct(bindings: Iterator[Sample], most: int) -> Iterator[Sample]:
     seen: set[tuple[Slot, ...]] = set()
     for binding in bindings:
         if binding.slots not in seen:
@@ -115,7 +113,7 @@ def _claim(signature: Signature, operation: Operation, by_name: bool) -> dict[In
     return {} if missing or (unnamed and not by_name) else claimed
 
 
-def _bind(signature: Signature, operation: Operation, by_name: bool) -> Iterator[Binding]:
+def _bind(signature: Signature, operation: Operation, by_name: bool) -> Iterator[Sample]:
     claimed = _claim(signature, operation, by_name)
     if not claimed:
         return
@@ -174,7 +172,7 @@ def _agreement(form: Form, claimed: dict[Input, Parameter]) -> int:
     return score
 
 
-def _guess(signature: Signature) -> Iterator[Binding]:
+def _guess(signature: Signature) -> Iterator[Sample]:
     arrays = [parameter for parameter in signature.parameters if takes_array(parameter)]
     kinds = {naming.array_kind(parameter.key) for parameter in arrays}
     headed = Kind.KEY in kinds
@@ -206,9 +204,9 @@ def _binding(
     slots: list[Slot],
     passed: set[str],
     sizes: dict[str, int],
-) -> Binding:
+) -> Sample:
     passed = passed | {p.name for p in signature.parameters if p.required and not p.takes_none}
-    binding = Binding(
+    binding = Sample(
         label=label,
         signature=signature,
         operation=operation,

@@ -3,7 +3,7 @@
 import re
 
 from kerneldiff.discovery import naming
-from kerneldiff.static.code import CodeIndex, Definition
+from kerneldiff.static import CodeIndex, Definition
 
 _PLAIN = re.compile(r"(^|[._])(ref|reference|naive|native|xla|torch|eager)([._]|$)")
 _HOW = re.compile(

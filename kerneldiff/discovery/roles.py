@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kerneldiff.discovery import naming
-from kerneldiff.discovery.binding import Slot
 from kerneldiff.discovery.parameters import Nature, Parameter
+from kerneldiff.discovery.sample import Slot
 from kerneldiff.discovery.shapes import ANY_AXES, Shape
 from kerneldiff.discovery.signatures import Signature
-from kerneldiff.operations.kinds import INTEGERS, SIGNALS, Kind
+from kerneldiff.operations import INTEGERS, SIGNALS, Kind
 
 Axes = tuple[str, ...]
 

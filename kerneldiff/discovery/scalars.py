@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 
 from kerneldiff.discovery import naming
-from kerneldiff.discovery.binding import INPUT_DTYPE, Size
 from kerneldiff.discovery.parameters import Nature, Parameter
+from kerneldiff.discovery.sample import INPUT_DTYPE, Size
 from kerneldiff.discovery.signatures import NotCallable, Signature
 from kerneldiff.operations import base
 from kerneldiff.worker.protocol import RandomKey, Value

@@ -9,7 +9,7 @@ from functools import lru_cache
 from kerneldiff.discovery import parameters
 from kerneldiff.discovery.evidence import Evidence, Function, expand, gather, method
 from kerneldiff.discovery.parameters import Nature, Parameter
-from kerneldiff.static.code import CodeIndex, Definition
+from kerneldiff.static import CodeIndex, Definition
 from kerneldiff.worker.protocol import Reference, Target
 
 CONSTRUCTOR = "self."

@@ -1,1 +1,5 @@
-"""Errors, allowances and verdicts, as pure functions."""
+"""All verdict policy, as pure functions."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

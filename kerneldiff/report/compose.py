@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from kerneldiff.judging.failing import failures, is_complete
+from kerneldiff.judging import failures, is_complete
 from kerneldiff.model import Report, Verdict, Watched
 from kerneldiff.report import summary
 from kerneldiff.report.folding import Story, stories

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from os.path import commonprefix
 from typing import TypeVar
 
-from kerneldiff.judging.describing import callable_name, figures
+from kerneldiff.judging import callable_name, figures
 from kerneldiff.model import Divergence, Pass, Verdict
 
 T = TypeVar("T")

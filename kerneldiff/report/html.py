@@ -8,7 +8,7 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from kerneldiff.judging.describing import number
+from kerneldiff.judging import number
 from kerneldiff.model import Cell, Health, Report
 from kerneldiff.report.compose import compose
 from kerneldiff.report.outline import HEALTH_WORDS

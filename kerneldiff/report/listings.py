@@ -8,8 +8,8 @@ from kerneldiff.report.outline import Item, Line, Outline, Section
 from kerneldiff.report.wording import count
 
 if TYPE_CHECKING:
-    from kerneldiff.sources.cache import Area
-    from kerneldiff.static.rules import Example, Rule
+    from kerneldiff.sources import Area
+    from kerneldiff.static import Example, Rule
 
 
 def rule_list(rules: Sequence["Rule"]) -> Outline:

@@ -9,9 +9,15 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
-from kerneldiff.judging.describing import figures, quantity
-from kerneldiff.judging.failing import IMPROVEMENTS, failures, is_complete, is_regression
-from kerneldiff.judging.fingerprint import fingerprint
+from kerneldiff.judging import (
+    IMPROVEMENTS,
+    failures,
+    figures,
+    fingerprint,
+    is_complete,
+    is_regression,
+    quantity,
+)
 from kerneldiff.model import ClaimStatus, Divergence, Report, Verdict, Watched
 from kerneldiff.report.json import dump
 from kerneldiff.report.untrusted import one_line

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kerneldiff.judging.failing import is_complete
+from kerneldiff.judging import is_complete
 from kerneldiff.model import Backend, Checked, Divergence, Execution, Report, Verdict
 from kerneldiff.report.folding import Story
 from kerneldiff.report.outline import Tone

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from kerneldiff.judging.describing import number
+from kerneldiff.judging import number
 from kerneldiff.model import Cell, Health
 from kerneldiff.report.outline import HEALTH_WORDS, Grid
 from kerneldiff.report.untrusted import one_line

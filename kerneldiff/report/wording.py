@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
-from kerneldiff.judging.describing import callable_name
+from kerneldiff.judging import callable_name
 from kerneldiff.model import Checked, Divergence, Execution, Family
 
 _NOUNS = {

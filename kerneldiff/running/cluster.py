@@ -10,14 +10,13 @@ from collections.abc import Generator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from kerneldiff.environments import Environment, Site, tree_key
 from kerneldiff.errors import CouldNotCheck, InputError
 from kerneldiff.options import Options, default_cache
-from kerneldiff.running.environment import Environment, Site, tree_key
 from kerneldiff.running.local import LocalExecutor
 from kerneldiff.running.results import is_lasting, worker_digest
-from kerneldiff.sources.credentials import redact
-from kerneldiff.sources.distributions import local_path
-from kerneldiff.sources.release import Release
+from kerneldiff.sources import Release, local_path
+from kerneldiff.support import redact
 from kerneldiff.worker import wire
 from kerneldiff.worker.protocol import Call, Outcome
 

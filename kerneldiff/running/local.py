@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Generator, Hashable, Sequence
 from pathlib import Path
 
+from kerneldiff.environments import Environment, Installation, Site, install, tree_key
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.options import Options
-from kerneldiff.running.environment import Environment, Installation, Site, tree_key
-from kerneldiff.running.install import install
 from kerneldiff.running.pool import Pool, Turn
 from kerneldiff.running.process import Worker, WorkerLost, memory_limit
 from kerneldiff.running.results import is_lasting

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from kerneldiff.running.environment import Site, fingerprint
+from kerneldiff.environments import Site, fingerprint
 from kerneldiff.running.results import Key
 from kerneldiff.worker.protocol import Call, Outcome
 from kerneldiff.worker.values import take_apart

@@ -12,11 +12,11 @@ import time
 from pathlib import Path
 
 import kerneldiff.worker
+from kerneldiff.environments import Installation, Site, tree_key
 from kerneldiff.options import Options
 from kerneldiff.running import sandbox
-from kerneldiff.running.environment import Installation, Site, tree_key
-from kerneldiff.sources.storage import mark_used
-from kerneldiff.sources.tree import write_tree
+from kerneldiff.sources import write_tree
+from kerneldiff.support import mark_used
 from kerneldiff.worker import wire
 from kerneldiff.worker.frames import LENGTH, framed
 from kerneldiff.worker.protocol import Call, Outcome

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from kerneldiff.environments import Site, fingerprint
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.options import Options
-from kerneldiff.running.environment import Site, fingerprint
 from kerneldiff.running.process import WORKER_FOLDER
-from kerneldiff.sources.storage import mark_used, read_checked, write_checked
+from kerneldiff.support import mark_used, read_checked, write_checked
 from kerneldiff.worker import wire
 from kerneldiff.worker.protocol import Call, Outcome, Tensor
 

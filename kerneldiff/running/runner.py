@@ -7,21 +7,24 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol, Self
 
+from kerneldiff.environments import (
+    Environment,
+    Planner,
+    Repairs,
+    Site,
+    blamed_module,
+    given_environment,
+    noting_toolchain,
+)
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.model import Skipped
 from kerneldiff.options import Options
-from kerneldiff.running.environment import Environment, Site
 from kerneldiff.running.local import LocalExecutor
 from kerneldiff.running.lowerings import Lowerings
-from kerneldiff.running.planner import Planner
-from kerneldiff.running.pythons import given_environment
-from kerneldiff.running.repairs import Repairs, blamed_module, noting_toolchain
 from kerneldiff.running.results import Key, Results
 from kerneldiff.running.sandbox import MECHANISM
-from kerneldiff.sources.release import Release
+from kerneldiff.sources import Release
 from kerneldiff.worker.protocol import Call, Outcome
-
-__all__ = ["Environment", "Runner", "Site"]
 
 _MOST_REPAIRS = 8
 

@@ -13,8 +13,9 @@ from pathlib import Path
 
 from kerneldiff.errors import InputError
 from kerneldiff.options import Options
-from kerneldiff.sources import blobs, unpacked
-from kerneldiff.sources.storage import read_record, temporary_name, writing_to
+from kerneldiff.sources.archives import unpacked
+from kerneldiff.sources.release import blobs
+from kerneldiff.support import read_record, temporary_name, writing_to
 
 # Nothing else is touched, in case the cache was pointed at a folder with other things in it.
 _AREA = re.compile(r"[a-z-]+-v\d+")

@@ -9,17 +9,22 @@ from packaging.version import VERSION_PATTERN, Version
 
 from kerneldiff.errors import InputError
 from kerneldiff.options import Options
-from kerneldiff.sources import folder, published
-from kerneldiff.sources.archive import SUFFIXES
-from kerneldiff.sources.assemble import assemble
-from kerneldiff.sources.credentials import redact, split_login
-from kerneldiff.sources.distributions import Distribution, best_file, local_path, usable_hashes
-from kerneldiff.sources.index import Index, file_name
-from kerneldiff.sources.release import Release
-from kerneldiff.sources.remote import is_repository, is_url, open_repository
-from kerneldiff.sources.threads import map_in_threads
-from kerneldiff.sources.unpacked import unpack_local
-from kerneldiff.sources.working_tree import against_working_tree, in_working_tree
+from kerneldiff.sources.archives.archive import SUFFIXES
+from kerneldiff.sources.archives.unpacked import unpack_local
+from kerneldiff.sources.git import folder
+from kerneldiff.sources.git.remote import is_repository, is_url, open_repository
+from kerneldiff.sources.git.working_tree import against_working_tree, in_working_tree
+from kerneldiff.sources.index import published
+from kerneldiff.sources.index.distributions import (
+    Distribution,
+    best_file,
+    local_path,
+    usable_hashes,
+)
+from kerneldiff.sources.index.listing import Index, file_name
+from kerneldiff.sources.release.assemble import assemble
+from kerneldiff.sources.release.model import Release
+from kerneldiff.support import in_parallel, redact, split_login
 
 _NAME = r"[A-Za-z0-9][\w.-]*"
 _PINNED = re.compile(rf"({_NAME})\s*(?:\[[^\]]*\])?\s*===?\s*(\S+)")
@@ -95,7 +100,7 @@ def _two_sources(first: str, second: str, index: Index) -> tuple[Release, Releas
     elif folder.is_package(old_path) and folder.is_package(new_path):
         old, new = folder.from_folder(old_path, new_path.resolve().name), _single(second, index)
     else:
-        old, new = map_in_threads(lambda text: _single(text, index), (first, second), 2)
+        old, new = in_parallel(lambda text: _single(text, index), (first, second), 2)
     if old.version == new.version:
         return replace(old, version=redact(first)), replace(new, version=redact(second))
     return old, new
@@ -105,7 +110,7 @@ def _published_pair(index: Index, pins: Sequence[tuple[str, str]]) -> tuple[Rele
     found = [(name, published.find_version(index, name, version)) for name, version in pins]
     # A wheel lacks an sdist's tests and `src/`, so compare like with like where there is a choice.
     wheels = any(best_file(files).is_wheel for _, files in found)
-    old, new = map_in_threads(lambda f: published.fetch(index, *f, prefer_wheel=wheels), found, 2)
+    old, new = in_parallel(lambda f: published.fetch(index, *f, prefer_wheel=wheels), found, 2)
     if old.version == new.version and old.name != new.name:
         return _named(old), _named(new)
     return old, new
@@ -163,7 +168,7 @@ def _from_archive(files: dict[str, str], load: Callable[[str], bytes], url: str)
 
 
 def _patched(release: Release, patch: Path, options: Options) -> Release:
-    from kerneldiff.sources.patch import read_patch
-    from kerneldiff.sources.patching import apply_patch
+    from kerneldiff.sources.patches.applying import apply_patch
+    from kerneldiff.sources.patches.reading import read_patch
 
     return apply_patch(release, read_patch(patch), patch.name, options.progress)

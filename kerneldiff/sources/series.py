@@ -11,13 +11,13 @@ from packaging.version import InvalidVersion, Version
 
 from kerneldiff.errors import InputError
 from kerneldiff.options import Options
-from kerneldiff.sources import published
-from kerneldiff.sources.distributions import best_file
-from kerneldiff.sources.git import Commit, Repository
-from kerneldiff.sources.index import Index
-from kerneldiff.sources.release import Release
-from kerneldiff.sources.remote import is_repository, open_repository
-from kerneldiff.sources.storage import cache_key
+from kerneldiff.sources.git.remote import is_repository, open_repository
+from kerneldiff.sources.git.repository import Commit, Repository
+from kerneldiff.sources.index import published
+from kerneldiff.sources.index.distributions import best_file
+from kerneldiff.sources.index.listing import Index
+from kerneldiff.sources.release.model import Release
+from kerneldiff.support import cache_key
 
 
 @dataclass(frozen=True)

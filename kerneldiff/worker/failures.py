@@ -9,7 +9,7 @@ import re
 from types import TracebackType
 
 from .protocol import Outcome
-from .settings import Settings
+from .settings import WorkerSettings
 from .statements import statements_at
 
 _CHECKERS = frozenset({"beartype", "chex", "jaxtyping", "pydantic", "typeguard"})
@@ -29,7 +29,7 @@ class Unavailable(Exception):
         self.missing_module = missing_module
 
 
-def failure(error: BaseException, settings: Settings) -> Outcome:
+def failure(error: BaseException, settings: WorkerSettings) -> Outcome:
     """The outcome of a call that raised."""
     for cause in causes(error):
         if isinstance(cause, Unavailable):
@@ -44,7 +44,7 @@ def failure(error: BaseException, settings: Settings) -> Outcome:
     )
 
 
-def describe(error: BaseException, settings: Settings) -> str:
+def describe(error: BaseException, settings: WorkerSettings) -> str:
     """One line that is the same on every machine and in every run."""
     try:
         text = str(error).partition("=== Source Location Trace")[0]  # That is XLA's C++ stack.
@@ -87,7 +87,7 @@ def _failed_assertion(error: AssertionError) -> str:
     return ""
 
 
-def _on_purpose(error: BaseException, settings: Settings) -> bool:
+def _on_purpose(error: BaseException, settings: WorkerSettings) -> bool:
     if type(error).__module__.partition(".")[0] in _CHECKERS:
         return True
     cause = error.__cause__
@@ -103,7 +103,7 @@ def _on_purpose(error: BaseException, settings: Settings) -> bool:
     return in_release and frame.f_code.co_code[entries[-1].tb_lasti] == _RAISE
 
 
-def _clean(text: str, settings: Settings) -> str:
+def _clean(text: str, settings: WorkerSettings) -> str:
     for prefix in settings.prefixes:
         text = text.replace(prefix, "")
     if settings.scratch:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .protocol import Overflow
-from .settings import Settings
+from .settings import WorkerSettings
 from .statements import statements_at
 
 # A pole, such as log 0, and a root of a negative number are not overflows.
@@ -25,7 +25,7 @@ def mask_bound(largest: float) -> float:
 
 
 def hazard_at(
-    lines: Iterable[tuple[str, int]], operation: str, settings: Settings
+    lines: Iterable[tuple[str, int]], operation: str, settings: WorkerSettings
 ) -> Overflow | None:
     """`lines` are the release's, innermost first. A mere wrapper yields to its caller."""
     lines = iter(lines)

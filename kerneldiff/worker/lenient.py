@@ -25,7 +25,7 @@ _LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-class Finder:
+class LenientFinder:
     """Stands before Python's own path finder, and takes over the files under `root`."""
 
     def __init__(self, root: str) -> None:
@@ -69,7 +69,7 @@ class Finder:
 
 
 class Loader(SourceFileLoader):
-    def __init__(self, name: str, path: str, finder: Finder) -> None:
+    def __init__(self, name: str, path: str, finder: LenientFinder) -> None:
         super().__init__(name, path)
         self._finder = finder
 

@@ -12,15 +12,15 @@ from pathlib import Path
 from types import ModuleType
 
 from .failures import Unavailable
-from .lenient import Finder, Loader
-from .settings import Settings
+from .lenient import LenientFinder, Loader
+from .settings import WorkerSettings
 from .stand_ins import require
 
 _MOST_NAMED = 4
 
 
 def load(
-    module: str, qualname: str, settings: Settings, path: str = ""
+    module: str, qualname: str, settings: WorkerSettings, path: str = ""
 ) -> tuple[object, tuple[str, ...]]:
     """The object, and notes for the user. Call it under `stand_ins.refusing_stand_ins`."""
     finder = _finder(settings.root)
@@ -35,14 +35,14 @@ def load(
 
 
 @functools.cache
-def _finder(root: str) -> Finder:
-    finder = Finder(root)
+def _finder(root: str) -> LenientFinder:
+    finder = LenientFinder(root)
     place = next(n for n, other in enumerate(sys.meta_path) if other is PathFinder)
     sys.meta_path.insert(place, finder)
     return finder
 
 
-def _import(name: str, file: Path | None, finder: Finder) -> ModuleType:
+def _import(name: str, file: Path | None, finder: LenientFinder) -> ModuleType:
     if file is None:
         module = importlib.import_module(name)
         places = [vars(module).get("__file__") or "", *vars(module).get("__path__", ())]
@@ -64,7 +64,7 @@ def _leads_to(name: str, file: Path) -> bool:
     return spec is not None and spec.origin == str(file)
 
 
-def _import_file(file: Path, finder: Finder) -> ModuleType:
+def _import_file(file: Path, finder: LenientFinder) -> ModuleType:
     """For a file that its own name does not reach. Its folder serves as its package."""
     package = "_release_" + hashlib.sha256(bytes(file.parent)).hexdigest()[:12]
     if package not in sys.modules:
@@ -85,7 +85,7 @@ def _import_file(file: Path, finder: Finder) -> ModuleType:
     return sys.modules[name]
 
 
-def _notes(module: str, finder: Finder) -> tuple[str, ...]:
+def _notes(module: str, finder: LenientFinder) -> tuple[str, ...]:
     parts = module.split(".")
     chain = [".".join(parts[: n + 1]) for n in range(len(parts))]
     gaps = [gap for name in chain for gap in finder.gaps.get(name, ())]

@@ -13,7 +13,7 @@ from . import wire
 from .failures import describe, failure
 from .frames import receive, send
 from .protocol import Outcome
-from .settings import Settings
+from .settings import WorkerSettings
 
 _RARELY = (50_000, 20, 20)  # By default a tenth of the time of tracing goes on collecting garbage.
 
@@ -24,7 +24,9 @@ def serve(plan: dict[str, Any]) -> None:
         os.set_inheritable(descriptor, False)
     calls, outcomes = os.fdopen(plan["pipes"][0], "rb"), os.fdopen(plan["pipes"][1], "wb")
     roots = tuple(plan["import_roots"])
-    settings = Settings(plan["root"], roots, plan["device"], plan["numerics"], plan["scratch"])
+    settings = WorkerSettings(
+        plan["root"], roots, plan["device"], plan["numerics"], plan["scratch"]
+    )
     sys.path[:0] = roots
 
     gc.disable()  # An import makes many objects and little garbage.
@@ -49,7 +51,7 @@ def serve(plan: dict[str, Any]) -> None:
     os._exit(0)
 
 
-def _reply(outcome: Outcome, spent: bool, settings: Settings) -> bytes:
+def _reply(outcome: Outcome, spent: bool, settings: WorkerSettings) -> bytes:
     try:
         return wire.encode((outcome, spent))
     except (TypeError, RecursionError, MemoryError) as error:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 
 @dataclass(frozen=True)
-class Settings:
+class WorkerSettings:
     root: str  # The release's files.
     import_roots: tuple[str, ...]  # The folders that it is imported from.
     device: str  # cpu, gpu or tpu.

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType
 
-from .settings import Settings
+from .settings import WorkerSettings
 
 
 class Recorder:
     """Collects the functions that start on this thread while `recording`."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: WorkerSettings) -> None:
         self._settings = settings
         self._seen: dict[int, CodeType] = {}  # By identity: hashing code is slow.
 
@@ -50,6 +50,6 @@ class Recorder:
         self._seen[id(code)] = code
 
 
-def of_release(codes: Iterable[CodeType], settings: Settings) -> set[CodeType]:
+def of_release(codes: Iterable[CodeType], settings: WorkerSettings) -> set[CodeType]:
     distinct = {id(code): code for code in codes}.values()
     return {code for code in distinct if code.co_filename.startswith(settings.prefixes)}

@@ -5,12 +5,12 @@ import textwrap
 import pytest
 
 from kerneldiff.discovery.proposals import propose
-from kerneldiff.discovery.repairs import repairs
+from kerneldiff.discovery.repairing import repairs
 from kerneldiff.discovery.signatures import NotCallable, read_signature
-from kerneldiff.discovery.variations import variations
+from kerneldiff.discovery.varying import variations
 from kerneldiff.options import Options
 from kerneldiff.sources.resolve import resolve_one
-from kerneldiff.static.code import CodeIndex
+from kerneldiff.static.index.code import CodeIndex
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kerneldiff.judging.allowance import Score, yardstick
+from kerneldiff.judging.tolerance import Score, yardstick
 from kerneldiff.judging.verdicts import verdict
 
 TRUTH = np.random.default_rng(0).standard_normal((64, 32))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kerneldiff.options import Options
 from kerneldiff.running.runner import Runner
-from kerneldiff.sources.release import Release
+from kerneldiff.sources.release.model import Release
 from kerneldiff.worker.protocol import Call, Target
 
 PROBE = """

@@ -11,10 +11,10 @@ from random import Random
 
 import pytest
 
+from kerneldiff.environments.installing import install
+from kerneldiff.environments.planner import Planner
 from kerneldiff.model import Skipped
 from kerneldiff.options import Options
-from kerneldiff.running.install import install
-from kerneldiff.running.planner import Planner
 from kerneldiff.running.runner import Runner
 from tests.running.helpers import call, number, release
 from tests.support.index import LoopbackIndex, build

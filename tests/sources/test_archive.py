@@ -11,9 +11,9 @@ import pytest
 
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.options import Options
-from kerneldiff.sources import limits
+from kerneldiff.sources.release.tree import write_tree
 from kerneldiff.sources.resolve import resolve_one
-from kerneldiff.sources.tree import write_tree
+from kerneldiff.support import limits
 from tests.support.index import build, tar_bytes, zip_bytes
 
 CODE = {"demo-1.0/demo/__init__.py": "x = 1\n", "demo-1.0/demo/kernel.py": "y = 2\n" * 999}

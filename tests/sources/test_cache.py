@@ -2,8 +2,8 @@ import os
 import time
 
 from kerneldiff.sources.cache import Area, cache_usage, prune_cache
+from kerneldiff.sources.release.tree import write_tree
 from kerneldiff.sources.resolve import resolve_one
-from kerneldiff.sources.tree import write_tree
 from tests.support.fixtures import write_files
 
 

@@ -15,9 +15,9 @@ import pytest
 
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.options import Options
-from kerneldiff.sources.credentials import redact
+from kerneldiff.sources.release.tree import write_tree
 from kerneldiff.sources.resolve import resolve_one
-from kerneldiff.sources.tree import write_tree
+from kerneldiff.support.credentials import redact
 from tests.support.index import JSON_TYPE, LoopbackIndex
 
 FILES = {"demo/__init__.py": b"x = 1\n", "demo/table.bin": Random(0).randbytes(50_000)}

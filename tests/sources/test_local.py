@@ -4,8 +4,8 @@ import pytest
 
 from kerneldiff.errors import CouldNotCheck, InputError
 from kerneldiff.options import Options
+from kerneldiff.sources.release.tree import write_tree
 from kerneldiff.sources.resolve import resolve_one, resolve_pair
-from kerneldiff.sources.tree import write_tree
 from tests.support.fixtures import write_files
 from tests.support.repository import commit
 

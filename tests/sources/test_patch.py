@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from kerneldiff.errors import InputError
 from kerneldiff.options import Options, silent
-from kerneldiff.sources.patch import parse_patch
-from kerneldiff.sources.patching import apply_patch
-from kerneldiff.sources.release import Release
+from kerneldiff.sources.patches.applying import apply_patch
+from kerneldiff.sources.patches.reading import parse_patch
+from kerneldiff.sources.release.model import Release
 from kerneldiff.sources.resolve import resolve_pair
 from tests.support.fixtures import write_files
 from tests.support.repository import commit, git

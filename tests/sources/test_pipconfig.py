@@ -2,7 +2,7 @@ import pytest
 
 from kerneldiff.errors import InputError
 from kerneldiff.options import Options
-from kerneldiff.sources.pipconfig import index_settings
+from kerneldiff.sources.index.pipconfig import index_settings
 from tests.support.fixtures import write_files
 
 

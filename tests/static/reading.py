@@ -3,10 +3,10 @@
 from textwrap import dedent
 
 from kerneldiff.options import Options
-from kerneldiff.sources.release import Release, content_digest
-from kerneldiff.static.analysis import diff_code, survey_code
-from kerneldiff.static.code import CodeIndex
-from kerneldiff.static.examples import PREAMBLE
+from kerneldiff.sources.release.model import Release, content_digest
+from kerneldiff.static.changes.analysis import diff_code, survey_code
+from kerneldiff.static.changes.examples import PREAMBLE
+from kerneldiff.static.index.code import CodeIndex
 
 KERNEL = "pkg/kernel.py"
 

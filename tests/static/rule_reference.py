@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from kerneldiff.options import Options
-from kerneldiff.static.examples import example_changes
-from kerneldiff.static.rules import load_rules
-from kerneldiff.static.traits import RELATIONS, TRAITS
+from kerneldiff.static.changes.examples import example_changes
+from kerneldiff.static.expressions.predicates import RELATIONS, TRAITS
+from kerneldiff.static.rules.loading import load_rules
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "rules.md"
 MARK = "<!-- The rest is generated: python -m tests.static.rule_reference -->\n"

@@ -80,7 +80,11 @@ def test_a_wrapper_of_a_renamed_function_is_silent():
 
 def test_only_selects_a_reroute_by_either_name():
     old, new = (BOTH | {INIT: f"from .{m} import softplus as act\n"} for m in ("_safe", "_fast"))
-    assert [len(diff(old, new, only=o).changes) for o in ("act", "softplus", "tanh")] == [1, 1, 0]
+    assert [len(diff(old, new, only=(o,)).changes) for o in ("act", "softplus", "tanh")] == [
+        1,
+        1,
+        0,
+    ]
 
 
 def test_a_new_star_import_offers_only_what_its_module_lists():

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from kerneldiff.options import Options
-from kerneldiff.static.analysis import diff_code
-from kerneldiff.static.code import CodeIndex
+from kerneldiff.static.changes.analysis import diff_code
+from kerneldiff.static.index.code import CodeIndex
 from tests.static.reading import diff, function, index, module, release, survey, told
 
 PLAIN, CLIPPED = function("return jnp.exp(x)"), function("return jnp.exp(x.clip(-5, 5))")
@@ -93,10 +93,10 @@ def test_one_release_shows_its_guards_stubs_and_fall_backs():
     ("options", "paths", "matched"),
     [
         ({}, ["pkg/a.py", "pkg/ops/b.py"], True),
-        ({"only": "OPS.b.F"}, ["pkg/ops/b.py"], True),
+        ({"only": ("OPS.b.F",)}, ["pkg/ops/b.py"], True),
         ({"path": "./pkg/ops/"}, ["pkg/ops/b.py"], True),
-        ({"only": "same.f"}, [], True),
-        ({"only": "absent"}, [], False),
+        ({"only": ("same.f",)}, [], True),
+        ({"only": ("absent",)}, [], False),
         ({"path": "pkg/op"}, [], False),
     ],
 )

@@ -6,8 +6,8 @@ import kerneldiff
 from kerneldiff.errors import InputError
 from kerneldiff.model import Family
 from kerneldiff.options import Options
-from kerneldiff.static.examples import check_own_rules, example_changes, example_faults
-from kerneldiff.static.rules import FORMAT, load_rules
+from kerneldiff.static.changes.examples import check_own_rules, example_changes, example_faults
+from kerneldiff.static.rules.loading import FORMAT, load_rules
 from tests.static import rule_reference
 from tests.static.reading import diff, function, told
 from tests.support.cli import run_cli

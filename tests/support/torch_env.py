@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from kerneldiff.environments.installing import install
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.model import Skipped
 from kerneldiff.options import Options
-from kerneldiff.running.install import install
 from kerneldiff.running.runner import Runner
-from kerneldiff.sources.release import Release
+from kerneldiff.sources.release.model import Release
 
 HOME = Path(__file__).resolve().parents[2] / ".test-cache" / "torch"
 PYTHON = HOME / "venv" / "bin" / "python"

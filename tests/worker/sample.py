@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kerneldiff.sources.release import Release
+from kerneldiff.sources.release.model import Release
 from kerneldiff.worker.protocol import Call, Target, Tensor
 
 

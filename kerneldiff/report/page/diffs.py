@@ -22,7 +22,7 @@ _FORMATTER = HtmlFormatter(nowrap=True, lineseparator="")
 
 
 @dataclass(frozen=True)
-class Side:
+class DiffSide:
     line: int
     code: str  # Markup for Python, else plain text.
     sign: str  # "-", "+" or " "
@@ -32,8 +32,8 @@ class Side:
 class Row:
     """With neither side, the gap between two hunks."""
 
-    old: Side | None = None
-    new: Side | None = None
+    old: DiffSide | None = None
+    new: DiffSide | None = None
     mark: str = ""
     anchor: str = ""
 
@@ -103,9 +103,9 @@ def _pairs(file: FileChange) -> Iterator[Row]:
     """A diff may have been cut short, which a patch reader would refuse."""
     numbers: dict[str, int] = {}
 
-    def side(counter: str, text: str) -> Side:
+    def side(counter: str, text: str) -> DiffSide:
         numbers[counter] += 1
-        return Side(numbers[counter] - 1, _code(text[1:], file.path), text[0])
+        return DiffSide(numbers[counter] - 1, _code(text[1:], file.path), text[0])
 
     lines = (line for line in file.diff.split("\n") if line[:1] in ("@", " ", "+", "-"))
     for kind, run in groupby(lines, lambda line: "+" if line[0] == "-" else line[0]):

@@ -16,7 +16,7 @@ Point = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Series:
+class PlotLine:
     name: str
     runs: tuple[tuple[Point, ...], ...]  # A result that is not finite breaks the line.
     gaps: tuple[float, ...]
@@ -26,7 +26,7 @@ class Series:
 class Plot:
     title: str
     edge: Edge
-    series: tuple[Series, ...]
+    series: tuple[PlotLine, ...]
     x_ticks: tuple[tuple[float, str], ...]
     y_ticks: tuple[tuple[float, str], ...]
 
@@ -48,7 +48,7 @@ def plot(titled: tuple[str, Edge]) -> Plot | None:
     def y_of(decade: float) -> float:
         return round(BOTTOM - (decade - low) / (high - low) * (BOTTOM - TOP), 1)
 
-    def series(name: str, value_of: Callable[[CurvePoint], float | None]) -> Series:
+    def series(name: str, value_of: Callable[[CurvePoint], float | None]) -> PlotLine:
         def place(point: CurvePoint) -> Point:
             value = value_of(point) or 0.0
             return x_of(point.magnitude), y_of(math.log10(value) if value > 0 else low)
@@ -56,7 +56,7 @@ def plot(titled: tuple[str, Edge]) -> Plot | None:
         runs = groupby(points, lambda point: _is_finite(value_of(point)))
         lines = tuple(tuple(map(place, run)) for drawn, run in runs if drawn)
         gaps = (x_of(p.magnitude) for p in points if not _is_finite(value_of(p)))
-        return Series(name, lines, () if name == "allowance" else tuple(gaps))
+        return PlotLine(name, lines, () if name == "allowance" else tuple(gaps))
 
     drawn = (
         series("allowance", lambda point: point.allowance or None),  # 0: none was needed.

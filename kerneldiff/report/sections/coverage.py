@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from kerneldiff.judging.describing import callable_name
+from kerneldiff.judging import callable_name
 from kerneldiff.model import Checked, Report
 from kerneldiff.report.folding import grouped
 from kerneldiff.report.outline import Item, Line, Section

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from kerneldiff.judging.describing import number
+from kerneldiff.judging import number
 from kerneldiff.model import Cell, Divergence, Health, Report, Verdict
 from kerneldiff.report.folding import grouped, stories
 from kerneldiff.report.outline import Grid, Item, Line, Section, Stretch

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from kerneldiff.judging.describing import callable_name, figures, number, quantity
-from kerneldiff.judging.failing import IMPROVEMENTS, is_regression
+from kerneldiff.judging import IMPROVEMENTS, callable_name, figures, is_regression, number, quantity
 from kerneldiff.model import Change, Divergence, Edge, Oracle, Pass, Verdict
 from kerneldiff.report.folding import Story, grouped
 from kerneldiff.report.outline import Item, Line, Tone

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from ..failures import describe, failure
 from ..protocol import Call, Outcome
-from ..settings import Settings
+from ..settings import WorkerSettings
 from .flags import configure
 
 
 class Backend:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: WorkerSettings) -> None:
         self._settings = settings
         self._broken: Outcome | None = None
         try:
             configure(settings)
-            from .executor import Executor
+            from .executor import JaxExecutor
 
-            self._executor = Executor(settings)
+            self._executor = JaxExecutor(settings)
         except Exception as error:
             self._broken = failure(error, settings)
             if self._broken.status != "unavailable":

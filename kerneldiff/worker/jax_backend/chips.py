@@ -15,7 +15,7 @@ from jax._src.interpreters import pxla
 
 from ..failures import Unavailable
 from ..nvidia import describe_driver
-from ..settings import Settings
+from ..settings import WorkerSettings
 from .hooks import when_imported
 
 _CHIPS: dict[str, dict[str, Any]] = {
@@ -55,7 +55,7 @@ def is_healthy() -> bool:
 class Pretence:
     """Answers the device queries of Pallas code with the chip that it was written for."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: WorkerSettings) -> None:
         self._settings = settings
         self.of_target = ""  # While a Pallas entry point runs, its helpers hear of its chip too.
         self.written_for = functools.cache(self._written_for)

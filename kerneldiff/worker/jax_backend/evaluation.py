@@ -15,7 +15,7 @@ from ..failures import Unavailable
 from ..loading import load
 from ..outputs import named_outputs
 from ..protocol import Call, RandomKey, Reference, Sharding, Tensor, cotangent
-from ..settings import Settings
+from ..settings import WorkerSettings
 from ..values import Makers, invoke, realise
 from . import layers
 from .jaxprs import is_float
@@ -29,7 +29,9 @@ def as_array(tensor: Tensor) -> Any:
     return tensor.data.astype(jax.dtypes.canonicalize_dtype(_scalar_type(tensor.dtype)))
 
 
-def evaluation(target: Any, call: Call, settings: Settings) -> Callable[[Sequence[Any]], Results]:
+def evaluation(
+    target: Any, call: Call, settings: WorkerSettings
+) -> Callable[[Sequence[Any]], Results]:
     def resolve(reference: Reference) -> object:
         return load(reference.module, reference.qualname, settings)[0]
 

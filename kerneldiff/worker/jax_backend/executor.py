@@ -17,7 +17,7 @@ from ..loading import load
 from ..outputs import same_bytes, to_tensor
 from ..probes import run_probe
 from ..protocol import Call, Outcome, Tensor
-from ..settings import Settings
+from ..settings import WorkerSettings
 from ..stand_ins import refusing_stand_ins
 from . import matmuls
 from .chips import Pretence, describe_device, is_healthy
@@ -26,15 +26,15 @@ from .float64 import in_float64
 from .hazards import watched
 from .jaxprs import is_float, opened
 from .limits import explain, wants_other_hardware
-from .pallas import Interpreters, Kernel, recover
+from .pallas import Interpreters, PallasLaunch, recover
 from .plans import Plan, Plans
 from .programs import Program, Recent
 
 _EAGER = "run eagerly, because it needs the values of its inputs"
 
 
-class Executor:
-    def __init__(self, settings: Settings) -> None:
+class JaxExecutor:
+    def __init__(self, settings: WorkerSettings) -> None:
         self.spent = False
         self._settings = settings
         self._device = describe_device(settings.device)
@@ -112,7 +112,7 @@ class Executor:
         try:
             return self._compiled(plan, call, inputs)
         except Unavailable as first:
-            if plan.second_choice or Kernel("pallas-tpu", True) not in plan.kernels:
+            if plan.second_choice or PallasLaunch("pallas-tpu", True) not in plan.kernels:
                 raise
             other = Plan(chip=plan.chip, second_choice=True)
             try:
@@ -134,7 +134,7 @@ class Executor:
                 self._pretence.of_target, other = chip, Plan(chip=chip)
                 with contextlib.suppress(Exception):
                     self._plans.trace(other, call, evaluate, inputs)
-                if Kernel(f"pallas-{chip}", True) in other.kernels:
+                if PallasLaunch(f"pallas-{chip}", True) in other.kernels:
                     vars(plan).update(vars(other))
                     return
             self._pretence.of_target = ""

@@ -6,7 +6,7 @@ import importlib
 import os
 import re
 
-from ..settings import Settings
+from ..settings import WorkerSettings
 from .autotuning import untimed_policies
 
 HOST_DEVICES = 4
@@ -19,7 +19,7 @@ _FAITHFUL = (
 )
 
 
-def configure(settings: Settings) -> None:
+def configure(settings: WorkerSettings) -> None:
     os.environ.update(untimed_policies(settings.root))
     flags = list(_FAITHFUL)
     if settings.device == "cpu":

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..hazard_sites import hazard_at, mask_bound
 from ..protocol import Overflow
-from ..settings import Settings
+from ..settings import WorkerSettings
 from .jaxprs import is_float, opened, stack_of
 from .programs import Program, Recent
 from .reinterpret import Reinterpreter, Values
@@ -30,7 +30,7 @@ _MOST_SITES = 1024
 
 
 def watched(
-    closed: Any, inputs: Sequence[Any], executables: Recent[Any], settings: Settings
+    closed: Any, inputs: Sequence[Any], executables: Recent[Any], settings: WorkerSettings
 ) -> Callable[[Sequence[Any]], tuple[Overflow, ...]]:
     watcher = _Watcher(settings)
 
@@ -53,7 +53,7 @@ def watched(
 
 
 class _Watcher(Reinterpreter):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: WorkerSettings) -> None:
         super().__init__()
         self._settings = settings
         self.sites: dict[Overflow, int] = {}

@@ -10,7 +10,7 @@ from types import ModuleType
 Adjustment = Callable[[ModuleType], None]
 
 
-class _Watcher:
+class _ImportWatcher:
     def __init__(self) -> None:
         self.waiting: dict[str, list[Adjustment]] = {}
 
@@ -34,7 +34,7 @@ class _Watcher:
         return spec
 
 
-_watcher = _Watcher()
+_watcher = _ImportWatcher()
 
 
 def when_imported(name: str, adjust: Adjustment) -> None:

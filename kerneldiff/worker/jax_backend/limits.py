@@ -9,7 +9,7 @@ import jax
 
 from ..failures import causes, failure, frames
 from ..protocol import Outcome
-from ..settings import Settings
+from ..settings import WorkerSettings
 
 _ACCELERATOR_MODULES = re.compile(
     r"(jax_triton|triton|cutlass|cuda|tilelang|tvm|jax\._src\.cudnn|jax\.experimental\.mosaic)\b"
@@ -24,7 +24,7 @@ _NEEDS_HARDWARE = re.compile(
 )
 
 
-def explain(error: BaseException, settings: Settings) -> Outcome:
+def explain(error: BaseException, settings: WorkerSettings) -> Outcome:
     outcome = failure(error, settings)
     if outcome.status == "unavailable":
         return outcome

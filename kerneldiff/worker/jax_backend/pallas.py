@@ -37,7 +37,7 @@ _LIKE_A_CHIP = {
 
 
 @dataclasses.dataclass(frozen=True, order=True)
-class Kernel:
+class PallasLaunch:
     backend: str  # pallas-tpu, pallas-gpu or triton.
     interpreted: bool
 
@@ -47,7 +47,7 @@ class Interpreters:
         self._device = device
         self._pretence = pretence
         self.second_choice = False  # Use the other interpreter. JAX's caches do not know of this.
-        self.launched: set[Kernel] = set()
+        self.launched: set[PallasLaunch] = set()
 
     def install(self) -> None:
         for name, module in _LAUNCHERS.items():
@@ -58,14 +58,16 @@ class Interpreters:
             when_imported(module, _allow_callbacks)
         when_imported("triton.runtime.autotuner", pin_autotuning)
 
-    def kernels_in(self, jaxpr: Any) -> set[Kernel]:
+    def kernels_in(self, jaxpr: Any) -> set[PallasLaunch]:
         found = set()
         for equation in equations(jaxpr):
             name, params = equation.primitive.name, equation.params
             if name in _LAUNCHERS:
-                found.add(Kernel(f"pallas-{self._chip(params)}", bool(params.get("interpret"))))
+                found.add(
+                    PallasLaunch(f"pallas-{self._chip(params)}", bool(params.get("interpret")))
+                )
             elif is_triton_call(equation):
-                found.add(Kernel("triton", False))
+                found.add(PallasLaunch("triton", False))
         return found
 
     def _intercept(self, name: str, module: ModuleType) -> None:
@@ -78,7 +80,7 @@ class Interpreters:
             chip = self._chip(params)
             if chip != self._device and "interpret" in params:
                 params["interpret"] = self._interpreter(name, chip, params)
-            self.launched.add(Kernel(f"pallas-{chip}", bool(params.get("interpret"))))
+            self.launched.add(PallasLaunch(f"pallas-{chip}", bool(params.get("interpret"))))
             return bind(*operands, **params)
 
         primitive.bind = launch

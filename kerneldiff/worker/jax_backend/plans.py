@@ -12,14 +12,14 @@ import jax.numpy as jnp
 
 from ..failures import Unavailable
 from ..protocol import Call, Outcome, Tensor
-from ..settings import Settings
+from ..settings import WorkerSettings
 from ..tracing import of_release
 from ..values import take_apart
 from .jaxprs import is_float, traced_code
 from .limits import needs_values
-from .pallas import Interpreters, Kernel
+from .pallas import Interpreters, PallasLaunch
 from .programs import Recent
-from .reuse import NestingRecorder, Precedents
+from .reuse import EarlierTraces, NestingRecorder
 from .triton_calls import triton_code
 
 
@@ -34,7 +34,7 @@ class Plan:
     second_choice: bool = False
     failed: Outcome | None = None
     recorder: NestingRecorder | None = None
-    kernels: set[Kernel] = dataclasses.field(default_factory=set)
+    kernels: set[PallasLaunch] = dataclasses.field(default_factory=set)
     variants: dict[str, Any] = dataclasses.field(default_factory=dict)
     specialised: Recent[Plan] = dataclasses.field(default_factory=Recent)
 
@@ -45,11 +45,11 @@ class Plan:
 
 
 class Plans:
-    def __init__(self, settings: Settings, interpreters: Interpreters) -> None:
+    def __init__(self, settings: WorkerSettings, interpreters: Interpreters) -> None:
         self._settings = settings
         self._interpreters = interpreters
         self._known: Recent[Plan] = Recent()
-        self._precedents = Precedents()
+        self._precedents = EarlierTraces()
 
     def of(self, call: Call) -> tuple[Plan, list[Tensor]]:
         """The plan, and the tensors that its jaxpr takes."""
@@ -77,7 +77,7 @@ class Plans:
             plan.eager, plan.recorder = True, None
             return
         plan.kernels = self._interpreters.kernels_in(plan.jaxpr)
-        if plan.recorder and Kernel("triton", False) in plan.kernels:
+        if plan.recorder and PallasLaunch("triton", False) in plan.kernels:
             plan.recorder.add(triton_code(plan.jaxpr))
 
     def traced_somehow(self, plan: Plan, call: Call, evaluate: Any, inputs: list[Any]) -> Plan:

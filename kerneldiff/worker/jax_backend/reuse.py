@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from types import CodeType, FrameType
 
-from ..settings import Settings
+from ..settings import WorkerSettings
 from ..tracing import Recorder
 
 
 class NestingRecorder(Recorder):
     """Also notes which of the release's functions started within which."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: WorkerSettings) -> None:
         super().__init__(settings)
         self._prefixes = settings.prefixes
         self._within: dict[int, set[int]] = defaultdict(set)
@@ -30,7 +30,7 @@ class NestingRecorder(Recorder):
                 outer = outer.f_back
 
 
-class Precedents:
+class EarlierTraces:
     """What ran within each function, in all the recordings so far."""
 
     def __init__(self) -> None:

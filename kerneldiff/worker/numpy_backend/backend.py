@@ -7,12 +7,12 @@ from dataclasses import replace
 from ..failures import failure
 from ..probes import run_probe
 from ..protocol import Call, Outcome
-from ..settings import Settings
+from ..settings import WorkerSettings
 from ..tracing import Recorder
 
 
 class Backend:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: WorkerSettings) -> None:
         self._settings = settings
 
     def execute(self, call: Call) -> Outcome:

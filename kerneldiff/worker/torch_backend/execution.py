@@ -17,7 +17,7 @@ from ..loading import load
 from ..outputs import same_bytes
 from ..probes import run_probe
 from ..protocol import Call, Outcome, Tensor
-from ..settings import Settings
+from ..settings import WorkerSettings
 from ..stand_ins import refusing_stand_ins
 from ..tracing import Recorder
 from . import gpu
@@ -38,8 +38,8 @@ _NEEDS_GPU = re.compile(
 )
 
 
-class Executor:
-    def __init__(self, settings: Settings) -> None:
+class TorchExecutor:
+    def __init__(self, settings: WorkerSettings) -> None:
         self.spent = False
         self._settings = settings
         self._last_style = (False, False, False)

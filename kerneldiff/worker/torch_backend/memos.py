@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import sys
 
-from ..settings import Settings
+from ..settings import WorkerSettings
 from .tensors import is_widened
 from .widening import tensors_in
 
 
-def forget_tensors(settings: Settings) -> None:
+def forget_tensors(settings: WorkerSettings) -> None:
     for module in list(sys.modules.values()):
         names = getattr(module, "__dict__", {})
         if not str(names.get("__file__")).startswith(settings.prefixes):

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from ..settings import Settings
+from ..settings import WorkerSettings
 from .session import is_users
 
 # The newest generation without hardware that only compiled code can drive. It has few
@@ -56,7 +56,7 @@ def answering(value: object) -> Callable[..., Any]:
     return lambda *args, **kwargs: value
 
 
-def pretend_gpu(settings: Settings) -> None:
+def pretend_gpu(settings: WorkerSettings) -> None:
     def to_users(value: object, honest: object) -> Callable[[], object]:
         # A library that believed it would go on to start CUDA.
         return lambda: value if is_users(sys._getframe(1), settings) else honest

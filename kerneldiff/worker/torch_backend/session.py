@@ -9,12 +9,12 @@ from types import CodeType, FrameType
 
 from ..hazard_sites import NEVER_OVERFLOW, hazard_at
 from ..protocol import Overflow
-from ..settings import Settings
+from ..settings import WorkerSettings
 
 
 @dataclass
 class Session:
-    settings: Settings
+    settings: WorkerSettings
     on_gpu: bool = False
     pretend: bool = False  # Tensors on the CPU tell the release that they are on a GPU.
     wide: bool = False  # Every float is held in float64, whatever type it claims.
@@ -41,6 +41,6 @@ class Session:
             self.overflows[at] = None
 
 
-def is_users(frame: FrameType, settings: Settings) -> bool:
+def is_users(frame: FrameType, settings: WorkerSettings) -> bool:
     """Whether this code is the release's or a probe's, rather than a library's."""
     return frame.f_code.co_filename.startswith((*settings.prefixes, "<probe>"))

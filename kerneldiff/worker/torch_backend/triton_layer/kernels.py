@@ -22,13 +22,10 @@ from ...failures import Unavailable, causes
 from ...triton_kernels import compiled_code, pinned_config
 from ..pretence import DEVICE, answering
 from ..session import Session
+from .errors import StaticAssertion
 from .source import source_lines
 
 _OLDEST = (3, 4)
-
-
-class StaticAssertion(AssertionError):
-    """A kernel's own `static_assert` failed."""
 
 
 class Kernels:

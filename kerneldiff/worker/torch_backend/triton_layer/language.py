@@ -15,8 +15,8 @@ from triton.runtime.jit import JITFunction
 from ...failures import Unavailable
 from .blocks import Handle, Tensor, block, init_block_type, init_tensor, unwrap
 from .builder import Builder
+from .errors import StaticAssertion
 from .formats import convert, held_as
-from .kernels import StaticAssertion
 from .operators import Semantic, short_cuts
 from .pointers import Access, advance, make_block_ptr
 from .ptx import run_ptx

@@ -20,7 +20,7 @@ from ..session import Session
 from ..tensors import claimed_dtype
 from .blocks import block
 from .builder import Builder
-from .kernels import StaticAssertion
+from .errors import StaticAssertion
 from .language import Language
 from .memory import Memory
 from .rewriting import as_tensor

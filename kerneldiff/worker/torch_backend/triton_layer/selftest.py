@@ -6,7 +6,7 @@ import torch
 import triton
 import triton.language as tl
 
-from ...settings import Settings
+from ...settings import WorkerSettings
 from ..session import Session
 
 _ULP = 2.0**-7
@@ -35,7 +35,7 @@ def prove(interpreter: Any) -> None:
         singles = torch.tensor([given for given, _ in _CASTS], dtype=torch.float32)
         halves = torch.tensor([1, 2, -0.5, 17], dtype=torch.bfloat16)
         out = torch.zeros(13, dtype=torch.float32)
-        session = Session(Settings("/nowhere", (), "cpu", "native", ""))
+        session = Session(WorkerSettings("/nowhere", (), "cpu", "native", ""))
         interpreter.launch(session, _kernel, (1,), False, (singles, halves, out), {})
         found = out.tolist()
     # 17 squared rounds to 288, and 305 to 304. The dot accumulates in float32.

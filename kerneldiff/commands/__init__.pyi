@@ -1,0 +1,9 @@
+from .audit.auditing import audit_pair as audit_pair
+from .audit.auditing import audit_range as audit_range
+from .blame.run import prove_causes as prove_causes
+from .check import check_release as check_release
+from .diff import compare as compare
+from .history.run import trace_history as trace_history
+from .locate.run import locate_hunks as locate_hunks
+from .watch.init import init_config as init_config
+from .watch.run import watch_upstream as watch_upstream

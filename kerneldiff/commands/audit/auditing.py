@@ -1,0 +1,123 @@
+"""`audit`, for a pair and for a range of releases."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+from kerneldiff.commands.audit import statements
+from kerneldiff.commands.audit.changelog import read_changelog
+from kerneldiff.commands.audit.statements import Changelog, Remark
+from kerneldiff.commands.audit.weighing import AuditedStep
+from kerneldiff.commands.diff import compare
+from kerneldiff.errors import InputError, KerneldiffError
+from kerneldiff.model import Claim, Report
+from kerneldiff.options import Options
+from kerneldiff.sources import (
+    Commit,
+    Release,
+    is_repository,
+    list_releases,
+    open_repository,
+    resolve_pair,
+)
+from kerneldiff.static import CodeIndex
+from kerneldiff.support import read_text
+
+Log = Callable[[Release, Release], Sequence[Commit]]
+
+
+def audit_pair(
+    sources: Sequence[str], options: Options, patch: Path | None, changelog: Path | None
+) -> Report:
+    given = _read(changelog)
+    old, new = resolve_pair(sources, options, patch)
+    report = compare(old, new, options)
+    auditor = _Auditor(given, _log(sources[0] if len(sources) == 3 else None, options), options)
+    auditor.step(old, new, report, is_last=True)
+    return auditor.finish(report)
+
+
+def audit_range(
+    package: str,
+    options: Options,
+    start: str | None,
+    end: str | None,
+    tags: bool,
+    changelog: Path | None,
+) -> Report:
+    from kerneldiff.commands.history.run import trace_history
+
+    given = _read(changelog)
+    report = trace_history(package, options, start, end, tags)
+    auditor = _Auditor(given, _log(package, options), options)
+    listed = list_releases(package, options, start, end, tags)
+    for before, after in pairwise(listed):
+        try:
+            old, new = before.fetch(), after.fetch()
+        except KerneldiffError as error:
+            auditor.notes.append(f"The claims of {after.version} were not read: {error}")
+            continue
+        auditor.step(old, new, _part(report, after.version), is_last=after is listed[-1])
+    return auditor.finish(report)
+
+
+class _Auditor:
+    def __init__(self, given: Changelog | None, log: Log, options: Options) -> None:
+        self._given, self._log, self._options = given, log, options
+        self._claims: list[Claim] = []
+        self._has_entries = self._has_commits = False
+        self.notes: list[str] = []
+
+    def step(self, old: Release, new: Release, report: Report, *, is_last: bool) -> None:
+        self._options.progress(f"Weighing the claims of {new.version}")
+        before, after = CodeIndex(old, self._options), CodeIndex(new, self._options)
+        entries = statements.from_changelog(self._given, old, new, is_last=is_last)
+        commits = self._log(old, new)
+        self._has_entries |= bool(entries)
+        self._has_commits |= bool(commits)
+        said: list[Remark] = [*entries, *statements.from_commits(commits)]
+        said += statements.from_comments(before, after, report.changes)
+        self._claims += AuditedStep(before, after, report).claims(said)
+
+    def finish(self, report: Report) -> Report:
+        if self._given and not self._has_entries:
+            self.notes.append(f"{self._given.name} has no entry for these releases.")
+        elif not self._has_entries and not self._has_commits:
+            self.notes.append("Upstream ships no changelog for this: give one with --changelog.")
+        notes = (*report.notes, *self.notes)
+        return replace(report, command="audit", claims=tuple(self._claims), notes=notes)
+
+
+def _read(path: Path | None) -> Changelog | None:
+    if path is None:
+        return None
+    text = read_text(path)
+    if "\0" in text:
+        raise InputError(f"{path} is not text; a changelog is Markdown, reStructuredText or plain")
+    return Changelog(path.name, read_changelog(text))
+
+
+def _log(package: str | None, options: Options) -> Log:
+    if package is None or not is_repository(package):
+        return lambda old, new: ()
+    repository = open_repository(package, options, [])
+    paths = [f":(literal){options.path}"] if options.path else []
+
+    def between(old: Release, new: Release) -> Sequence[Commit]:
+        span = f"{repository.resolve(old.version)}..{repository.resolve(new.version)}"
+        return repository.log("--reverse", "--no-merges", span, "--", *paths)
+
+    return between
+
+
+def _part(report: Report, release: str) -> Report:
+    """What a history says of the step to one release."""
+    return replace(
+        report,
+        coverage=None,
+        divergences=tuple(d for d in report.divergences if d.release == release),
+        changes=tuple(c for c in report.changes if c.release == release),
+        files=tuple(f for f in report.files if f.release == release),
+        checked=tuple(c for c in report.checked if c.release == release),
+    )

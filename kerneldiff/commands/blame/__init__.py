@@ -1,0 +1,1 @@
+"""`blame`: `diff`, and the edits that experiments prove to cause each divergence."""

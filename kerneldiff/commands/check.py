@@ -1,0 +1,24 @@
+"""`check`: one release's guards, and its kernels against the oracle."""
+
+from kerneldiff.commands.diff import require_match
+from kerneldiff.engine import Surveyor, static_report, with_survey
+from kerneldiff.model import Report
+from kerneldiff.options import Options
+from kerneldiff.running import Runner
+from kerneldiff.scripts import write_scripts
+from kerneldiff.sources import Release
+from kerneldiff.static import CodeIndex, survey_code
+
+
+def check_release(release: Release, options: Options) -> Report:
+    options.progress(f"Reading {release.name} {release.version}")
+    code = CodeIndex(release, options)
+    result = survey_code(code, options)
+    require_match(result.matched, options)
+    report = static_report("check", [release], [result], options)
+    if options.static:
+        return report
+    with Runner(options) as runner:
+        survey = Surveyor([code], [], options, runner).run()
+        write_scripts(survey, options)
+        return with_survey(report, survey, options, runner.sandbox)

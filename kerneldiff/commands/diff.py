@@ -1,0 +1,54 @@
+"""`diff`: reads and runs two releases."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from kerneldiff.engine import Transition, files_in_use, static_report, with_survey
+from kerneldiff.errors import InputError
+from kerneldiff.model import Report
+from kerneldiff.options import Options
+from kerneldiff.sources import Release
+from kerneldiff.static import CodeIndex, diff_code
+
+if TYPE_CHECKING:  # --static does without them, and starts twice as fast.
+    from kerneldiff.engine import Survey
+    from kerneldiff.running import Runner
+
+
+def require_match(matched: bool, options: Options) -> None:
+    if not matched:
+        given = [f"--path {options.path!r}"] if options.path else []
+        given += [f"--only {text!r}" for text in options.only if options.static]
+        raise InputError(f"{' with '.join(given)} matches nothing in any release")
+
+
+def read_pair(old: Release, new: Release, options: Options) -> Transition:
+    options.progress(f"Reading {new.name} {old.version} and {new.version}")
+    before, after = CodeIndex(old, options), CodeIndex(new, options)
+    files = None
+    if options.only and not (options.static or options.probes):
+        files = files_in_use((before, after), options.only)
+    result = diff_code(before, after, options, files)
+    require_match(result.matched, options)
+    return Transition(before, after, result)
+
+
+def run_pair(step: Transition, options: Options, runner: Runner) -> Survey:
+    from kerneldiff.engine import Surveyor
+    from kerneldiff.scripts import write_scripts
+
+    survey = Surveyor([step.old, step.new], [step], options, runner).run()
+    write_scripts(survey, options)
+    return survey
+
+
+def compare(old: Release, new: Release, options: Options) -> Report:
+    step = read_pair(old, new, options)
+    report = static_report("diff", [old, new], [step.static], options)
+    if options.static:
+        return report
+    from kerneldiff.running import Runner
+
+    with Runner(options) as runner:
+        return with_survey(report, run_pair(step, options, runner), options, runner.sandbox)

@@ -1,0 +1,1 @@
+"""`history`: which release introduced, worsened, masked or fixed each divergence."""

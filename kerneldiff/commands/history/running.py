@@ -1,0 +1,34 @@
+"""Runs a series of releases, and tells each entry point's story."""
+
+from dataclasses import replace
+
+from kerneldiff.commands.history.chronicle import Chronicle
+from kerneldiff.commands.history.reading import Series
+from kerneldiff.engine import Surveyor, with_survey
+from kerneldiff.model import Report
+from kerneldiff.options import Options
+from kerneldiff.running import Runner
+from kerneldiff.scripts import write_scripts
+
+
+def run_series(series: Series, options: Options) -> tuple[Report, bool]:
+    """The report, and whether it owes nothing to a passing fault, such as a timeout."""
+    with Runner(options) as runner:
+        survey = Surveyor(series.codes, series.transitions, options, runner, baseline=True).run()
+        chronicles = [Chronicle(study, survey, series) for study in survey.studies]
+        for study, chronicle in zip(survey.studies, chronicles, strict=True):
+            study.findings = chronicle.events()
+        write_scripts(survey, options)  # Only now that the repetitions are gone.
+    report = with_survey(series.report, survey, options, runner.sandbox)
+    position = {version: index for index, version in enumerate(series.versions)}
+    told = [chronicle for chronicle in chronicles if chronicle.ran_anywhere]
+    newest = series.versions[-1]
+    unheard = [chronicle.is_unheard(newest) for chronicle in told if chronicle.exists_in(newest)]
+    report = replace(
+        report,
+        divergences=tuple(sorted(report.divergences, key=lambda one: position[one.release])),
+        timeline=tuple(cell for chronicle in told for cell in chronicle.cells()),
+        # The exit code speaks of the last release, so silence from it is no all-clear.
+        complete=report.complete and not (unheard and all(unheard)),
+    )
+    return report, not runner.troubled

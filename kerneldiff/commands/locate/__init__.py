@@ -1,0 +1,1 @@
+"""`locate`: which release first shipped each hunk of a patch."""

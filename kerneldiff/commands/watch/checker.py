@@ -1,0 +1,100 @@
+"""Compare releases of one package, as its configuration says and within its budget."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from kerneldiff.commands.watch import findings
+from kerneldiff.commands.watch.config import Package
+from kerneldiff.errors import CouldNotCheck, KerneldiffError
+from kerneldiff.judging import fingerprint
+from kerneldiff.model import Report, Skipped
+from kerneldiff.sources import Listed
+from kerneldiff.support import cache_key
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One release against the pin."""
+
+    report: Report
+    regressions: tuple[str, ...]
+    extent: str
+
+
+class Checker:
+    def __init__(self, package: Package, pin: Listed) -> None:
+        self._package, self._pin = package, pin
+        self._started = time.monotonic()
+
+    @cached_property
+    def basis(self) -> str:
+        """Changes with anything that could change which releases are clean."""
+        package, options = self._package, self._package.options
+        files = [*options.probes, *(f for r in options.rules for f in sorted(r.glob("*.toml")))]
+        return cache_key(
+            self._pin.fingerprint,
+            *map(str, (package.only, self._counted, options.static, options.path)),
+            options.device,
+            options.numerics,
+            *(hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.is_file()),
+        )[:16]
+
+    @property
+    def _counted(self) -> tuple[str, ...]:
+        """A regression keeps a release from being recommended, even if it fails no job."""
+        return ("default", *(name for name in self._package.fail_on if name != "never"))
+
+    def against_pin(self, release: Listed) -> Comparison:
+        report = self._compare(self._pin, release)
+        found = {fingerprint(item) for item in findings.failing(report, self._counted)}
+        return Comparison(report, tuple(sorted(found)), findings.extent(report))
+
+    def against_both(self, release: Listed, predecessors: Sequence[Listed]) -> Comparison:
+        """`predecessors` lie between the pin and the release; the last readable one is taken."""
+        outcome = self.against_pin(release)
+        for predecessor in reversed(predecessors):
+            step = self._compare(predecessor, release)
+            if step.complete or step.divergences:
+                both = findings.joined([step, findings.beyond(outcome.report, step)])
+                # A predecessor that never runs must not keep this release unchecked for ever.
+                return replace(outcome, report=replace(both, complete=outcome.report.complete))
+            if not outcome.report.complete:
+                break
+        return outcome
+
+    def _compare(self, old: Listed, new: Listed) -> Report:
+        package = self._package
+        reports = [self._compare_part(old, new, only) for only in package.only or (None,)]
+        return findings.joined(reports)
+
+    def _compare_part(self, old: Listed, new: Listed, only: str | None) -> Report:
+        from kerneldiff.commands.diff import compare
+
+        name, options = self._package.name, self._package.options
+        try:
+            options = replace(options, only=(only,) if only else (), budget=self._time_left())
+            options.progress(f"Checking {name} {old.version} → {new.version}")
+            report = compare(old.fetch(), new.fetch(), options)
+        except KerneldiffError as error:
+            return not_checked(name, f"{name} {new.version}", error, options.static)
+        divergences = tuple(replace(d, previous=old.version) for d in report.divergences)
+        cut_short = bool(report.skipped) and self._out_of_time()
+        return replace(report, divergences=divergences, complete=report.complete and not cut_short)
+
+    def _out_of_time(self) -> bool:
+        budget = self._package.options.budget
+        return budget is not None and time.monotonic() - self._started >= budget
+
+    def _time_left(self) -> float | None:
+        budget = self._package.options.budget
+        if self._out_of_time():
+            raise CouldNotCheck(f"the budget of {budget:g} s is spent")
+        return budget and budget - (time.monotonic() - self._started)
+
+
+def not_checked(package: str, what: str, error: Exception, static: bool) -> Report:
+    skipped = (Skipped(what=what, why=str(error)),)
+    return Report(command="watch", package=package, static=static, complete=False, skipped=skipped)

@@ -1,0 +1,99 @@
+"""One way to call an entry point."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from kerneldiff.discovery.signatures import Signature
+from kerneldiff.operations import CONSTANTS, Kind, Operation
+from kerneldiff.worker.protocol import DType, Value
+
+INPUT_DTYPE = DType("input")  # Stands for the dtype under test.
+SHARDS = 4
+_USUAL_SIZES = {
+    "B": 2,
+    "T": 128,
+    "H": 2,
+    "K": 32,
+    "D": 128,
+    "N": 16,
+    "W": 4,
+    "E": 4,
+    "Z": 16,
+    "Q": 2,
+}
+_UNNAMED_SIZE = 32
+
+
+@dataclass(frozen=True)
+class Size:
+    """Stands for the length of an axis."""
+
+    axis: str
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A parameter that takes an array."""
+
+    parameter: str
+    role: str  # The operation's name for it, or else the parameter's.
+    kind: Kind
+    axes: tuple[str, ...]  # Letters, the authors' words, numbers, or such as "Q+1" and "H*K".
+    gradient: bool = True
+
+    @property
+    def differentiable(self) -> bool:
+        return self.gradient and self.kind not in CONSTANTS
+
+
+@dataclass(frozen=True)
+class Sample:
+    label: str  # The same for the same proposal in another release.
+    signature: Signature
+    operation: Operation | None
+    slots: tuple[Slot, ...]
+    spare: tuple[Slot, ...]  # Optional arrays that are not passed.
+    values: Mapping[str, Value]
+    sizes: Mapping[str, int]
+    block: int = 64
+    dtype: str = "float32"  # The widest that it accepts.
+    mesh_axis: str | None = None  # The parameter that names one, when sharded.
+    tentative: bool = False  # Of use only if the operation's definition confirms it.
+
+    @property
+    def axes(self) -> set[str]:
+        return {axis for slot in self.slots for axis in slot.axes}
+
+    def all_sizes(self) -> dict[str, int]:
+        """Axes that are not set apart are equal, so that mistaking one for another is harmless."""
+        sizes = _USUAL_SIZES | dict(self.sizes)
+        for axis, same in (("S", "T"), ("G", "H"), ("V", "K"), ("C", "D")):
+            sizes.setdefault(axis, sizes[same])
+        sizes.setdefault("M", math.ceil(sizes["S"] / sizes["Z"]))
+        sizes.setdefault("P", sizes["M"] * max(sizes["B"], sizes["Q"]))
+        return sizes
+
+    def length(self, axis: str) -> int:
+        sizes = self.all_sizes()
+
+        def factor(word: str) -> int:
+            return int(word) if word.isdigit() else sizes.get(word, sizes.get("_", _UNNAMED_SIZE))
+
+        return sum(math.prod(map(factor, term.split("*"))) for term in axis.split("+"))
+
+    def shape(self, slot: Slot) -> tuple[int, ...]:
+        return tuple(self.length(axis) for axis in slot.axes)
+
+    def options(self) -> dict[str, Any]:
+        """The operation's options, as passed or else as the callable's defaults state them."""
+        found = {}
+        for role, names in (self.operation.options if self.operation else {}).items():
+            for parameter in self.signature.parameters:
+                if re.fullmatch(names, parameter.key) and not parameter.may_be_array:
+                    value = self.values.get(parameter.name, parameter.default)
+                    found[role] = self.length(value.axis) if isinstance(value, Size) else value
+                    break
+        return found

@@ -1,0 +1,78 @@
+"""Carries a binding over to another signature: another release's, or a reference's."""
+
+from dataclasses import replace
+
+from kerneldiff.discovery.roles import Guess, guess_slots
+from kerneldiff.discovery.sample import Sample, Slot
+from kerneldiff.discovery.scalars import scalar_values
+from kerneldiff.discovery.signatures import NotCallable, Signature
+
+
+def transfer(binding: Sample, signature: Signature, defaults: bool = False) -> Sample | None:
+    """The same inputs and settings, or None if that callable cannot take them.
+
+    Each keeps its own defaults, as a user's call would, unless `defaults` asks for ours.
+    """
+    renamed = _renames(binding.signature, signature)
+
+    def carried(slots: tuple[Slot, ...]) -> list[Slot]:
+        return [replace(s, parameter=renamed[s.parameter]) for s in slots if s.parameter in renamed]
+
+    slots, spare = carried(binding.slots), carried(binding.spare)
+    ours = {parameter.name: parameter for parameter in binding.signature.parameters}
+    if any(ours[s.parameter].required and s.parameter not in renamed for s in binding.slots):
+        return None
+    if not slots or (defaults and len(slots) < len(binding.slots)):
+        return None
+    needed = {p.name for p in signature.parameters if p.required and not p.takes_none}
+    for slot in guess_slots(signature, Guess(""), [*slots, *spare]):
+        (slots if slot.parameter in needed else spare).append(slot)
+    try:
+        values = scalar_values(signature, {slot.parameter for slot in slots}, binding.block)
+    except NotCallable:
+        return None
+    for name, new_name in renamed.items():
+        if name in binding.values:
+            values[new_name] = binding.values[name]
+        elif name not in signature.configs and not ours[name].required:
+            stated = ours[name].default is not None or ours[name].default_text == "None"
+            if "." in name and not defaults and signature.parameter(new_name) == ours[name]:
+                values.pop(new_name, None)  # A config of nothing but defaults is better left out.
+            elif stated and (new_name in values or (defaults and ours[name].default is not None)):
+                values[new_name] = ours[name].default
+    return replace(
+        binding,
+        signature=signature,
+        slots=tuple(slots),
+        spare=tuple(spare),
+        values=values,
+        mesh_axis=renamed.get(binding.mesh_axis or ""),
+    )
+
+
+def same_question(old: Sample, new: Sample) -> bool:
+    """Whether both are asked for the same thing, so that a difference is theirs and not ours."""
+
+    def given(binding: Sample) -> tuple[int, int]:
+        blocks = {p.name for p in binding.signature.parameters if p.is_block}
+        numbers = [v for k, v in binding.values.items() if k not in blocks and v]
+        return len(binding.slots), len(numbers)
+
+    return given(old) == given(new)
+
+
+def _renames(ours: Signature, theirs: Signature) -> dict[str, str]:
+    """Our parameters' names over there: the same, or a new name in the same place."""
+    by_key = {(p.name.rpartition(".")[0], p.key): p.name for p in theirs.parameters}
+    names = {p.name for p in theirs.parameters}
+    renamed = {}
+    for parameter in ours.parameters:
+        same_key = by_key.get((parameter.name.rpartition(".")[0], parameter.key))
+        if found := parameter.name if parameter.name in names else same_key:
+            renamed[parameter.name] = found
+    for mine, other in zip(ours.parameters, theirs.parameters, strict=False):
+        unmatched = mine.name not in renamed and other.name not in renamed.values()
+        alike = mine.nature is other.nature or (mine.may_be_array and other.may_be_array)
+        if unmatched and alike and (mine.required or other.required):
+            renamed[mine.name] = other.name
+    return renamed

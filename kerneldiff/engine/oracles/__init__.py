@@ -1,0 +1,1 @@
+"""What can say which result is right."""

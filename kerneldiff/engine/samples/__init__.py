@@ -1,0 +1,1 @@
+"""Where valid calls come from."""

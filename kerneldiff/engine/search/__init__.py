@@ -1,0 +1,1 @@
+"""Varies a sample until the releases part."""

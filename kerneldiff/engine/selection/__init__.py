@@ -1,0 +1,1 @@
+"""What changed, and which entry points can run it."""

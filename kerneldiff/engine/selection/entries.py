@@ -1,0 +1,273 @@
+"""Which entry points to study, and in what order."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from kerneldiff.discovery import (
+    Candidate,
+    EntryFinder,
+    closeness,
+    counterpart,
+    propose,
+    read_signature,
+)
+from kerneldiff.engine.search.plan import Effort
+from kerneldiff.engine.selection.scope import below
+from kerneldiff.engine.selection.transition import Transition
+from kerneldiff.errors import InputError
+from kerneldiff.model import Change, Family
+from kerneldiff.options import Options, is_named
+from kerneldiff.static import CodeIndex, Definition, is_within
+
+_MOST_FRONTS = 3  # For one changed function. A shared helper can have hundreds of callers.
+_MOST_FIRST = 60  # More could not run within the default budget.
+Place = tuple[str, str]  # A path, and a qualified name in it.
+
+
+@dataclass(eq=False)
+class Entry:
+    """One callable through the releases, by which it may be known under several names."""
+
+    definitions: list[Definition | None]
+    framework: str
+    front: bool
+    named: bool = False  # By `--only`.
+    suspicion: float = 0.0
+    effort: Effort = Effort.FULL
+    wrapped: list["Entry"] = field(default_factory=list)  # They reach the same changed code.
+
+    @property
+    def latest(self) -> tuple[int, Definition]:
+        return [(i, found) for i, found in enumerate(self.definitions) if found][-1]
+
+    @property
+    def name(self) -> str:
+        return self.latest[1].dotted
+
+    @property
+    def place(self) -> Place:
+        return self.latest[1].path, self.latest[1].qualname
+
+
+@dataclass(eq=False)
+class ChangedFunction:
+    """A changed function, and the entry points that may run it, the best first."""
+
+    definition: Definition
+    suspicion: float
+    routes: list[Entry] = field(default_factory=list)
+    obstacle: str = ""
+
+    def ran(self, executed: set[tuple[str, str]]) -> bool:
+        return (self.definition.path, self.definition.qualname.rpartition(".")[2]) in executed
+
+
+class Selection:
+    def __init__(
+        self, codes: Sequence[CodeIndex], transitions: Sequence[Transition], options: Options
+    ) -> None:
+        self.codes, self._transitions, self._options = codes, transitions, options
+        self._finders = [EntryFinder(code) for code in codes]
+        self._entries: dict[tuple[int, Definition], Entry] = {}
+        self._reaches: dict[Entry, frozenset[Place]] = {}
+        self.targets: list[ChangedFunction] = []
+        self.uncallable: dict[str, str] = {}
+        if options.only or not transitions:
+            self.first = self._by_name()
+        else:
+            self.first = self._by_change()
+        self.first.sort(key=self._priority)
+
+    def _priority(self, entry: Entry) -> tuple[object, ...]:
+        known = self.names_operation(entry)
+        return -entry.effort, bool(entry.wrapped), -entry.suspicion, not known, entry.name
+
+    def reach(self, entry: Entry) -> frozenset[Place]:
+        """In any release."""
+        if entry not in self._reaches:
+            pairs = zip(self.codes, entry.definitions, strict=True)
+            self._reaches[entry] = frozenset(
+                (one.path, one.qualname) for code, own in pairs if own for one in below(code, own)
+            )
+        return self._reaches[entry]
+
+    def concerns(self, change: Change) -> bool:
+        """With `--only`, whether it is in a file that the entry points use, or that is named."""
+        named = is_named(f"{change.path.replace('/', '.')}.{change.function}", self._options.only)
+        return named or change.family is Family.TOOLCHAIN or change.path in self._files
+
+    @cached_property
+    def _files(self) -> set[str]:
+        return {path for entry in self.first for path, _ in self.reach(entry)}
+
+    def removals(self) -> Iterator[str]:
+        """Of a pair: the public kernels that the new release lacks. Nothing can compare those."""
+        old = self.codes[0]
+        pairs = self._transitions[0].static.changed if len(self.codes) == 2 else ()
+        gone = [
+            pair.old.dotted
+            for pair in pairs
+            if pair.old and not pair.new and pair.old.kind != "method"
+            if old.is_public(pair.old) and self._finders[0].computes(pair.old)
+        ]
+        if named := [name for name in gone if is_named(name, self._options.only)]:
+            more = f" and {len(named) - 3} more" * (len(named) > 3)
+            yield f"{self.codes[1].release.version} no longer has {', '.join(named[:3])}{more}."
+
+    def names_operation(self, entry: Entry) -> bool:
+        index, definition = entry.latest
+        if self.obstacle(index, definition):
+            return False
+        best = propose(read_signature(self.codes[index], definition), 1)[0]
+        return bool(best.operation) and not best.tentative
+
+    def obstacle(self, index: int, definition: Definition) -> str | None:
+        return self._finders[index].obstacle(definition)
+
+    def entry(self, index: int, candidate: Candidate) -> Entry:
+        if known := self._entries.get((index, candidate.definition)):
+            return known
+        definitions: list[Definition | None] = [None] * len(self.codes)
+        definitions[index] = candidate.definition
+        for indices in (range(index + 1, len(self.codes)), range(index - 1, -1, -1)):
+            last = candidate.definition
+            for other in indices:
+                moved = self._transitions[other - (other > index)].static.moved
+                if other > index:
+                    moved = {old: new for new, old in moved.items()}
+                found = counterpart(last, self.codes[other], moved)
+                # Code that moved into another entry point does not make the two one.
+                if found and (other, found) not in self._entries:
+                    definitions[other] = found
+                last = definitions[other] or last
+        framework = read_signature(self.codes[index], candidate.definition).target.framework
+        entry = Entry(definitions, framework, candidate.front)
+        for place, found in enumerate(definitions):
+            if found:
+                self._entries.setdefault((place, found), entry)
+        return entry
+
+    def _changed(self) -> Iterable[tuple[int, ChangedFunction]]:
+        """The newest change of each live function."""
+        seen = set()
+        for index, step in reversed(list(enumerate(self._transitions, 1))):
+            ranks: dict[Place, float] = {}
+            for change in step.static.changes:
+                place = change.path, change.function
+                ranks[place] = max(change.rank, ranks.get(place, 0))
+            for found in (pair.new for pair in step.static.changed if pair.new):
+                if (place := (found.path, found.qualname)) not in seen:
+                    seen.add(place)
+                    yield index, ChangedFunction(found, ranks.get(place, 0.0))
+
+    def _by_change(self) -> list[Entry]:
+        first: dict[Entry, None] = {}
+        computing: set[Entry] = set()
+        live = [(i, one) for i, one in self._changed() if self.codes[i].is_live(one.definition)]
+        computes = {one: self._finders[i].computes(one.definition) for i, one in live}
+        live.sort(key=lambda item: (not computes[item[1]], -item[1].suspicion))
+        most = _MOST_FIRST * (1 if self._options.budget is None else 4)
+        for index, target in live:
+            self.targets += [target] * computes[target]
+            if len(first) < most:
+                first |= dict.fromkeys(self._route(index, target))
+                computing |= set(target.routes if computes[target] else ())
+        for entry in first.keys() - computing:
+            entry.effort = Effort.LIGHT  # Only the plumbing around its arithmetic changed.
+        return list(first)
+
+    def _route(self, index: int, target: ChangedFunction) -> list[Entry]:
+        """Finds the ways to a target, and gives those to try first."""
+        finder, changed = self._finders[index], target.definition
+        above = sorted(
+            finder.above(changed),
+            key=lambda c: (not c.front, c.distance, -closeness(c.definition, changed)),
+        )
+        fronts = self._nearest(finder, [one for one in above if one.front])
+        others = [one for one in above if one not in fronts]
+        others.sort(key=lambda one: (one.distance > 2, not one.front, -one.distance))
+        target.routes = [self.entry(index, one) for one in (*fronts, *others[:6])]
+        target.obstacle = "" if above else finder.obstacle(changed) or ""
+        for entry in target.routes:
+            entry.suspicion = max(entry.suspicion, target.suspicion)
+        return target.routes[: len(fronts)]
+
+    def _nearest(self, finder: EntryFinder, fronts: list[Candidate]) -> list[Candidate]:
+        """Without those that only reach the code by way of another."""
+        kept: list[Candidate] = []
+        for candidate in fronts:
+            if len(kept) < _MOST_FRONTS and not _wraps(finder.code, candidate, kept):
+                kept.append(candidate)
+        return kept
+
+    def _by_name(self) -> list[Entry]:
+        """Every entry point that `--only` names or, for one release without it, that there is."""
+        entries = {one: None for text in self._options.only or [""] for one in self._named(text)}
+        if len(self.codes) == 2:  # What the new release no longer has is not a matter of numbers.
+            entries = {entry: None for entry in entries if entry.definitions[-1]}
+        self._aim(list(entries))
+        chosen = [entry for entry in entries if entry.front or entry.named] or list(entries)
+        known = [entry for entry in chosen if self.names_operation(entry)]
+        # The helpers of a known operation run only if it does not execute them.
+        parts = {place for entry in known for place in self.reach(entry)}
+        chosen = [one for one in chosen if one.named or one in known or one.place not in parts]
+        self._share_effort(chosen)
+        return chosen
+
+    def _named(self, text: str) -> Iterator[Entry]:
+        matched = False
+        for index in reversed(range(len(self.codes))):
+            finder = self._finders[index]
+            found = [d for d in finder.code.find(text) if is_within(d.path, self._options.path)]
+            matched |= bool(found)
+            fresh = [d for d in found if (index, d) not in self._entries and d.kind != "method"]
+            self.uncallable |= {d.dotted: why for d in fresh if (why := finder.obstacle(d))}
+            for candidate in finder.named(fresh):
+                entry = self.entry(index, candidate)
+                entry.named = bool(text) and entry.name.lower().endswith(text.lower())
+                yield entry
+        if text and not matched:
+            raise InputError(f"--only {text!r} matches no function in any release")
+
+    def _share_effort(self, entries: list[Entry]) -> None:
+        """Most of it goes to changed code, and to a kernel rather than to its wrappers."""
+        aims = {e: {target for target in self.targets if e in target.routes} for e in entries}
+        for entry in entries:
+            if self._transitions and not aims[entry] and len(entries) > 1:
+                entry.effort = Effort.LIGHT
+            index, definition = entry.latest
+            reach = {(one.path, one.qualname) for one in self.codes[index].reach(definition)}
+            inner = [e for e in entries if e.place in reach and entry.place not in self.reach(e)]
+            entry.wrapped = [
+                other
+                for other in inner
+                if aims[other] >= aims[entry]
+                or other.place[1] == entry.place[1]
+                or not self._transitions
+            ]
+
+    def _aim(self, entries: list[Entry]) -> None:
+        """Targets for named entry points: the changed code below them, or all for one release."""
+        changed = list(self._changed())
+        if not self._transitions:
+            changed = [(0, ChangedFunction(entry.latest[1], 0.0)) for entry in entries]
+        for index, target in changed:
+            place = target.definition.path, target.definition.qualname
+            routes = [entry for entry in entries if place in self.reach(entry)]
+            if routes and self._finders[index].computes(target.definition):
+                target.routes = sorted(routes, key=lambda e: (not e.front, -len(self.reach(e))))
+                self.targets.append(target)
+            for entry in routes:
+                entry.suspicion = max(entry.suspicion, target.suspicion)
+
+
+def _wraps(code: CodeIndex, candidate: Candidate, others: Iterable[Candidate]) -> bool:
+    """Whether it is the same operation as another that it calls, behind one more layer."""
+    reach = code.reach(candidate.definition)
+    return any(
+        other.definition in reach
+        and other.definition != candidate.definition
+        and candidate.definition not in code.reach(other.definition)
+        for other in others
+    )

@@ -1,0 +1,13 @@
+from .environment import Environment as Environment
+from .environment import Installation as Installation
+from .environment import Site as Site
+from .environment import fingerprint as fingerprint
+from .environment import tree_key as tree_key
+from .installing import install as install
+from .needs import package_of as package_of
+from .planner import Planner as Planner
+from .pythons import given_environment as given_environment
+from .pythons import installed_pythons as installed_pythons
+from .repairs import Repairs as Repairs
+from .repairs import blamed_module as blamed_module
+from .repairs import noting_toolchain as noting_toolchain

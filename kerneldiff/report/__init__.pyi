@@ -1,0 +1,11 @@
+from . import listings as listings
+from .formats import Format as Format
+from .formats import render as render
+from .json import dump as dump
+from .outline import Outline as Outline
+from .saved import json_schema as json_schema
+from .saved import load_report as load_report
+from .terminal import draw_outline as draw_outline
+from .untrusted import one_line as one_line
+from .untrusted import visible as visible
+from .untrusted import without_commands as without_commands

@@ -1,0 +1,1 @@
+from .requested import write_scripts as write_scripts

@@ -1,0 +1,215 @@
+"""The lines that call an entry point as the worker did, and leave its answer in `actual`."""
+
+import ast
+from collections.abc import Sequence
+
+from packaging.version import Version
+
+from kerneldiff.engine import Run
+from kerneldiff.model import Pass
+from kerneldiff.scripts import layers
+from kerneldiff.scripts.evidence import Demonstration
+from kerneldiff.scripts.literals import Speller, wrapped
+from kerneldiff.worker.protocol import Call, Tensor
+
+_TAKEN = """
+    actual base64 bound call cotangent device inspect jax jnp layer leaves loss mesh name nnx np os
+    output P pkgutil pl result seeded specs structure sys torch total triton types values wanted
+    weight weights zlib isinstance vars hasattr tuple list
+"""
+_COTANGENT = """\
+def cotangent(place, shape):
+    stream = np.random.RandomState(1000 + place)
+    return stream.randint(16, 97, size=shape) / 64 * (2 * stream.randint(0, 2, size=shape) - 1)"""
+
+
+def access(name: str, lone: bool) -> str:
+    """An expression for the part of `result` that the worker knows by this name."""
+    if lone and name == "0":
+        return "(result[0] if isinstance(result, (tuple, list)) else result)"
+    text = "result"
+    for key in name.split("."):
+        field = f"({text} if hasattr({text}, 'keys') else vars({text}))[{key!r}]"
+        text = f"{text}[{key}]" if key.isdecimal() else field
+    return text
+
+
+def indented(lines: Sequence[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+class Caller:
+    def __init__(self, evidence: Demonstration, speller: Speller, name: str) -> None:
+        """`name` is what the script has imported the entry point as."""
+        self._evidence, self._speller, self._name = evidence, speller, name
+        self._torch = speller.framework == "torch"
+        # A release that refuses the call does not show what it would return.
+        runs = [run for run in (evidence.bad, evidence.good) if run]
+        self._run, *self._others = sorted(runs, key=lambda r: evidence.witness.key not in r.results)
+        assert self._run.call
+        self._call: Call = self._run.call
+        self._variables = {
+            parameter: parameter + "_" * (parameter in {*_TAKEN.split(), name})
+            for parameter, value in self._call.arguments.items()
+            if isinstance(value, Tensor)
+        }
+
+    def blocks(self) -> list[list[str]]:
+        inputs = [
+            line
+            for parameter, variable in self._variables.items()
+            for line in wrapped(f"{variable} = {self._value(parameter)}")
+        ]
+        example = ", ".join(self._parts(self._run))
+        blocks = [inputs, *layers.set_up(self._run, self._name, self._speller, example)]
+        body = self._body()
+        if body[0].startswith("return ") and not self._call.sharding:
+            calling = [body[0].replace("return", "result =", 1), *body[1:]]
+        else:
+            calling = [f"result = call({self._arguments})"]
+            blocks.append([f"def call({self._arguments}):", *indented(body)])
+            blocks += [self._sharded()] if self._call.sharding else []
+        which, name = self._run.results[self._evidence.witness.key]
+        if which is Pass.FORWARD:
+            return [*blocks, [*calling, self._actual(self._output(name))]]
+        return [*blocks, _COTANGENT.split("\n"), *self._gradient(name, calling)]
+
+    @property
+    def _arguments(self) -> str:
+        return ", ".join([*self._variables.values(), *["weights"] * layers.has_weights(self._run)])
+
+    def _value(self, parameter: str) -> str:
+        text = self._speller.value(self._call.arguments[parameter])
+        backward = self._evidence.witness.key[0] is Pass.BACKWARD
+        wanted = self._torch and backward and parameter in self._call.differentiate
+        return f"{text}.requires_grad_()" if wanted else text
+
+    def _body(self) -> list[str]:
+        """Where the releases name their parameters differently, it asks which one it has."""
+        own = self._invocation(self._run)
+        other = next(iter(self._others), None)
+        if not (other and other.call) or (theirs := self._invocation(other)) == own:
+            return own
+        ours, others = _parameters(self._run), _parameters(other)
+        if not (telling := sorted(ours ^ others)) or self._call.construct is not None:
+            return own
+        self._speller.need("inspect")
+        first, second = (own, theirs) if telling[0] in ours else (theirs, own)
+        function = f"{self._name}.forward" if _is_autograd_function(self._run) else self._name
+        test = f"if {telling[0]!r} in inspect.signature({function}).parameters:"
+        return [test, *indented(first), *second]
+
+    def _parts(self, run: Run) -> list[str]:
+        assert run.call
+        variables = dict(zip(run.inputs or (), self._slots(), strict=False))
+        given = {
+            parameter: variables.get(parameter) or self._speller.value(value)
+            for parameter, value in run.call.arguments.items()
+        }
+        if self._torch and self._evidence.witness.key[0] is Pass.BACKWARD:
+            given |= {p: f"{given[p]}.clone()" for p in run.call.differentiate if p in given}
+        leading = [given.pop(parameter) for parameter in _positional(run)]
+        return [*leading, *(f"{parameter}={text}" for parameter, text in given.items())]
+
+    def _invocation(self, run: Run) -> list[str]:
+        parts = self._parts(run)
+        if _is_autograd_function(run):
+            self._speller.need("inspect")
+            return [
+                *_listed(f"bound = inspect.signature({self._name}.forward).bind(None, ", parts),
+                "bound.apply_defaults()",
+                f"return {self._name}.apply(*bound.args[1:])",
+            ]
+        return _listed(f"return {layers.callee(run, self._name)}", parts)
+
+    def _slots(self) -> list[str]:
+        return [self._variables.get(parameter, "") for parameter in self._run.inputs or ()]
+
+    def _sharded(self) -> list[str]:
+        sharding = self._call.sharding
+        assert sharding
+        specs = [
+            f"P({'None, ' * sharding.split[p]}{sharding.axis_name!r})"
+            if p in sharding.split
+            else "P()"
+            for p in self._variables
+        ] + ["P()"] * layers.has_weights(self._run)
+        modern = _has_shard_map(self._run)
+        self._speller.imports["from jax.sharding import Mesh, PartitionSpec as P"] = None
+        source = "jax" if modern else "jax.experimental.shard_map"
+        self._speller.imports[f"from {source} import shard_map"] = None
+        return [
+            f"mesh = Mesh(np.array(jax.devices()[:{sharding.devices}]), ({sharding.axis_name!r},))",
+            f"specs = ({', '.join(specs)},)",
+            "call = jax.jit(shard_map(call, mesh=mesh, in_specs=specs, out_specs=P()))",
+        ]
+
+    def _output(self, name: str) -> str:
+        """A call that returns no array is known by the arguments that it writes into."""
+        if self._torch and name in self._variables and "0" not in self._run.outcome.outputs:
+            return self._variables[name]
+        return access(name, len(self._run.outcome.outputs) == 1)
+
+    def _actual(self, text: str) -> str:
+        if self._torch:
+            return f"actual = {text}.detach().cpu().double().numpy()"
+        return f"actual = np.array({_bare(text)}, np.float64)"
+
+    def _gradient(self, name: str, calling: list[str]) -> list[list[str]]:
+        seeded = self._call.seeded_outputs
+        loss = [*calling, "total = 0"]
+        for place, (output, tensor) in enumerate(self._run.outcome.outputs.items()):
+            if tensor.data.dtype.kind == "f" and (seeded is None or output in seeded):
+                factor = self._speller.converted(f"cotangent({place}, output.shape)", "float32")
+                loss += [
+                    f"output = {_bare(self._output(output))}",
+                    f"total += (output * {factor}).sum()",
+                ]
+        weight = name.removeprefix("self.") if name.startswith("self.") else None
+        if self._torch:
+            leaf = f"layer.get_parameter({weight!r})" if weight else self._variables[name]
+            return [[*loss, "total.backward()", self._actual(f"{leaf}.grad")]]
+        varied = "weights" if weight else self._variables[name]
+        gradient = f"jax.grad(loss)({varied})" + (f"[{weight!r}]" if weight else "")
+        return [
+            [f"def loss({varied}):", *indented([*loss, "return total"])],
+            [self._actual(gradient)],
+        ]
+
+
+def _bare(text: str) -> str:
+    return text[1:-1] if text.startswith("(result[0] if") else text
+
+
+def _listed(start: str, parts: Sequence[str]) -> list[str]:
+    line = f"{start}{', '.join(parts)})"
+    return [line] if len(line) < 92 else [start.rstrip(), *(f"    {p}," for p in parts), ")"]
+
+
+def _parameters(run: Run) -> set[str]:
+    assert run.seat.binding
+    return {one.name for one in run.seat.binding.signature.parameters if "." not in one.name}
+
+
+def _positional(run: Run) -> list[str]:
+    """Wrappers such as `jit(static_argnums=...)` and `vmap` treat a keyword differently."""
+    side, names = run.seat.side, []
+    assert side.definition and run.call
+    node = side.code.node(side.definition)
+    if isinstance(node, ast.FunctionDef) and run.call.construct is None:
+        every = [*node.args.posonlyargs, *node.args.args]
+        count = max(len(every) - len(node.args.defaults), len(node.args.posonlyargs))
+        names = [argument.arg for argument in every[:count]]
+    return names if set(names) <= run.call.arguments.keys() else []
+
+
+def _is_autograd_function(run: Run) -> bool:
+    definition = run.seat.side.definition
+    return bool(
+        definition and run.call and definition.kind == "class" and run.call.construct is None
+    )
+
+
+def _has_shard_map(run: Run) -> bool:
+    version = run.seat.side.site.environment.versions.get("jax", "1.0")
+    return Version(version) >= Version("0.6.1")

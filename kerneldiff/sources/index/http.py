@@ -1,0 +1,195 @@
+"""Requests to an index: logins, certificates, retries and bounded downloads."""
+
+import contextlib
+import hashlib
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+import requests
+import urllib3
+
+from kerneldiff.errors import CouldNotCheck
+from kerneldiff.options import Options
+from kerneldiff.sources.index.pipconfig import IndexSettings
+from kerneldiff.support import limits, redact, split_login, temporary_file
+
+_ATTEMPTS = 4
+_FIRST_WAIT = 0.2
+_LONGEST_WAIT = 120.0
+_CONNECT_SECONDS = 10.0
+
+T = TypeVar("T")
+
+
+class NotFound(CouldNotCheck):
+    """The server answered, and has no such thing."""
+
+
+class _TryAgain(Exception):
+    def __init__(self, reason: str, wait: float | None = None) -> None:
+        super().__init__(reason)
+        self.wait = wait
+
+
+@dataclass(frozen=True)
+class Page:
+    url: str  # After redirects.
+    content_type: str
+    body: bytes
+
+
+class Client:
+    def __init__(self, settings: IndexSettings, options: Options) -> None:
+        self._settings, self._options = settings, options
+        self._session = requests.Session()
+        self._session.headers["User-Agent"] = "kerneldiff"
+        self._logins: dict[tuple[str, str], tuple[str, str]] = {}
+        for url in (settings.index_url, *settings.extra_index_urls, *settings.find_links):
+            self.without_login(url)
+
+    def without_login(self, url: str) -> str:
+        """Keep the URL's login here, for requests to that server alone."""
+        url, login = split_login(url)
+        if login:
+            self._logins[urlsplit(url)[:2]] = login
+        return url
+
+    def page(self, url: str, accept: str) -> Page:
+        def read(response: requests.Response) -> Page:
+            body = b"".join(_bounded(response.iter_content(limits.MIB), limits.PAGE_BYTES, url))
+            return Page(response.url, response.headers.get("Content-Type", ""), body)
+
+        return self._get(url, {"Accept": accept}, read)
+
+    @contextlib.contextmanager
+    def download(self, url: str, hashes: Mapping[str, str]) -> Iterator[Path]:
+        """The file, for as long as the context lasts."""
+        with temporary_file(self._options.cache / "downloads-v1") as (path, file):
+
+            def save(response: requests.Response) -> None:
+                file.seek(0)
+                file.truncate()
+                if _declared_size(response) > limits.ARCHIVE_BYTES:
+                    raise _too_large(url, limits.ARCHIVE_BYTES)
+                hashers = {name: hashlib.new(name) for name in hashes}
+                # Some servers label a .tar.gz as gzip-encoded; the hash is of the bytes as sent.
+                chunks = response.raw.stream(limits.MIB, decode_content=False)
+                for chunk in _bounded(chunks, limits.ARCHIVE_BYTES, url):
+                    file.write(chunk)
+                    for hasher in hashers.values():
+                        hasher.update(chunk)
+                file.flush()
+                for name, hasher in hashers.items():
+                    if (found := hasher.hexdigest()) != hashes[name]:
+                        raise _TryAgain(f"wrong hash: {name} {found}, expected {hashes[name]}", 0)
+
+            self._get(url, {"Accept-Encoding": "identity"}, save)
+            yield path
+
+    def _get(self, url: str, headers: dict[str, str], use: Callable[[requests.Response], T]) -> T:
+        url = self.without_login(url)
+        attempt = 0
+        while True:
+            attempt += 1
+            try:
+                return self._attempt(url, headers, use)
+            except _TryAgain as failure:
+                wait = _FIRST_WAIT * 2 ** (attempt - 1) if failure.wait is None else failure.wait
+                problem = redact(f"Cannot get {url}: {failure}")
+                if wait > _LONGEST_WAIT:
+                    raise CouldNotCheck(f"{problem}; it asks to wait {wait:.0f} s") from None
+                if attempt == _ATTEMPTS:
+                    raise CouldNotCheck(f"{problem} (tried {attempt} times)") from None
+                self._options.progress(f"{problem}; trying again")
+                time.sleep(wait)
+
+    def _attempt(
+        self, url: str, headers: dict[str, str], use: Callable[[requests.Response], T]
+    ) -> T:
+        settings = self._settings
+        try:
+            with self._session.get(
+                url,
+                headers=headers,
+                stream=True,
+                auth=self._logins.get(urlsplit(url)[:2]),
+                verify=self._verification(url),
+                cert=settings.client_cert,
+                proxies={"all": settings.proxy} if settings.proxy else None,
+                timeout=(min(settings.timeout, _CONNECT_SECONDS), settings.timeout),
+            ) as response:
+                _check_status(response, url)
+                return use(response)
+        except requests.exceptions.SSLError as error:
+            advice = "set PIP_CERT to a file of the certificates to trust"
+            raise CouldNotCheck(redact(f"Cannot get {url}: {_root(error)}; {advice}")) from None
+        except (requests.ConnectionError, requests.Timeout) as error:
+            raise _TryAgain(f"the server cannot be reached ({_root(error)})") from None
+        except (requests.exceptions.ChunkedEncodingError, urllib3.exceptions.HTTPError):
+            raise _TryAgain("the download was cut short") from None
+        except requests.RequestException as error:
+            raise CouldNotCheck(redact(f"Cannot get {url}: {error}")) from None
+
+    def _verification(self, url: str) -> bool | str:
+        parts = urlsplit(url)
+        if parts.scheme != "https":
+            return True
+        if {parts.hostname, parts.netloc} & set(self._settings.trusted_hosts):
+            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
+            return False
+        variables = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+        bundle = self._settings.cert or next(filter(None, map(os.environ.get, variables)), None)
+        for file in filter(None, (bundle, self._settings.client_cert)):
+            if not Path(file).exists():
+                raise CouldNotCheck(f"The certificate file {file} does not exist")
+        return bundle or True
+
+
+def _check_status(response: requests.Response, url: str) -> None:
+    status = response.status_code
+    if status in (408, 429) or status >= 500:
+        raise _TryAgain(f"HTTP {status}", _retry_after(response))
+    if status in (401, 403):
+        advice = "give a valid user and password in the index's URL, or in ~/.netrc"
+        raise CouldNotCheck(f"{redact(url)} needs a login (HTTP {status}): {advice}")
+    if status != 200:
+        kind = NotFound if status in (404, 410) else CouldNotCheck
+        raise kind(f"Cannot get {redact(url)}: HTTP {status}")
+
+
+def _retry_after(response: requests.Response) -> float | None:
+    try:
+        return urllib3.Retry().parse_retry_after(response.headers["Retry-After"])
+    except (KeyError, urllib3.exceptions.InvalidHeader):
+        return None
+
+
+def _declared_size(response: requests.Response) -> int:
+    text = response.headers.get("Content-Length", "")
+    return int(text) if text.isdecimal() else 0
+
+
+def _bounded(chunks: Iterator[bytes], most: int, url: str) -> Iterator[bytes]:
+    size = 0
+    for chunk in chunks:
+        size += len(chunk)
+        if size > most:
+            raise _too_large(url, most)
+        yield chunk
+
+
+def _too_large(url: str, most: int) -> CouldNotCheck:
+    return limits.refuse(redact(url), f"it is larger than {limits.mebibytes(most)}")
+
+
+def _root(error: BaseException) -> str:
+    """The innermost cause: the outer ones repeat the URL and name objects by address."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return getattr(error, "strerror", None) or str(error)

@@ -1,0 +1,1 @@
+"""A release: its files by content, and what it declares."""

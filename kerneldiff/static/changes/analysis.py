@@ -1,0 +1,197 @@
+"""What changed between two releases, or what one release holds, from reading alone."""
+
+import gc
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from kerneldiff.model import Change, FileChange, Skipped
+from kerneldiff.options import Options, is_named
+from kerneldiff.static.changes.files import file_changes
+from kerneldiff.static.changes.review import Review
+from kerneldiff.static.index.code import CodeIndex, Definition, in_force
+from kerneldiff.static.index.facts import facts
+from kerneldiff.static.index.names import Symbol
+from kerneldiff.static.index.paths import is_test_path, is_within
+from kerneldiff.static.matching.pairing import Pairing, SymbolPair
+from kerneldiff.static.matching.rebinding import Rebinding, counterparts, rebindings
+
+_ALLOCATIONS = 200_000
+
+
+@dataclass(frozen=True)
+class Pair:
+    old: Definition | None
+    new: Definition | None
+
+
+@dataclass(frozen=True)
+class StaticResult:
+    changes: tuple[Change, ...]
+    files: tuple[FileChange, ...]
+    skipped: tuple[Skipped, ...]
+    changed: tuple[Pair, ...]  # Every definition outside tests whose behaviour may differ.
+    moved: Mapping[str, str]  # New dotted name to old; also where an export switched between two.
+    matched: bool  # False when `--path`, or with `--static` `--only`, matches nothing.
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Syntax trees are millions of objects, and the collector's passes would double the time."""
+    first, *others = gc.get_threshold()
+    if raises := 0 < first < _ALLOCATIONS:
+        gc.set_threshold(_ALLOCATIONS, *others)
+    try:
+        yield
+    finally:
+        if raises:
+            gc.set_threshold(first, *others)
+
+
+@_seldom_collecting()
+def diff_code(
+    old: CodeIndex, new: CodeIndex, options: Options, files: Container[str] | None = None
+) -> StaticResult:
+    """With `files`, other Python files are left unread."""
+    before, after = old.release.files, new.release.files
+    paths = sorted({path for path, _ in before.items() ^ after.items()})
+    paths = [path for path in paths if is_within(path, options.path)]
+    paths = [path for path in paths if files is None or path in files or not path.endswith(".py")]
+    review = Review(options, new.release.version)
+    first, second = sorted((old, new), key=id)
+    with first.lock, second.lock:
+        python = [path for path in paths if path.endswith(".py")]
+        broken = {p: e for p in python for c in (old, new) if (e := _file_error(c, p))}
+        python = [path for path in python if path not in broken]
+        pairing = Pairing(old, new, [path for path in python if not is_test_path(path)])
+        tests = Pairing(
+            old, new, [p for p in python if is_test_path(p) and p in before and p in after]
+        )
+        matches = [match for match in pairing.differing() if _is_within(match, options)]
+        for code, side in ((old, 0), (new, 1)):
+            for symbol in filter(None, (match[side] for match in matches)):
+                if error := facts(symbol.binding).error:
+                    broken.setdefault(symbol.path, _unparsed(code, error))
+        for source, found in ((pairing, matches), (tests, tests.edited)):
+            readable = (m for m in found if not any(s and facts(s.binding).error for s in m))
+            review.compare(source, [m for m in readable if _is_named(old, new, m, options)])
+        rebound = list(rebindings(pairing, matches))
+        review.rebindings(pairing, [one for one in rebound if _is_wanted(old, new, one, options)])
+        matches += [match for one in rebound for match in one.matches()]
+        if not _only(options):
+            for path in python:
+                if path in before and path in after:
+                    review.compare_modules(old, new, path)
+            review.build_files(old.release, new.release, paths)
+            if is_within("", options.path):
+                review.requirements(old.release, new.release)
+        changed = [*_changed(old, new, matches), *_unreadable(old, new, broken)]
+        changes = review.changes()
+        holding = {change.path for change in changes}
+        if only := _only(options):
+            paths = [p for p in paths if p in holding or is_named(p.replace("/", "."), only)]
+        return StaticResult(
+            changes,
+            tuple(file_changes(old.release, new.release, paths, holding)),
+            _skipped(broken, review),
+            tuple(dict.fromkeys(changed)),
+            pairing.moved | counterparts(pairing, rebound),
+            bool(changes) or _matches(new, options) or _matches(old, options),
+        )
+
+
+@_seldom_collecting()
+def survey_code(code: CodeIndex, options: Options) -> StaticResult:
+    review, only = Review(options, code.release.version), _only(options)
+    paths = sorted(path for path in code.release.files if is_within(path, options.path))
+    paths = [path for path in paths if not is_test_path(path)] or paths
+    broken = {}
+    with code.lock:
+        for path in paths:
+            if path.endswith(".py") and _may_define(code, path, only):
+                errors = (facts(symbol.binding).error for symbol in code.names.walk(path))
+                if error := code.names.scope(path).error or next(filter(None, errors), None):
+                    broken[path] = _unparsed(code, error)
+                review.survey(
+                    code, path, lambda s: _holds(code, s, only) and not facts(s.binding).error
+                )
+        if not only:
+            review.build_files(None, code.release, paths)
+        return StaticResult(
+            review.changes(), (), _skipped(broken, review), (), {}, _matches(code, options)
+        )
+
+
+def _only(options: Options) -> tuple[str, ...]:
+    return options.only if options.static else ()
+
+
+def _may_define(code: CodeIndex, path: str, only: tuple[str, ...]) -> bool:
+    return not only or any(code.may_define(path, text) for text in only)
+
+
+def _holds(code: CodeIndex, symbol: Symbol | None, only: tuple[str, ...]) -> bool:
+    return symbol is not None and is_named(code.names.dotted(symbol), only)
+
+
+def _is_named(old: CodeIndex, new: CodeIndex, match: SymbolPair, options: Options) -> bool:
+    return _holds(old, match.old, _only(options)) or _holds(new, match.new, _only(options))
+
+
+def _is_wanted(old: CodeIndex, new: CodeIndex, found: Rebinding, options: Options) -> bool:
+    exported = f"{new.release.module_name(found.new.statement.path)}.{found.name}"
+    named = (_is_named(old, new, match, options) for match in found.matches())
+    return is_named(exported, _only(options)) or any(named)
+
+
+def _is_within(match: SymbolPair, options: Options) -> bool:
+    return any(symbol and is_within(symbol.path, options.path) for symbol in match)
+
+
+def _matches(code: CodeIndex, options: Options) -> bool:
+    only = _only(options)
+    paths = (path for path in code.release.files if is_within(path, options.path))
+    if not only:
+        return not options.path or any(paths)
+    likely = (path for path in paths if path.endswith(".py") and _may_define(code, path, only))
+    return any(_holds(code, symbol, only) for path in likely for symbol in code.names.walk(path))
+
+
+def _file_error(code: CodeIndex, path: str) -> str | None:
+    error = code.names.scope(path).error
+    return error and _unparsed(code, error)
+
+
+def _unparsed(code: CodeIndex, error: str) -> str:
+    return f"does not parse in {code.release.version}: {error}"
+
+
+def _skipped(broken: Mapping[str, str], review: Review) -> tuple[Skipped, ...]:
+    files = [Skipped(what=path, why=why) for path, why in sorted(broken.items())]
+    return tuple(dict.fromkeys([*files, *review.skipped]))
+
+
+def _changed(old: CodeIndex, new: CodeIndex, matches: list[SymbolPair]) -> Iterator[Pair]:
+    for before, after in matches:
+        # Where a redefinition comes or goes, the name's other definition is the other side.
+        if before is None and after:
+            before = _namesake(old, after)
+        elif after is None and before:
+            after = _namesake(new, before)
+        pair = Pair(before and old.definition(before), after and new.definition(after))
+        if (pair.old or pair.new) and (after is None or in_force(after)):
+            yield pair
+
+
+def _namesake(code: CodeIndex, symbol: Symbol) -> Symbol | None:
+    targets = code.names.resolve(symbol.path, symbol.binding.name)
+    return next((found for found, rest in targets if found and not rest), None)
+
+
+def _unreadable(old: CodeIndex, new: CodeIndex, broken: Iterable[str]) -> Iterator[Pair]:
+    """All of a file may have changed, if one side of it cannot be read."""
+    for path in (path for path in broken if not is_test_path(path)):
+        if new.names.scope(path).error:
+            yield from (Pair(definition, None) for definition in old.definitions(path))
+        elif old.names.scope(path).error:
+            yield from (Pair(None, definition) for definition in new.definitions(path))

@@ -1,0 +1,153 @@
+"""Apply the rules to one definition, or to its two versions."""
+
+from collections.abc import Iterator, Sequence
+
+from kerneldiff.model import Action, Family
+from kerneldiff.static.changes.differences import computes
+from kerneldiff.static.changes.helpers import follow_helpers
+from kerneldiff.static.changes.reordering import Reordering
+from kerneldiff.static.changes.site_changes import SiteChanges, lone_finding
+from kerneldiff.static.changes.unexplained import Residue
+from kerneldiff.static.expressions.reading import Reading
+from kerneldiff.static.expressions.terms import Statement, Term
+from kerneldiff.static.index.names import Symbol
+from kerneldiff.static.index.outline import DEFINITIONS
+from kerneldiff.static.index.paths import is_test_path
+from kerneldiff.static.matching.alignment import Alignment, terms_of
+from kerneldiff.static.rules.hits import Hit, sentence, shorten
+from kerneldiff.static.rules.model import Rule
+from kerneldiff.static.rules.patterns import Matcher
+
+Located = tuple[Reading, Symbol, Hit]  # With the definition that holds or reads it.
+
+
+class Inspector:
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.detectors = {rule.detector: rule for rule in rules if rule.detector}
+        self._in_kernels = Matcher(rule for rule in rules if rule.scope != "tests")
+        self._anywhere = Matcher(rule for rule in rules if rule.scope == "anywhere")
+        self._in_tests = Matcher(rule for rule in rules if rule.scope == "tests")
+
+    def _matcher(self, *sides: tuple[Reading, Symbol]) -> Matcher | None:
+        reading, symbol = sides[-1]
+        if is_test_path(symbol.path):
+            return self._in_tests
+        if any(one.is_numeric(its) for one, its in sides):
+            return self._in_kernels
+        is_setting = symbol.binding.kind == "value" and len(symbol.binding.text) < 2_000
+        return self._anywhere if is_setting or reading.knows_arrays(symbol.path) else None
+
+    def survey(self, reading: Reading, symbol: Symbol) -> Iterator[Located]:
+        if symbol.binding.kind != "class" and (matcher := self._matcher((reading, symbol))):
+            for site in matcher.sites(reading.statements(symbol)):
+                # In a class, an empty method is how an interface is declared.
+                hook = site.anchor.op == "stub" and symbol.binding.owner
+                if not hook and (finding := lone_finding(site, Action.PRESENT)):
+                    yield reading, symbol, finding
+
+    def compare(
+        self, before: Reading, old: Symbol, after: Reading, new: Symbol
+    ) -> Iterator[Located]:
+        matcher = self._matcher((before, old), (after, new))
+        if matcher is None or new.binding.kind == "class":
+            return
+        old_body, new_body = before.statements(old), after.statements(new)
+        numeric = matcher is self._in_kernels
+        if numeric and _work(old_body) >= 3 and (call := _only_call(new_body)):
+            callee = after.callees(new).get(call.label)
+            if callee and not before.names.in_module("", call.label)[0].symbol and callee != new:
+                # The body moved to a new function, so that is what to compare it with.
+                new, new_body = callee, after.statements(callee)
+            else:
+                yield after, new, self._delegation(old, call)
+                return
+        alignment = Alignment(old_body, new_body)
+        sites = SiteChanges(alignment, matcher.sites(old_body), matcher.sites(new_body))
+        found = list(follow_helpers(sites, matcher, (before, old), (after, new))) if numeric else []
+        findings = list(sites.findings())
+        if stubs := [finding for finding in findings if finding.rule.family is Family.STUB]:
+            if numeric or not new.binding.owner:
+                yield from ((after, new, finding) for finding in stubs)
+            return
+        if numeric:
+            is_kernel = after.is_kernel(new)
+            findings += Reordering(sites, self.detectors["order"], is_kernel).findings()
+            findings += Residue(sites, self.detectors, is_kernel).findings()
+        yield from ((after, helper, finding) for helper, finding in found)
+        yield from ((after, new, finding) for finding in findings)
+
+    def compare_loose(
+        self, before: Reading, old: list[Symbol], after: Reading, new: list[Symbol]
+    ) -> Iterator[Located]:
+        """Statements at the level of a module, as one body."""
+        if matcher := self._matcher((after, new[0]) if new else (before, old[0])):
+            old_body = [step for symbol in old for step in before.statements(symbol)]
+            new_body = [step for symbol in new for step in after.statements(symbol)]
+            alignment = Alignment(old_body, new_body)
+            sites = SiteChanges(alignment, matcher.sites(old_body), matcher.sites(new_body))
+            where = (after, new[0]) if new else (before, old[0])
+            yield from ((*where, finding) for finding in sites.findings())
+
+    def _delegation(self, old: Symbol, call: Term) -> Hit:
+        rule = self.detectors["delegation"]
+        return Hit(
+            rule=rule,
+            action=Action.CHANGED,
+            path=call.statement.path,
+            line=call.statement.line,
+            before=f"{old.binding.end_line - old.binding.line + 1} lines of its own",
+            after=shorten(call.statement.text),
+            effect=sentence(rule.effects.get(Action.CHANGED, ""), new=call.op),
+        )
+
+    def redefinition(self, reading: Reading, symbol: Symbol, action: Action) -> Iterator[Located]:
+        """For a definition that takes the name of an earlier one in its file."""
+        path, binding = symbol
+        scope = binding.owner.members if binding.owner else reading.names.scope(path)
+        earlier = [b for b in scope.by_name.get(binding.short_name, ()) if b.shadow is binding]
+        earlier = [b for b in earlier if b.kind in DEFINITIONS]
+        if not earlier or is_test_path(path) or not reading.knows_arrays(path):
+            return
+        if binding.kind == "value" and binding.short_name in binding.text.partition("=")[2]:
+            return  # It wraps the earlier one.
+        rule = self.detectors["redefinition"]
+        call = _only_call(reading.statements(symbol)) if binding.kind != "class" else None
+        effect = sentence(
+            rule.effects.get(action, ""),
+            name=binding.short_name,
+            old=str(earlier[-1].line),
+            new=f" and now calls {call.op}" if call else "",
+        )
+        text = shorten(call.statement.text if call else f"def {binding.short_name}")
+        gone = action is Action.REMOVED
+        finding = Hit(
+            rule=rule,
+            action=action,
+            path=path,
+            line=binding.line,
+            before=text if gone else None,
+            after=None if gone else text,
+            effect=effect,
+        )
+        yield reading, symbol, finding
+
+
+def _work(body: list[Statement]) -> int:
+    """How many statements compute something, or launch something that does."""
+    launches = ("pallas_call", "triton_call", "call")
+    return sum(
+        3 if any(t.op in launches for t in s.term.walk()) else any(map(computes, s.term.walk()))
+        for s in body
+        if s.kind != "guard"
+    )
+
+
+def _only_call(body: list[Statement]) -> Term | None:
+    """The call, if the body does no more than return its result."""
+    steps = [s for s in body if s.kind not in ("default", "decorator", "guard")]
+    if not steps or steps[-1].kind != "return" or len(steps) > 3:
+        return None
+    call = steps[-1].term.resolved
+    plain = all(step.kind == "assign" for step in steps[:-1])
+    plain = plain and not any(computes(term) for term in terms_of(steps) if term is not call)
+    return call if plain and call.is_call and (call.label or call.on_arrays) else None

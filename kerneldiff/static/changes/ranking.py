@@ -1,0 +1,77 @@
+"""Turn findings into the report's changes: live or dead, who reaches them, and how they rank."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from kerneldiff.model import Change
+from kerneldiff.static.expressions.reading import Reading
+from kerneldiff.static.index.code import CodeIndex
+from kerneldiff.static.index.graph import closure
+from kerneldiff.static.index.names import Symbol
+from kerneldiff.static.index.paths import is_test_path
+from kerneldiff.static.rules.hits import Hit
+
+_MOST_ENTRIES = 12
+_DEAD, _HOST, _PLUMBING = 0.2, 0.8, 0.45
+_KERNEL_PATH = re.compile(r"kernel|(^|/)ops?/|pallas|triton|xla|attention|loss|nn/|lax/|numpy/")
+
+
+def change_of(finding: Hit, release: str, where: tuple[Reading, Symbol] | None = None) -> Change:
+    function, live, entries, weight = "", True, [], finding.weight
+    if where:
+        reading, symbol = where
+        binding = symbol.binding
+        if symbol.path == finding.path or finding.after is None:
+            owner = binding.owner.name if binding.owner else ""
+            function = binding.name if reading.code.definition(symbol) else owner
+        if not is_test_path(symbol.path):
+            live = reading.code.graph.is_live(symbol)
+            entries = _entries(reading.code, symbol) if live else []
+            if not reading.is_kernel(symbol):
+                weight *= _HOST if _is_mathematical(reading, symbol) else _PLUMBING
+    return Change(
+        family=finding.rule.family,
+        action=finding.action,
+        rule=finding.rule.name,
+        path=finding.path,
+        function=function,
+        line=finding.line,
+        before=finding.before,
+        after=finding.after,
+        live=live,
+        release=release,
+        effect=finding.effect,
+        rank=round(finding.rule.rank * weight * (1 if live else _DEAD), 3),
+        stress=finding.stress,
+        entries=tuple(entries),
+    )
+
+
+def _is_mathematical(reading: Reading, symbol: Symbol) -> bool:
+    if symbol.binding.kind != "value" and not reading.computes_on_arrays(symbol):
+        return False
+    dense = re.search(r"\b(exp|log|softmax|einsum|r?sqrt|matmul|dot|cumsum)\(", symbol.binding.text)
+    return bool(dense or _KERNEL_PATH.search(symbol.path.partition("/")[2] or symbol.path))
+
+
+def _entries(code: CodeIndex, symbol: Symbol) -> list[str]:
+    graph = code.graph
+
+    def is_entry(one: Symbol) -> bool:
+        return bool(code.definition(one)) and (graph.is_registered(one) or graph.is_public(one))
+
+    above = closure([symbol], lambda one: [] if is_entry(one) else graph.users(one))
+    return sorted({code.names.dotted(one) for one in above if is_entry(one)})[:_MOST_ENTRIES]
+
+
+def ranked(changes: Iterable[tuple[Change, object]]) -> tuple[Change, ...]:
+    """Most likely to matter first. An edit that shows in several places is listed once."""
+    edits: dict[object, Change] = {}
+    for change, origin in sorted(changes, key=lambda entry: -entry[0].rank):
+        what = origin or (change.rule, change.action, change.before, change.after)
+        first = edits.setdefault(key := (change.path, change.line, what), change)
+        entries = tuple(sorted({*first.entries, *change.entries})[:_MOST_ENTRIES])
+        stress = tuple(sorted({*first.stress, *change.stress}))
+        edits[key] = replace(first, entries=entries, stress=stress, live=first.live or change.live)
+    return tuple(sorted(edits.values(), key=lambda c: (-c.rank, c.path, c.line, c.rule, c.effect)))

@@ -1,0 +1,102 @@
+"""Run the rules over everything that differs between two releases, or over one release."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from kerneldiff.model import Action, Change, Skipped
+from kerneldiff.options import Options
+from kerneldiff.sources import Release
+from kerneldiff.static.changes.inspection import Inspector, Located
+from kerneldiff.static.changes.ranking import change_of, ranked
+from kerneldiff.static.changes.rerouting import reroute
+from kerneldiff.static.changes.toolchain import requirement_findings, text_findings
+from kerneldiff.static.expressions.reading import Reading
+from kerneldiff.static.index.code import CodeIndex
+from kerneldiff.static.index.names import Symbol
+from kerneldiff.static.index.outline import Declaration, Scope
+from kerneldiff.static.matching.pairing import Pairing, SymbolPair
+from kerneldiff.static.matching.rebinding import Rebinding
+from kerneldiff.static.rules.hits import Hit
+from kerneldiff.static.rules.loading import load_rules
+
+
+class Review:
+    def __init__(self, options: Options, version: str) -> None:
+        self.rules = load_rules(options.rules)
+        self.inspector = Inspector(self.rules)
+        self.version = version
+        self.skipped: list[Skipped] = []
+        self._found: list[tuple[Change, object]] = []
+
+    def changes(self) -> tuple[Change, ...]:
+        return ranked(self._found)
+
+    def _collect(self, symbol: Symbol, find: Callable[[], Iterator[Located]]) -> None:
+        try:
+            found = list(find())
+        except (SyntaxError, RecursionError) as error:
+            why = error.msg if isinstance(error, SyntaxError) else "it is nested too deeply"
+            self.skipped.append(Skipped(what=symbol.path, why=f"{symbol.binding.name}: {why}"))
+            return
+        for reading, where, finding in found:
+            self._add(finding, (reading, where))
+
+    def _add(self, finding: Hit, where: tuple[Reading, Symbol] | None = None) -> None:
+        self._found.append((change_of(finding, self.version, where), finding.origin))
+
+    def compare(self, pairing: Pairing, matches: list[SymbolPair]) -> None:
+        before = Reading(pairing.old, partial(pairing.identity, pairing.old))
+        after = Reading(pairing.new, partial(pairing.identity, pairing.new))
+        inspector = self.inspector
+        for old, new in matches:
+            if old and new:
+                find = partial(inspector.compare, before, old, after, new)
+                self._collect(new, find)
+            elif new and new.path in pairing.old.release.files:
+                find = partial(inspector.redefinition, after, new, Action.ADDED)
+                self._collect(new, find)
+            elif old and old.path in pairing.new.release.files:
+                find = partial(inspector.redefinition, before, old, Action.REMOVED)
+                self._collect(old, find)
+
+    def rebindings(self, pairing: Pairing, found: list[Rebinding]) -> None:
+        before, after = (Reading(code, code.names.dotted) for code in (pairing.old, pairing.new))
+        rule = self.inspector.detectors["rebinding"]
+        for one in found:
+            if change := reroute(rule, one, before, after, self.version):
+                self._found.append((change, one.name))
+
+    def compare_modules(self, old: CodeIndex, new: CodeIndex, path: str) -> None:
+        """The statements that belong to no name: settings made at import, and fall-backs."""
+        before, after = Reading(old, old.names.dotted), Reading(new, new.names.dotted)
+        first, second = (_loose(code.names.scope(path)) for code in (old, new))
+        gone = [Symbol(path, b) for b in first if b.text not in {one.text for one in second}]
+        come = [Symbol(path, b) for b in second if b.text not in {one.text for one in first}]
+        if gone or come:
+            find = partial(self.inspector.compare_loose, before, gone, after, come)
+            self._collect((come or gone)[0], find)
+
+    def survey(self, code: CodeIndex, path: str, wanted: Callable[[Symbol], bool]) -> None:
+        reading = Reading(code, code.names.dotted)
+        loose = (Symbol(path, binding) for binding in _loose(code.names.scope(path)))
+        for symbol in filter(wanted, (*code.names.walk(path), *loose)):
+            finds = [partial(self.inspector.redefinition, reading, symbol, Action.PRESENT)]
+            if symbol.binding.kind != "import":
+                finds.append(partial(self.inspector.survey, reading, symbol))
+            for find in finds:
+                self._collect(symbol, find)
+
+    def build_files(self, old: Release | None, new: Release, paths: list[str]) -> None:
+        for rule in (rule for rule in self.rules if rule.files):
+            for path in paths:
+                for finding in text_findings(rule, path, old, new):
+                    self._add(finding)
+
+    def requirements(self, old: Release, new: Release) -> None:
+        for rule in (rule for rule in self.rules if rule.detector == "requirement"):
+            for finding in requirement_findings(rule, old, new):
+                self._add(finding)
+
+
+def _loose(scope: Scope) -> list[Declaration]:
+    return [*scope.effects, *scope.attempts]

@@ -1,0 +1,1 @@
+"""Code as the terms that rules see."""

@@ -1,0 +1,175 @@
+"""A definition, read into a flat list of statements: here its blocks and their headers."""
+
+import ast
+from collections.abc import Callable, Sequence
+
+import libcst as cst
+
+from kerneldiff.static.expressions.conversion import Local, Meaning
+from kerneldiff.static.expressions.fragments import Fragments
+from kerneldiff.static.expressions.steps import Steps
+from kerneldiff.static.expressions.terms import Statement, Term
+from kerneldiff.static.index.facts import NameUse
+from kerneldiff.static.index.lambdas import is_lambda_body
+from kerneldiff.static.index.outline import Declaration
+from kerneldiff.static.index.syntax import is_docstring
+
+
+def read_body(
+    path: str, binding: Declaration, meaning: Callable[[NameUse], Meaning]
+) -> list[Statement]:
+    """Raises SyntaxError. A class gives nothing."""
+    reader = _BodyReader(meaning, path, binding)
+    try:
+        reader.block([reader.top])
+    except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError, ValueError) as error:
+        raise SyntaxError(f"line {binding.line}: LibCST cannot read {binding.name}") from error
+    return reader.statements
+
+
+def _stored(node: ast.AST) -> set[str]:
+    return {n.id for n in ast.walk(node) if type(n) is ast.Name and type(n.ctx) is ast.Store}
+
+
+class _BodyReader(Steps):
+    def __init__(
+        self, meaning: Callable[[NameUse], Meaning], path: str, binding: Declaration
+    ) -> None:
+        super().__init__(meaning, path, binding)
+        self.top = binding.node
+        self.fragments = Fragments(binding)
+
+    def term(self, place: ast.expr | None) -> Term:
+        return self.optional(self.fragments.expression(place) if place else None)
+
+    def define(self, target: ast.expr | None) -> None:
+        for name in _stored(target) if target else ():
+            self.locals[name] = Local((self.statement,))
+
+    def block(self, places: Sequence[ast.stmt]) -> None:
+        for place in places:
+            if hasattr(place, "body") or isinstance(place, ast.Match):
+                self.compound(place)
+            elif isinstance(place, ast.Return) and is_lambda_body(place):
+                self.begin("return", place)
+                self.emit(self.term(place.value))
+            elif not is_docstring(place):
+                self.simple(self.fragments.statement(place), place)
+
+    def branch(
+        self, header: Statement | None, places: list[ast.stmt], *, in_else: bool = False
+    ) -> dict[str, Local] | None:
+        """The locals after a block that may not run; None if control never leaves its end."""
+        saved = self.locals, self.parent, self.in_else
+        self.locals = dict(self.locals)
+        if header:
+            self.parent, self.in_else = header, in_else
+        self.block(places)
+        after = self.locals
+        self.locals, self.parent, self.in_else = saved
+        return None if places and isinstance(places[-1], ast.Return | ast.Raise) else after
+
+    def merge(self, *outcomes: dict[str, Local] | None) -> None:
+        merged: dict[str, Local] = {}
+        for outcome in filter(None, outcomes):
+            for name, local in outcome.items():
+                if (other := merged.setdefault(name, local)) is not local:
+                    merged[name] = Local(tuple({*other.definitions, *local.definitions}))
+        self.locals = self.locals | merged
+
+    def compound(self, place: ast.stmt) -> None:
+        match place:
+            case ast.If():
+                self.conditional(place)
+            case ast.For() | ast.While():
+                self.loop(place)
+            case ast.Try() | ast.TryStar():
+                self.attempt(place)
+            case ast.With() | ast.AsyncWith():
+                for item in place.items:
+                    self.begin("effect", item.context_expr)
+                    self.emit(self.term(item.context_expr))
+                    self.define(item.optional_vars)
+                self.block(place.body)
+            case ast.Match():
+                self.begin("if", place.subject)
+                header = self.emit(self.term(place.subject))
+                self.merge(self.locals, *(self.branch(header, case.body) for case in place.cases))
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                self.function(place)
+
+    def conditional(self, place: ast.If) -> None:
+        self.begin("if", place, place.test.end_lineno or 0)
+        test = self.term(place.test)
+        if isinstance(place.body[-1], ast.Raise):
+            self.guard("refusal", test)
+            self.block(place.orelse)
+            return
+        header = self.emit(test)
+        self.merge(self.branch(header, place.body), self.branch(header, place.orelse, in_else=True))
+
+    def loop(self, place: ast.For | ast.While) -> None:
+        head = place.iter if isinstance(place, ast.For) else place.test
+        self.begin("loop", place, head.end_lineno or 0)
+        if isinstance(place, ast.For):
+            header = self.emit(self.term(head))
+            self.define(place.target)
+        for name in _stored(place) & self.locals.keys():  # An earlier round may have set them.
+            self.locals[name] = Local(self.locals[name].definitions)
+        if isinstance(place, ast.While):
+            header = self.emit(self.term(head))
+        self.merge(self.locals, self.branch(header, place.body))
+        self.block(place.orelse)
+
+    def attempt(self, place: ast.Try | ast.TryStar) -> None:
+        self.block(place.body)
+        outcomes = [self.branch(None, place.orelse)]
+        for handler in place.handlers:
+            if not isinstance(handler.body[-1], ast.Raise):
+                self.begin("handler", handler, handler.lineno)
+                tried = self.make("literal", label=ast.unparse(place.body[0]).split("\n")[0])
+                header = self.emit(self.make("handler", self.term(handler.type), tried))
+                outcomes.append(self.branch(header, handler.body))
+        self.merge(*outcomes)
+        self.block(place.finalbody)
+
+    def function(self, place: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+        for decorator in place.decorator_list:
+            self.begin("decorator", decorator)
+            term = self.term(decorator)
+            if term.op == "global":  # `@skip` is `@skip()`.
+                term.op, term.label, term.is_call = term.label.rpartition(".")[2], "", True
+            self.emit(term)
+        if self.locals:
+            self.locals[place.name] = Local()
+        outer = self.locals
+        self.locals = dict(outer)
+        self.parameters(place.args)
+        count = len(self.statements)
+        self.block(place.body)
+        self.mark_stub(place, self.statements[count:])
+        self.locals = outer
+
+    def parameters(self, given: ast.arguments) -> None:
+        positional = [*given.posonlyargs, *given.args]
+        defaults = dict(zip(positional[::-1], given.defaults[::-1], strict=False))
+        by_keyword = dict(zip(given.kwonlyargs, given.kw_defaults, strict=True))
+        for parameter in filter(None, (*positional, given.vararg, *by_keyword, given.kwarg)):
+            if written := defaults.get(parameter) or by_keyword.get(parameter):
+                self.begin("default", written)
+                self.statement.source = []
+                self.bind(cst.Name(parameter.arg), default := self.term(written))
+                if default.number is None:  # Such as None, which stands for another value.
+                    self.locals[parameter.arg] = Local((self.statement,))
+            else:
+                self.locals[parameter.arg] = Local()
+
+    def mark_stub(
+        self, place: ast.FunctionDef | ast.AsyncFunctionDef, body: list[Statement]
+    ) -> None:
+        last = place.body[-1]
+        if len(body) == 1 and isinstance(last, ast.Raise) and "NotImplemented" in ast.unparse(last):
+            body[0].term = Term("stub", (), body[0], "raises NotImplementedError")
+        elif all(s.kind == "return" and s.term.is_none for s in body) and place is self.top:
+            self.begin("guard", place, place.lineno)
+            self.emit(self.make("stub", label="does nothing"))

@@ -1,0 +1,138 @@
+"""One release's definitions as statements and sites, and which of them are about numbers."""
+
+import ast
+import builtins
+import re
+from collections.abc import Callable, Iterator
+
+from kerneldiff.static.expressions import vocabulary
+from kerneldiff.static.expressions.body import read_body
+from kerneldiff.static.expressions.conversion import Meaning
+from kerneldiff.static.expressions.terms import Statement, Term
+from kerneldiff.static.index.code import CodeIndex
+from kerneldiff.static.index.facts import NameUse, facts
+from kerneldiff.static.index.names import Symbol
+from kerneldiff.static.index.outline import DEFINITIONS
+
+_KERNEL = re.compile(
+    r"(triton|gluon|tilelang)\.language|\.pallas\.(?!pallas_call|BlockSpec)[a-z_]+$"
+    r"|cutlass\.cute|cuda\.tile\.(?!launch|cdiv)"
+)
+_ARRAY_TYPE = re.compile(r"Array|Tensor|ndarray|\bRef\b")
+_WHOLE_REF = re.compile(r"_ref(\.at)?\[[^\]]*(\.\.\.|:|,|\.ds)")  # As no dictionary is indexed.
+_PRINTS = re.compile(r"__(\w*repr|str|format)__")
+_SIZE_METHODS = {"shape", "ndim", "dtype", "bit_length", "itemsize"}
+_LONGEST_CONSTANT = 600  # A longer one is a table, and is compared only by name.
+
+
+class Reading:
+    def __init__(self, code: CodeIndex, identity: Callable[[Symbol], str]) -> None:
+        self.code, self.names, self.identity = code, code.names, identity
+        self._constants: dict[Symbol, Term | None] = {}
+
+    def statements(self, symbol: Symbol) -> list[Statement]:
+        """Raises SyntaxError."""
+        meanings: dict[NameUse, Meaning] = {}
+
+        def meaning(reference: NameUse) -> Meaning:
+            if reference not in meanings:
+                meanings[reference] = self._meaning(symbol, reference)
+            return meanings[reference]
+
+        return read_body(symbol.path, symbol.binding, meaning)
+
+    def _meaning(self, symbol: Symbol, reference: NameUse) -> Meaning:
+        targets = self.names.targets(symbol, reference)
+        if not targets:
+            builtin = hasattr(builtins, reference.name.partition(".")[0])
+            return Meaning(f"builtins.{reference.name}" if builtin else reference.name)
+        found, rest = targets[0]
+        if found is None:
+            return Meaning(rest)
+        if found.binding.kind in DEFINITIONS or self.code.definition(found):
+            return Meaning(".".join(filter(None, (self.identity(found), rest))), own=True)
+        value = self._constant(found) if len(targets) == 1 else None
+        return Meaning(found.binding.name, value=value, rest=rest)
+
+    def _constant(self, symbol: Symbol) -> Term | None:
+        binding = symbol.binding
+        if symbol not in self._constants:
+            self._constants[symbol] = None
+            if len(binding.text) < _LONGEST_CONSTANT and not binding.amendments:
+                assigned = (s for s in self.statements(symbol) if s.target == binding.short_name)
+                value = next((statement.term.args[0] for statement in assigned), None)
+                # `X = tl.constexpr(20.0)` is how a Triton kernel is given a constant.
+                if value and value.op == "constexpr" and value.args:
+                    value = value.args[0]
+                self._constants[symbol] = value
+        return self._constants[symbol]
+
+    def _used_names(self, symbol: Symbol) -> Iterator[str]:
+        for reference in facts(symbol.binding).references:
+            for found, rest in self.names.targets(symbol, reference)[:1]:
+                yield self.names.dotted(found) if found else rest
+
+    def is_kernel(self, symbol: Symbol) -> bool:
+        """Code that runs on the device: Triton, Pallas and the like."""
+        if symbol.binding.kind not in ("function", "method"):
+            return False
+        return self._takes_refs(symbol) or any(
+            _KERNEL.search(name) and not vocabulary.dtype_name(name)
+            for name in self._used_names(symbol)
+        )
+
+    def _takes_refs(self, symbol: Symbol) -> bool:
+        """Pallas names its buffers `x_ref`, but so does any code that keeps references."""
+        if not re.search(r"\w_ref\b", facts(symbol.binding).signature):
+            return False
+        indexed = _WHOLE_REF.search(symbol.binding.text) is not None
+        return indexed or b"pallas" in self.code.release.read(symbol.path)
+
+    def computes_on_arrays(self, symbol: Symbol) -> bool:
+        said = facts(symbol.binding)
+        if symbol.binding.kind not in ("function", "method") or said.error:
+            return False
+        for name in self._used_names(symbol):
+            library, last = name.partition(".")[0], name.rpartition(".")[2]
+            if library in vocabulary.ARRAY_LIBRARIES and _ARRAY_WORK.fullmatch(last):
+                return True
+        typed = _ARRAY_TYPE.search(said.signature) is not None
+        has_methods = not said.methods.isdisjoint(vocabulary.ARRAY_METHODS)
+        return typed or (has_methods and self.knows_arrays(symbol.path)) or self.is_kernel(symbol)
+
+    def is_numeric(self, symbol: Symbol) -> bool:
+        """It computes on arrays, or works out a number for something that does."""
+        if _PRINTS.fullmatch(symbol.binding.short_name):
+            return False
+        if self.computes_on_arrays(symbol):
+            return True
+        said = facts(symbol.binding)
+        if symbol.binding.kind not in ("function", "method") or said.error:
+            return False
+        if not said.calculates or said.methods - _SIZE_METHODS:
+            return False
+        nodes = ast.walk(symbol.binding.node)
+        if any(isinstance(node, ast.Return) and _is_text(node) for node in nodes):
+            return False
+        return any(map(self.computes_on_arrays, self.code.graph.users(symbol)))
+
+    def knows_arrays(self, path: str) -> bool:
+        imports = (b for b in self.names.scope(path).bindings if b.kind == "import")
+        sources = {self.names.absolute(path, b.source).partition(".")[0] for b in imports}
+        return not sources.isdisjoint(vocabulary.ARRAY_LIBRARIES)
+
+    def callees(self, symbol: Symbol) -> dict[str, Symbol]:
+        """The release's own functions that it uses, by identity."""
+        used = self.code.graph.uses(symbol)
+        return {self.identity(s): s for s in used if s.binding.kind in ("function", "method")}
+
+
+def _is_text(node: ast.AST) -> bool:
+    parts = ast.walk(node)
+    return any(isinstance(getattr(part, "value", None), str) for part in parts)
+
+
+_ARRAY_WORK = re.compile(
+    rf"(?!load$|store$)({vocabulary.COMPUTING.pattern})|clamp|(zeros|ones|empty|full)(_like)?"
+    r"|pallas_call|triton_call|custom_[vj][jv]p|jit|vmap|shard_map|while_loop|astype|finfo"
+)

@@ -1,0 +1,1 @@
+"""One release's names, definitions and call graph."""

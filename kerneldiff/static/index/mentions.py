@@ -1,0 +1,84 @@
+"""Which files may use a name: a search of bytes, which spares parsing all the others."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+from kerneldiff.sources import Release
+from kerneldiff.support import Memo
+
+# Each pattern begins with a literal, which makes the search quick.
+_IMPORT = re.compile(rb"import[ \t]*(\((?:[^)#]|#[^\n]*)*\)|(?:[^\n\\#;]|\\\r?\n)*)")
+_LEAD = re.compile(rb"(?:.*[:;]|\xef\xbb\xbf)?\s*(?:from\s*([\w.]+)\s+)?")
+_ALIAS = re.compile(r"([\w.]+|\*)(?:\s+as\s+(\w+))?")
+_REGISTRATION = re.compile(rb"""regist\w*\(\s*(?:\w+\s*=\s*)?["']([\w.:-]+)["']""")
+
+
+@dataclass(frozen=True)
+class _Scan:
+    imports: tuple[tuple[str, str, str], ...]  # Module as written, name taken, name bound.
+    keys: frozenset[str]
+
+
+_SCANS: Memo[str, _Scan] = Memo(40_000)
+
+
+def _scan(release: Release, path: str) -> _Scan:
+    data = release.read(path)
+    imports = []
+    for found in _IMPORT.finditer(data):
+        if lead := _LEAD.fullmatch(data, data.rfind(b"\n", 0, found.start()) + 1, found.start()):
+            names = re.sub(r"#.*", "", found[1].decode(errors="replace"))
+            for name, alias in _ALIAS.findall(names):
+                source = lead[1] and lead[1].decode()
+                imports.append((source, name, alias or name) if source else (name, "", alias))
+    return _Scan(tuple(imports), frozenset(key.decode() for key in _REGISTRATION.findall(data)))
+
+
+class Mentions:
+    def __init__(
+        self, release: Release, paths: Iterable[str], absolute: Callable[[str, str], str]
+    ) -> None:
+        self._release = release
+        self._importers: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        self.registering: dict[str, list[str]] = defaultdict(list)  # A key to its files.
+        self.dispatching: list[str] = []  # Files that import a `dispatch`, which takes such keys.
+        for path in paths:
+            scan = _SCANS.get(release.files[path], partial(_scan, release, path))
+            for key in scan.keys:
+                self.registering[key].append(path)
+            self.dispatching += [path] * any(alias == "dispatch" for *_, alias in scan.imports)
+            modules = {source: absolute(path, source) for source in {i[0] for i in scan.imports}}
+            for source, name, alias in scan.imports:
+                module = modules[source]
+                self._importers[f"{module}.{name}" if name else module].append((path, alias))
+                if not name and not alias and "." in module:
+                    self._importers[module.partition(".")[0]].append((path, ""))
+
+    def importers(self, module: str, name: str) -> list[tuple[str, str]]:
+        """The files that import this name from this module, and what they call it."""
+        starred = [] if name.startswith("_") else self._importers.get(f"{module}.*", [])
+        return [*self._importers.get(f"{module}.{name}", ()), *((p, name) for p, _ in starred)]
+
+    def users(self, module: str, name: str) -> dict[str, set[str]]:
+        """The files that may use a module's name, through any re-export, and their words for it."""
+        found: dict[str, set[str]] = defaultdict(set)
+        pending, seen = [(module, name)], {(module, name)}
+        while pending:
+            module, name = pending.pop()
+            for path, alias in self.importers(module, name):
+                found[path].add(alias)
+                if (export := (self._release.module_name(path), alias)) not in seen:
+                    seen.add(export)
+                    pending.append(export)
+            # Or it imports the module, or a package above it, and spells out the rest.
+            spelled = f".{name}"
+            while module:
+                for path, _ in self._importers.get(module, ()):
+                    if spelled.encode() in self._release.read(path):
+                        found[path].add(name)
+                module, _, last = module.rpartition(".")
+                spelled = f".{last}{spelled}"
+        return found

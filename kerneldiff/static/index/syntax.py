@@ -1,0 +1,65 @@
+"""Parse Python with `ast`, also where the source is newer than the host."""
+
+import ast
+import threading
+import warnings
+
+# `catch_warnings` is global, and some interpreters' `ast.parse` is not safe across threads.
+_PARSING = threading.Lock()
+_REWRITTEN: dict[str, str] = {}
+
+
+def parse(text: str, first_line: int = 1) -> ast.Module:
+    """Whole statements, possibly indented, that begin at `first_line`. Raises SyntaxError."""
+    prefix = _prefix(text, first_line)
+    try:
+        tree = _parse(prefix + text)
+    except SyntaxError as error:
+        from kerneldiff.static.index.newer_syntax import to_older_syntax
+
+        if (older := to_older_syntax(prefix + text)) is None:
+            raise error from None
+        tree = _parse(older)
+        _REWRITTEN[text] = older[len(prefix) :]
+    if prefix.strip() and isinstance(block := tree.body[0], ast.If):
+        tree.body[:1] = block.body
+    return tree
+
+
+def in_host_syntax(text: str) -> str:
+    """The text that the columns of its parsed tree refer to."""
+    return _REWRITTEN.get(text, text)
+
+
+def _prefix(text: str, first_line: int) -> str:
+    code = next((line for line in text.split("\n", 1) if line.strip()), "")
+    indented = code[:1] in (" ", "\t") and not code.lstrip().startswith("#")
+    padding = "\n" * (first_line - 1)
+    return f"if 1:{padding or chr(10)}" if indented else padding
+
+
+def _parse(source: str) -> ast.Module:
+    with _PARSING, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # A release's invalid escapes are not our user's concern.
+        try:
+            return ast.parse(source)
+        except (ValueError, RecursionError, MemoryError) as error:
+            raise SyntaxError(str(error) or "too deeply nested") from None
+
+
+def describe(error: SyntaxError) -> str:
+    return f"line {error.lineno}: {error.msg}" if error.lineno else error.msg
+
+
+def dotted_name(node: ast.AST) -> str | None:
+    """`a.b.c` for a chain of attributes on a name."""
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else None
+
+
+def is_docstring(node: ast.AST) -> bool:
+    """Any statement that is only a literal."""
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)

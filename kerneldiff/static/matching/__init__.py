@@ -1,0 +1,1 @@
+"""Which code of one release is which of the other."""

@@ -1,0 +1,76 @@
+"""How alike two statements are, judged by their text."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+
+from kerneldiff.static.index.outline import Declaration
+from kerneldiff.static.index.split import without_remarks
+
+_REMARKS = re.compile(r'(?s)""".*?"""|#[^\n]*')
+_VARIABLE = re.compile(r"(?<![\w.])(?!return\b)[A-Za-z_]\w*(?![\w(])|(?<=def )\w+")
+
+
+def same_code(old: str, new: str) -> bool:
+    return old == new or without_remarks(old) == without_remarks(new)
+
+
+def same_text(old: Declaration, new: Declaration) -> bool:
+    return text_of(old)[1:] == text_of(new)[1:] and same_code(old.text, new.text)
+
+
+def text_of(binding: Declaration) -> tuple[str, ...]:
+    return binding.text, *binding.conditions, *(a.text for a in binding.amendments if not a.name)
+
+
+def lines_of(binding: Declaration) -> frozenset[str]:
+    code = _REMARKS.sub("", binding.text)
+    return frozenset(line for raw in code.split("\n") if len(line := raw.strip()) > 3)
+
+
+def phrases_of(binding: Declaration) -> Counter[tuple[str, ...]]:
+    """Each run of three tokens, with variables blanked, so that renaming them changes nothing."""
+    code = _VARIABLE.sub("_", _REMARKS.sub("", binding.text))
+    tokens = re.findall(r"\w+|\S", code)
+    return Counter(zip(tokens, tokens[1:], tokens[2:], strict=False))
+
+
+def are_related(first: str, second: str) -> bool:
+    """One name is the other with at most one more word, as `ema_scan` is `ema`."""
+    one, other = _words(first), _words(second)
+    return bool(one and other) and len(one ^ other) <= 1
+
+
+@lru_cache(maxsize=10_000)
+def _words(name: str) -> frozenset[str]:
+    return frozenset(filter(None, name.lower().split("_")))
+
+
+def nearness(first: str, second: str) -> float:
+    """Breaks ties between copies of one function."""
+    one, other = set(first.split("/")), set(second.split("/"))
+    return 0.2 * len(one & other) / len(one | other)
+
+
+def align(
+    old: list[Declaration], new: list[Declaration]
+) -> Iterator[tuple[Declaration | None, Declaration | None]]:
+    """Several statements may bind one name. The most alike are the same statement."""
+    if len(old) == len(new) == 1:
+        yield old[0], new[0]
+        return
+    old, new = list(old), list(new)
+
+    def likeness(pair: tuple[Declaration, Declaration]) -> tuple[bool, float]:
+        one, other = lines_of(pair[0]), lines_of(pair[1])
+        same_branch = pair[0].conditions == pair[1].conditions
+        return same_branch, len(one & other) / max(len(one | other), 1)
+
+    for first, second in sorted(((a, b) for a in old for b in new), key=likeness, reverse=True):
+        if first in old and second in new:
+            old.remove(first)
+            new.remove(second)
+            yield first, second
+    yield from ((binding, None) for binding in old)
+    yield from ((None, binding) for binding in new)

@@ -1,0 +1,5 @@
+"""Plumbing that every layer may use: the cache's store, text, limits and threads."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

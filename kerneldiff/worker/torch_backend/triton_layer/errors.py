@@ -1,0 +1,5 @@
+"""Why Triton refuses a kernel."""
+
+
+class StaticAssertion(AssertionError):
+    """A kernel's own `static_assert` failed."""

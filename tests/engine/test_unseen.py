@@ -1,0 +1,274 @@
+"""Small modules of kinds that the fixtures lack: each must get its verdict, or none."""
+
+import textwrap
+
+import pytest
+
+import kerneldiff
+from tests.engine.softplus import probe_file
+from tests.support.fixtures import write_files
+
+HEADER = "import jax\nimport jax.numpy as jnp\n"
+
+
+@pytest.fixture
+def diff(upstream, tmp_path):
+    def run(source, *edits, **settings):
+        old = new = HEADER + textwrap.dedent(source)
+        for before, after in zip(edits[::2], edits[1::2], strict=True):
+            assert before in new
+            new = new.replace(before, after)
+        for name, text in (("old", old), ("new", new)):
+            write_files(tmp_path / name, {"kernels.py": text})
+        return kerneldiff.diff(tmp_path / "old", tmp_path / "new", **upstream.settings | settings)
+
+    return run
+
+
+def findings(report, dtype="float32"):
+    found = (d for d in report.divergences if d.dtype == dtype and d.verdict != "present")
+    return {(d.entry.removeprefix("kernels."), d.pass_, d.verdict) for d in found}
+
+
+def test_another_formula_with_no_oracle_is_changed(diff):
+    report = diff("def blend(x, y):\n    return 0.5 * jnp.tanh(x) + y", "0.5", "0.6")
+    assert findings(report) == {("blend", "forward", "changed"), ("blend", "backward", "changed")}
+    assert kerneldiff.exit_code(report) == 1
+
+
+def test_another_order_of_the_same_sum_is_silent(diff):
+    source = "def energy(x, y):\n    return jnp.sum(x * x + y * y, axis=-1)"
+    report = diff(source, "jnp.sum(x * x + y * y, axis=-1)", "(x * x).sum(-1) + (y * y).sum(-1)")
+    assert report.checked
+    assert kerneldiff.exit_code(report) == 0
+
+
+def test_finite_differences_decide_between_two_gradients(diff):
+    source = """
+        @jax.custom_vjp
+        def ripple(x):
+            return jnp.sin(x)
+        ripple.defvjp(lambda x: (jnp.sin(x), x), lambda x, g: (g * jnp.cos(x),))
+    """
+    report = diff(source, "g * jnp.cos(x)", "g * jnp.abs(jnp.cos(x))")
+    assert findings(report) == {("ripple", "backward", "introduced")}
+
+
+def test_the_bundled_reference_decides_between_two_formulas(diff):
+    source = """
+        def blend_reference(x, y):
+            return jnp.tanh(x) / 2 + y
+        def blend(x, y):
+            return 0.6 * jnp.tanh(x) + y
+    """
+    report = diff(source, "0.6", "0.5")
+    assert ("blend", "forward", "fixed") in findings(report)
+    assert {checked.entry for checked in report.checked} >= {"kernels.blend_reference"}
+
+
+def test_a_part_may_change_its_convention_if_the_operation_does_not(diff):
+    source = """
+        def shifted(x):
+            return x - jnp.max(x, axis=-1, keepdims=True)
+        def softmax(x):
+            weights = jnp.exp(shifted(x.astype(jnp.float32)))
+            return (weights / weights.sum(-1, keepdims=True)).astype(x.dtype)
+    """
+    edits = ("return x - jnp.max(", "return 1.0 + x - jnp.max(")
+    report = diff(source, *edits)
+    assert {checked.entry for checked in report.checked} == {"kernels.shifted", "kernels.softmax"}
+    assert kerneldiff.exit_code(report) == 0
+
+
+def test_a_fault_behind_an_option_and_an_odd_size_is_found(diff):
+    source = """
+        def rms_norm(x, eps: float = 1e-6, padded: bool = False):
+            wide = x.astype(jnp.float32)
+            width = x.shape[-1]
+            if padded:
+                width = x.shape[-1]
+            power = jnp.sum(wide * wide, axis=-1, keepdims=True) / width
+            return (wide * jax.lax.rsqrt(power + eps)).astype(x.dtype)
+    """
+    report = diff(
+        source,
+        "padded:\n        width = x.shape[-1]",
+        "padded:\n        width = -(-width // 64) * 64",
+    )
+    assert ("rms_norm", "forward", "introduced") in findings(report)
+
+
+def test_a_refusal_that_is_lifted_or_added_is_gained_or_lost(diff):
+    source = """
+        def squash(x, signed: bool = False, wide: bool = False):
+            if signed:
+                raise NotImplementedError
+            return jnp.tanh(x)
+    """
+    assert findings(diff(source, "if signed", "if wide")) >= {
+        ("squash", "forward", "gained"),
+        ("squash", "forward", "lost"),
+    }
+
+
+def test_the_forward_pass_that_only_inference_takes_is_run(diff):
+    source = """
+        @jax.custom_vjp
+        def sigmoid(x):
+            return 1 / (1 + jnp.exp(-x))
+        sigmoid.defvjp(lambda x: jax.vjp(jax.nn.sigmoid, x), lambda back, g: back(g))
+    """
+    report = diff(source, "1 / (1 + jnp.exp(-x))", "1 / (1.1 + jnp.exp(-x))")
+    assert findings(report) == {("sigmoid", "forward", "introduced")}
+
+
+def test_code_that_the_call_graph_misses_is_not_taken_for_unchanged(upstream, tmp_path):
+    front = HEADER + textwrap.dedent("""
+        import importlib
+        def blend(x):
+            return importlib.import_module("".join(["hid", "den"])).mix(jnp.tanh(x))
+    """)
+    for name, factor in (("old", 0.5), ("new", 0.6)):
+        hidden = f"def mix(x):\n    return {factor} * x\n"
+        write_files(tmp_path / name, {"kernels.py": front, "hidden.py": hidden})
+    report = kerneldiff.diff(tmp_path / "old", tmp_path / "new", only="blend", **upstream.settings)
+    assert ("blend", "forward", "changed") in findings(report)
+
+
+def test_a_kernel_that_hangs_is_skipped_and_the_other_is_checked(diff):
+    source = """
+        def stall(x):
+            while x.ndim > 9: pass
+            return jnp.tanh(x)
+        def blend(x):
+            return 0.5 * jnp.tanh(x)
+    """
+    report = diff(source, "> 9", "< 9", "0.5", "0.6", timeout=8.0)
+    assert [checked.entry for checked in report.checked] == ["kernels.blend"]
+    assert any(skipped.what == "kernels.stall" for skipped in report.skipped)
+
+
+def test_a_kernel_that_stops_working_midway_is_listed_as_not_checked(diff):
+    source = """
+        calls = []
+        def blend(x):
+            calls.append(x.shape)
+            assert len(calls) == 1
+            return {"y": jnp.tanh(x), "old": x}
+    """
+    report = diff(source, '"old"', '"new"', jobs=1)
+    assert [s.why for s in report.skipped] == [
+        "it ran the ordinary input once, and then failed on it"
+    ]
+    assert kerneldiff.exit_code(report) == 3
+
+
+def test_a_hidden_nan_is_not_laid_to_a_clip(diff):
+    source = """
+        def scrubbed(x):
+            return jnp.where(jnp.isnan(x), 0, x)
+        def plain(x):
+            return x
+        def ripple(x):
+            y = jnp.sin(x)
+            return plain(y)
+    """
+    report = diff(source, "sin(x)", "sin(jnp.clip(x, -1e9, 1e9))", "plain(y)", "scrubbed(y)")
+    (masked,) = (d for d in report.divergences if d.verdict == "masked")
+    assert "limited" not in masked.causes[0].summary
+
+
+def test_a_new_kernel_may_lose_a_few_epsilons_of_half_precision(diff):
+    source = """
+        def softmax(x):
+            y = jax.nn.softmax(x.astype(jnp.float32))
+            return (y * (1.008 if x.dtype == jnp.float16 else 1)).astype(x.dtype)
+    """
+    report = diff("", "import jax\n", "import jax\n" + textwrap.dedent(source))
+    assert [checked.operation for checked in report.checked] == ["softmax"]
+    assert report.divergences == ()
+
+
+def test_the_same_program_with_its_outputs_exchanged_is_changed(diff):
+    source = 'def blend(x):\n    return {"sine": jnp.sin(x), "cosine": jnp.cos(x)}'
+    report = diff(source, '"cosine"', '"later"', '"sine"', '"cosine"', '"later"', '"sine"')
+    assert ("blend", "forward", "changed") in findings(report)
+
+
+CARRY = """
+    def smoothed(x):
+        "x: [time, dim]."
+        def step(state, row):
+            state = 0.99 * state + 0.01 * row.astype(state.dtype)
+            return state, state
+        return jax.lax.scan(step, jnp.zeros(x.shape[1:], jnp.float32), x)[1].astype(x.dtype)
+"""
+POSITIONS = """
+    def smoothed(x):
+        "x: [time, dim]."
+        return (x * jnp.cos(jnp.arange(len(x), dtype=jnp.float32) * 1.0)[:, None]).astype(x.dtype)
+"""
+TOTALS = """
+    def smoothed(x):
+        "x: [batch, time]."
+        start = jnp.zeros(len(x), jnp.float32)
+        return jax.lax.scan(lambda s, t: (s + t, s + t), start, x.T)[1].T.astype(x.dtype)
+"""
+
+
+@pytest.mark.parametrize("source", [CARRY, POSITIONS, TOTALS], ids=["carry", "positions", "totals"])
+def test_a_narrowed_dtype_shows_over_a_long_sequence(diff, source):
+    report = diff(source, "jnp.float32", "x.dtype")
+    assert ("smoothed", "forward", "introduced") in findings(report, "bfloat16")
+    assert findings(report) == set()
+
+
+def test_a_release_that_does_not_parse_is_no_all_clear(diff):
+    report = diff("def ripple(x):\n    return jnp.sin(x)", "sin(x)", "sin(x")
+    assert kerneldiff.exit_code(report) == 3
+
+
+@pytest.mark.parametrize(("only", "code"), [(None, 0), ("ripple", 3)])
+def test_a_kernel_that_is_gone_is_named(diff, only, code):
+    source = "def ripple(x):\n    return jnp.sin(x) * 2"
+    report = diff(source, source, "SIZE = 1", only=only)
+    assert "new no longer has kernels.ripple." in report.notes[0]
+    assert kerneldiff.exit_code(report) == code
+
+
+def test_another_dtype_of_the_output_is_noted(diff):
+    report = diff("def ripple(x):\n    return jnp.sin(x)", "sin(x)", "sin(x.astype(jnp.float32))")
+    assert "new's output is float32, was bfloat16" in " ".join(report.checked[0].notes)
+
+
+def test_code_that_computes_something_else_has_fixed_nothing(diff):
+    report = diff("def softmax(x):\n    return jax.nn.softmax(x, axis=-1)", "-1", "0")
+    assert {verdict for _, _, verdict in findings(report)} == {"introduced"}
+
+
+LAYER_NORM = """
+    def layer_norm(x):
+        mean = jnp.mean(x, -1, keepdims=True)
+        variance = jnp.mean(x * x, -1, keepdims=True) - mean * mean
+        return (x - mean) * jax.lax.rsqrt(variance + 1e-5)
+"""
+TWO_PASSES = ("x * x, -1, keepdims=True) - mean * mean", "(x - mean) ** 2, -1, keepdims=True)")
+
+
+def test_a_probe_takes_nothing_away_from_the_other_checks(diff, tmp_path):
+    probe = "import numpy\ndef cases(): return {'one': {}}\ndef run(): return numpy.ones(3)"
+    report = diff(LAYER_NORM, *TWO_PASSES, probes=probe_file(tmp_path, probe))
+    assert ("layer_norm", "forward", "fixed") in findings(report)
+
+
+def test_a_cast_to_float32_is_no_suspect_in_float32(diff):
+    report = diff(
+        LAYER_NORM, *TWO_PASSES, "    mean =", "    x = x.astype(jnp.float32)\n    mean ="
+    )
+    fixed = next(d for d in report.divergences if (d.dtype, d.verdict) == ("float32", "fixed"))
+    assert "float32" not in fixed.causes[0].summary
+
+
+def test_a_harmless_edit_to_a_lambda_is_checked(diff):
+    report = diff("blend = lambda x, y: jnp.tanh(x) * 0.5 + y", "* 0.5", "/ 2")
+    assert (report.coverage.ran, kerneldiff.exit_code(report)) == (1, 0)
