@@ -1,0 +1,1 @@
+"""Small edits to kernels: where they can go, and what they are."""
