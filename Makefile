@@ -11,7 +11,7 @@ INSTALL := $(BIN)/python -m pip install -qq --disable-pip-version-check
 # The tests start hundreds of interpreters, and each would compile kerneldiff again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint test-releases bench clean
+.PHONY: help demo test lint test-releases bench accuracy clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "make %-14s %s\n", $$1, $$2}'
@@ -33,6 +33,9 @@ test-releases: $(VENV)/installed-dev ## Check known verdicts on published releas
 
 bench: $(VENV)/installed ## Measure speed and memory against other ways to do the same (slow)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+accuracy: $(VENV)/installed ## Count the planted bugs and real fixes that diff finds (slow)
+	$(BIN)/python -m accuracy $(ARGS)
 
 clean: ## Remove the environment and the tools' caches, but not kerneldiff's own cache
 	rm -rf $(VENV) .test-cache .mypy_cache .ruff_cache .pytest_cache .hypothesis dist
