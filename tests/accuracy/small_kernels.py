@@ -18,7 +18,7 @@ def shrink(x):
 
 def activate(x, y):
     gated = grow(x) * y - x * y
-    return gated + jax.nn.log_sigmoid(y) / 3
+    return gated + jax.nn.log_sigmoid(y) / 3 + 0.5 * x + shrink(y) * 40
 
 
 def normalise(x, y, eps=1e-5):

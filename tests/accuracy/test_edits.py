@@ -102,7 +102,7 @@ def test_edits_of_a_triton_kernel(name, line):
     [
         TRITON.text.replace("total += tl.exp(half.to(tl.float32))", "pass").replace("<", "!="),
         "def f(x):\n    x += x.exp()\n",  # In place, in PyTorch.
-        "def f(x, y):\n    return [x] * 2 + [y]\n",
+        "def f(x, y):\n    return x + [y]\n",
         "def f(x):\n    return x.add_(1) * x\n",
     ],
 )
