@@ -1,7 +1,7 @@
 """`check`: one release's guards, and its kernels against the oracle."""
 
 from kerneldiff.commands.diff import require_match
-from kerneldiff.engine import Surveyor, static_report, with_survey
+from kerneldiff.engine import check_releases, static_report, with_survey
 from kerneldiff.model import Report
 from kerneldiff.options import Options
 from kerneldiff.running import Runner
@@ -19,6 +19,6 @@ def check_release(release: Release, options: Options) -> Report:
     if options.static:
         return report
     with Runner(options) as runner:
-        survey = Surveyor([code], [], options, runner).run()
+        survey = check_releases([code], [], options, runner)
         write_scripts(survey, options)
         return with_survey(report, survey, options, runner.sandbox)

@@ -35,10 +35,10 @@ def read_pair(old: Release, new: Release, options: Options) -> Transition:
 
 
 def run_pair(step: Transition, options: Options, runner: Runner) -> Survey:
-    from kerneldiff.engine import Surveyor
+    from kerneldiff.engine import check_releases
     from kerneldiff.scripts import write_scripts
 
-    survey = Surveyor([step.old, step.new], [step], options, runner).run()
+    survey = check_releases([step.old, step.new], [step], options, runner)
     write_scripts(survey, options)
     return survey
 

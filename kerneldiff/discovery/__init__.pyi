@@ -1,9 +1,12 @@
+from . import naming as naming
 from .entries import Candidate as Candidate
 from .entries import EntryFinder as EntryFinder
 from .entries import closeness as closeness
 from .entries import counterpart as counterpart
 from .examples import with_examples as with_examples
 from .naming import snake_case as snake_case
+from .parameters import Nature as Nature
+from .parameters import Parameter as Parameter
 from .proposals import propose as propose
 from .references import bundled_reference as bundled_reference
 from .repairing import last_resorts as last_resorts
@@ -14,6 +17,7 @@ from .sample import SHARDS as SHARDS
 from .sample import Sample as Sample
 from .sample import Size as Size
 from .sample import Slot as Slot
+from .sample import with_arrays as with_arrays
 from .signatures import CONSTRUCTOR as CONSTRUCTOR
 from .signatures import NotCallable as NotCallable
 from .signatures import Signature as Signature
@@ -23,9 +27,3 @@ from .signatures import is_kernel_body as is_kernel_body
 from .signatures import read_signature as read_signature
 from .transferring import same_question as same_question
 from .transferring import transfer as transfer
-from .varying import USUAL as USUAL
-from .varying import Sort as Sort
-from .varying import Variation as Variation
-from .varying import is_suspect as is_suspect
-from .varying import lengthened as lengthened
-from .varying import variations as variations

@@ -30,7 +30,7 @@ _PLUMBING = re.compile(
 class Candidate:
     definition: Definition
     distance: int  # Calls between it and the code in question.
-    front: bool  # Meant for users, and not a part of something else.
+    public: bool  # Meant for users, and not a part of something else.
 
 
 class EntryFinder:
@@ -46,7 +46,7 @@ class EntryFinder:
             return str(error)
         return None
 
-    def is_front(self, definition: Definition) -> bool:
+    def is_public(self, definition: Definition) -> bool:
         code = self.code
         plain_function = definition.kind == "function" and not definition.qualname.startswith("_")
         if plain_function and code.is_registered(definition):
@@ -68,12 +68,12 @@ class EntryFinder:
         for distance in range(_MOST_LEVELS):
             following = []
             for definition in level:
-                front = False
+                public = False
                 if not self.obstacle(definition):
-                    front = self.is_front(definition)
-                    found.append(Candidate(definition, distance, front))
-                # One level past a front is kept as a fall-back, in case the front cannot run.
-                if not any(one.front and one.distance < distance - 1 for one in found):
+                    public = self.is_public(definition)
+                    found.append(Candidate(definition, distance, public))
+                # One level past a public one is kept as a fall-back, in case that cannot run.
+                if not any(one.public and one.distance < distance - 1 for one in found):
                     callers = self.code.callers(definition) - seen
                     following += sorted(callers, key=lambda c: (-closeness(c, start), c))
                     seen |= callers
@@ -83,7 +83,7 @@ class EntryFinder:
     def named(self, definitions: Iterable[Definition]) -> Iterator[Candidate]:
         for definition in definitions:
             if definition.kind != "method" and not self.obstacle(definition):
-                yield Candidate(definition, 0, self.is_front(definition))
+                yield Candidate(definition, 0, self.is_public(definition))
 
     def computes(self, definition: Definition) -> bool:
         """Whether it does arithmetic on arrays, rather than arranging for others to."""

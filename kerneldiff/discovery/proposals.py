@@ -1,4 +1,4 @@
-"""Bindings worth trying for a signature, the likeliest first."""
+"""Samples worth trying for a signature, the likeliest first."""
 
 import itertools
 import re
@@ -28,21 +28,21 @@ def _proposals(signature: Signature) -> Iterator[Sample]:
     operations = list(_operations(signature))
     named = None
     for operation in (operation for operation, by_name in operations if by_name and not named):
-        for binding in _distinct(_bind(signature, operation, True), _MOST_FOR_AN_OPERATION):
+        for sample in _distinct(_bind(signature, operation, True), _MOST_FOR_AN_OPERATION):
             named = operation
-            yield binding
+            yield sample
     others = (
-        replace(binding, tentative=True)
+        replace(sample, tentative=True)
         for operation, by_name in operations
         if operation is not named
-        for binding in _distinct(_bind(signature, operation, by_name), 3)
+        for sample in _distinct(_bind(signature, operation, by_name), 3)
     )
     found = named is not None
     try:
         guesses = _distinct(_guess(signature), _MOST_GUESSES)
-        for binding in itertools.chain(itertools.islice(others, 6), guesses):
+        for sample in itertools.chain(itertools.islice(others, 6), guesses):
             found = True
-            yield binding
+            yield sample
     except NotCallable:
         if not found:
             raise
@@ -50,35 +50,35 @@ def _proposals(signature: Signature) -> Iterator[Sample]:
         raise NotCallable("it takes no array")
 
 
-def widened(binding: Sample) -> Sample:
+def widened(sample: Sample) -> Sample:
     """With every width and block a multiple of 128."""
-    sizes = binding.all_sizes()
+    sizes = sample.all_sizes()
     wide = {axis: max(sizes[axis], _TILE) for axis in "KDN"} | {
         "_": _TILE,
         "C": max(sizes["C"], 256),
     }
     wide["T"] = 2 * _TILE if sizes["T"] >= _TILE else _TILE
-    small = scalar_values(binding.signature, _arrays(binding), binding.block)
-    values = {name: value for name, value in binding.values.items() if name not in small}
+    small = scalar_values(sample.signature, _arrays(sample), sample.block)
+    values = {name: value for name, value in sample.values.items() if name not in small}
     return replace(
-        binding,
-        label=f"{binding.label}, wide",
-        sizes={**binding.sizes, **wide},
-        values=values | scalar_values(binding.signature, _arrays(binding), _TILE),
+        sample,
+        label=f"{sample.label}, wide",
+        sizes={**sample.sizes, **wide},
+        values=values | scalar_values(sample.signature, _arrays(sample), _TILE),
         block=_TILE,
     )
 
 
-def _arrays(binding: Sample) -> set[str]:
-    return {slot.parameter for slot in binding.slots}
+def _arrays(sample: Sample) -> set[str]:
+    return {slot.parameter for slot in sample.slots}
 
 
-def _distinct(bindings: Iterator[Sample], most: int) -> Iterator[Sample]:
+def _distinct(samples: Iterator[Sample], most: int) -> Iterator[Sample]:
     seen: set[tuple[Slot, ...]] = set()
-    for binding in bindings:
-        if binding.slots not in seen:
-            seen.add(binding.slots)
-            yield binding
+    for sample in samples:
+        if sample.slots not in seen:
+            seen.add(sample.slots)
+            yield sample
         if len(seen) == most:
             return
 
@@ -132,7 +132,7 @@ def _bind(signature: Signature, operation: Operation, by_name: bool) -> Iterator
         slots += guess_slots(signature, Guess(""), slots)
         label = f"{operation.name}: {layout.name}, {encoding.name}"
         try:
-            yield _binding(label, signature, operation, slots, passed, dict(operation.sizes))
+            yield _sample(label, signature, operation, slots, passed, dict(operation.sizes))
         except NotCallable:
             return
 
@@ -194,10 +194,10 @@ def _guess(signature: Signature) -> Iterator[Sample]:
         gates = {slot.parameter for slot in slots if slot.kind is Kind.LOG_DECAY}
         passed = {slots[0].parameter, *sorted(gates)[:1]}
         rows = {} if headed or "H" in slots[0].axes else {"T": 16}
-        yield _binding(str(guess), signature, None, slots, passed, rows)
+        yield _sample(str(guess), signature, None, slots, passed, rows)
 
 
-def _binding(
+def _sample(
     label: str,
     signature: Signature,
     operation: Operation | None,
@@ -206,7 +206,7 @@ def _binding(
     sizes: dict[str, int],
 ) -> Sample:
     passed = passed | {p.name for p in signature.parameters if p.required and not p.takes_none}
-    binding = Sample(
+    sample = Sample(
         label=label,
         signature=signature,
         operation=operation,
@@ -217,7 +217,7 @@ def _binding(
     )
     mesh = (p.name for p in signature.parameters if p.required and not p.takes_none)
     return replace(
-        binding,
-        values=scalar_values(signature, _arrays(binding), binding.block),
+        sample,
+        values=scalar_values(signature, _arrays(sample), sample.block),
         mesh_axis=next((name for name in mesh if naming.MESH_AXIS.fullmatch(name)), None),
     )

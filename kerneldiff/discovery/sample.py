@@ -1,14 +1,15 @@
-"""One way to call an entry point."""
+"""One way to call an entry point, as plain data. Every origin gives this one type."""
 
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kerneldiff.discovery.signatures import Signature
+from kerneldiff.model import Origin
 from kerneldiff.operations import CONSTANTS, Kind, Operation
-from kerneldiff.worker.protocol import DType, Value
+from kerneldiff.worker.protocol import DType, Target, Tensor, Value
 
 INPUT_DTYPE = DType("input")  # Stands for the dtype under test.
 SHARDS = 4
@@ -43,6 +44,8 @@ class Slot:
     kind: Kind
     axes: tuple[str, ...]  # Letters, the authors' words, numbers, or such as "Q+1" and "H*K".
     gradient: bool = True
+    # The values that were seen. Other sizes get a corner of them, or copies side by side.
+    seen: Tensor | None = field(default=None, repr=False)
 
     @property
     def differentiable(self) -> bool:
@@ -62,6 +65,8 @@ class Sample:
     dtype: str = "float32"  # The widest that it accepts.
     mesh_axis: str | None = None  # The parameter that names one, when sharded.
     tentative: bool = False  # Of use only if the operation's definition confirms it.
+    origin: Origin = Origin.INFERRED
+    answer: Target | None = None  # Gives the right result for the same arguments.
 
     @property
     def axes(self) -> set[str]:
@@ -97,3 +102,27 @@ class Sample:
                     found[role] = self.length(value.axis) if isinstance(value, Size) else value
                     break
         return found
+
+
+def with_arrays(sample: Sample, names: Collection[str]) -> Sample:
+    added = [slot for slot in sample.spare if slot.parameter in names]
+    required = {p.name for p in sample.signature.parameters if p.required and not p.takes_none}
+    # Optional gates are alternatives to each other more often than not.
+    gated = any(slot.kind is Kind.LOG_DECAY for slot in added)
+    dropped = [
+        slot
+        for slot in sample.slots
+        if gated and slot.kind is Kind.LOG_DECAY and slot.parameter not in required
+    ]
+    slots = [slot for slot in (*sample.slots, *added) if slot not in dropped]
+    spare = [slot for slot in (*sample.spare, *dropped) if slot not in added]
+    sizes = dict(sample.sizes)
+    if any(slot.kind is Kind.OFFSETS for slot in added):
+        sizes["B"] = 1  # Packed sequences share one row, and each has a state of its own.
+        slots = [
+            replace(slot, axes=("Q", *slot.axes[1:])) if slot.kind is Kind.STATE else slot
+            for slot in slots
+        ]
+    values = {name: value for name, value in sample.values.items() if name not in names}
+    values |= {slot.parameter: None for slot in dropped}
+    return replace(sample, slots=tuple(slots), spare=tuple(spare), sizes=sizes, values=values)

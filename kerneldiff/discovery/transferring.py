@@ -1,4 +1,4 @@
-"""Carries a binding over to another signature: another release's, or a reference's."""
+"""Carries a sample over to another signature: another release's, or a reference's."""
 
 from dataclasses import replace
 
@@ -8,32 +8,32 @@ from kerneldiff.discovery.scalars import scalar_values
 from kerneldiff.discovery.signatures import NotCallable, Signature
 
 
-def transfer(binding: Sample, signature: Signature, defaults: bool = False) -> Sample | None:
+def transfer(sample: Sample, signature: Signature, defaults: bool = False) -> Sample | None:
     """The same inputs and settings, or None if that callable cannot take them.
 
     Each keeps its own defaults, as a user's call would, unless `defaults` asks for ours.
     """
-    renamed = _renames(binding.signature, signature)
+    renamed = _renames(sample.signature, signature)
 
     def carried(slots: tuple[Slot, ...]) -> list[Slot]:
         return [replace(s, parameter=renamed[s.parameter]) for s in slots if s.parameter in renamed]
 
-    slots, spare = carried(binding.slots), carried(binding.spare)
-    ours = {parameter.name: parameter for parameter in binding.signature.parameters}
-    if any(ours[s.parameter].required and s.parameter not in renamed for s in binding.slots):
+    slots, spare = carried(sample.slots), carried(sample.spare)
+    ours = {parameter.name: parameter for parameter in sample.signature.parameters}
+    if any(ours[s.parameter].required and s.parameter not in renamed for s in sample.slots):
         return None
-    if not slots or (defaults and len(slots) < len(binding.slots)):
+    if not slots or (defaults and len(slots) < len(sample.slots)):
         return None
     needed = {p.name for p in signature.parameters if p.required and not p.takes_none}
     for slot in guess_slots(signature, Guess(""), [*slots, *spare]):
         (slots if slot.parameter in needed else spare).append(slot)
     try:
-        values = scalar_values(signature, {slot.parameter for slot in slots}, binding.block)
+        values = scalar_values(signature, {slot.parameter for slot in slots}, sample.block)
     except NotCallable:
         return None
     for name, new_name in renamed.items():
-        if name in binding.values:
-            values[new_name] = binding.values[name]
+        if name in sample.values:
+            values[new_name] = sample.values[name]
         elif name not in signature.configs and not ours[name].required:
             stated = ours[name].default is not None or ours[name].default_text == "None"
             if "." in name and not defaults and signature.parameter(new_name) == ours[name]:
@@ -41,22 +41,22 @@ def transfer(binding: Sample, signature: Signature, defaults: bool = False) -> S
             elif stated and (new_name in values or (defaults and ours[name].default is not None)):
                 values[new_name] = ours[name].default
     return replace(
-        binding,
+        sample,
         signature=signature,
         slots=tuple(slots),
         spare=tuple(spare),
         values=values,
-        mesh_axis=renamed.get(binding.mesh_axis or ""),
+        mesh_axis=renamed.get(sample.mesh_axis or ""),
     )
 
 
 def same_question(old: Sample, new: Sample) -> bool:
     """Whether both are asked for the same thing, so that a difference is theirs and not ours."""
 
-    def given(binding: Sample) -> tuple[int, int]:
-        blocks = {p.name for p in binding.signature.parameters if p.is_block}
-        numbers = [v for k, v in binding.values.items() if k not in blocks and v]
-        return len(binding.slots), len(numbers)
+    def given(sample: Sample) -> tuple[int, int]:
+        blocks = {p.name for p in sample.signature.parameters if p.is_block}
+        numbers = [v for k, v in sample.values.items() if k not in blocks and v]
+        return len(sample.slots), len(numbers)
 
     return given(old) == given(new)
 

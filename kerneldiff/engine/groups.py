@@ -23,14 +23,14 @@ class Measurement:
     key: Key
     old: Run | None
     new: Run
-    reading: Judgement
-    setting: Configuration | None = None  # These two are None for a probe.
-    case: Case | None = None
+    judgement: Judgement
+    configuration: Configuration
+    case: Case
 
     @property
     def worse(self) -> Score:
-        reading = self.reading
-        return reading.old if reading.old and reading.verdict in _BETTER else reading.new
+        judgement = self.judgement
+        return judgement.old if judgement.old and judgement.verdict in _BETTER else judgement.new
 
     @property
     def by_row(self) -> bool:
@@ -55,25 +55,25 @@ class DivergenceGroups:
     witnesses: dict[Group, Measurement] = field(default_factory=dict)
     titles: dict[Group, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
     cases: dict[Kernel, set[tuple[str, str]]] = field(default_factory=lambda: defaultdict(set))
-    worst: dict[Kernel, float] = field(default_factory=dict)  # Of the sides that are wrong.
+    worst: dict[Kernel, float] = field(default_factory=dict)  # Of those that are wrong.
     oracles: set[Oracle] = field(default_factory=set)
     _old_faults: dict[object, float] = field(default_factory=dict)
     _derailed: set[object] = field(default_factory=set)  # Newly wrong on the ordinary input.
 
     def add(self, measurement: Measurement) -> None:
-        reading, side = measurement.reading, measurement.new.seat.side
-        self.oracles.add(reading.oracle)
-        for run, score in ((measurement.old, reading.old), (measurement.new, reading.new)):
+        judgement, kernel = measurement.judgement, measurement.new.kernel
+        self.oracles.add(judgement.oracle)
+        for run, score in ((measurement.old, judgement.old), (measurement.new, judgement.new)):
             if run and score and score.ran and not score.vacuous:
-                self.cases[run.seat.side].add((measurement.title, measurement.dtype))
-        if reading.verdict is None or self._is_old_fault(measurement):
+                self.cases[run.kernel].add((measurement.title, measurement.dtype))
+        if judgement.verdict is None or self._is_old_fault(measurement):
             return
         if self._is_lucky(measurement):
             return
-        judged = reading.valid and reading.oracle is not Oracle.NONE
-        if judged and reading.new.wrong and reading.verdict is not Verdict.FIXED:
-            self.worst[side] = max(_error(reading.new), self.worst.get(side, 0))
-        group = side, measurement.dtype, measurement.key[0], reading.verdict
+        judged = judgement.valid and judgement.oracle is not Oracle.NONE
+        if judged and judgement.new.wrong and judgement.verdict is not Verdict.FIXED:
+            self.worst[kernel] = max(_error(judgement.new), self.worst.get(kernel, 0))
+        group = kernel, measurement.dtype, measurement.key[0], judgement.verdict
         self.titles[group][measurement.title] = None
         known = self.witnesses.get(group)
         if known is None or _weight(measurement) > _weight(known):
@@ -81,8 +81,8 @@ class DivergenceGroups:
 
     def _is_lucky(self, measurement: Measurement) -> bool:
         """Where any number will do, code that now computes something else has fixed nothing."""
-        case, verdict = measurement.case, measurement.reading.verdict
-        where = measurement.new.seat.side, measurement.setting
+        case, verdict = measurement.case, measurement.judgement.verdict
+        where = measurement.new.kernel, measurement.configuration
         if (
             case is ORDINARY
             and verdict is Verdict.INTRODUCED
@@ -94,15 +94,17 @@ class DivergenceGroups:
 
     def _is_old_fault(self, measurement: Measurement) -> bool:
         """A new option that inherits a fault which both releases have introduces nothing."""
-        reading, case = measurement.reading, measurement.case
-        where = measurement.new.seat.side, measurement.dtype, measurement.key, case and case.title
+        judgement, case = measurement.judgement, measurement.case
+        where = measurement.new.kernel, measurement.dtype, measurement.key, case and case.title
         known = self._old_faults.get(where, 0)
-        if reading.verdict is Verdict.PRESENT and measurement.old:
-            self._old_faults[where] = max(known, reading.new.excess)
-        newly_run = reading.verdict is Verdict.INTRODUCED and not (reading.old and reading.old.ran)
+        if judgement.verdict is Verdict.PRESENT and measurement.old:
+            self._old_faults[where] = max(known, judgement.new.excess)
+        newly_run = judgement.verdict is Verdict.INTRODUCED and not (
+            judgement.old and judgement.old.ran
+        )
         # A refusal kept users from a wrong number, so lifting it does introduce that.
-        unlocked = reading.old and reading.old.state == "refused" and not reading.new.broken
-        return bool(case) and newly_run and not unlocked and reading.new.excess <= CLEARLY * known
+        unlocked = judgement.old and judgement.old.state == "refused" and not judgement.new.broken
+        return bool(case) and newly_run and not unlocked and judgement.new.excess <= CLEARLY * known
 
     def findings(self, entry: str) -> list[Witnessed]:
         """Without undecided changes on doubtful inputs where there is something firmer to say."""
@@ -119,8 +121,8 @@ class DivergenceGroups:
 
 
 def _is_doubtful(measurement: Measurement) -> bool:
-    reading, harsh = measurement.reading, bool(measurement.case and measurement.case.harsh)
-    return reading.verdict is Verdict.CHANGED and (harsh or not reading.valid)
+    judgement, harsh = measurement.judgement, bool(measurement.case and measurement.case.harsh)
+    return judgement.verdict is Verdict.CHANGED and (harsh or not judgement.valid)
 
 
 def _error(score: Score) -> float:
@@ -129,39 +131,41 @@ def _error(score: Score) -> float:
 
 def _weight(measurement: Measurement) -> tuple[bool, bool, bool, int, bool, float]:
     """The worst case wins, among the plainest ones that show the verdict."""
-    setting, case, score = measurement.setting, measurement.case, measurement.worse
+    configuration, case, score = measurement.configuration, measurement.case, measurement.worse
     return (
         not _is_doubtful(measurement),
-        measurement.reading.valid,
+        measurement.judgement.valid,
         not (case and case.shows_magnitude),
-        -len(setting.variation.parameters) - bool(setting.variation.sizes) if setting else 0,
+        -len(configuration.variation.parameters) - bool(configuration.variation.sizes)
+        if configuration
+        else 0,
         bool(score.broken) or score.tensor_excess > 1,
         _error(score),
     )
 
 
 def _divergence(entry: str, witness: Measurement, titles: tuple[str, ...]) -> Divergence:
-    reading, ran = witness.reading, witness.ran
-    assert reading.verdict
+    judgement, ran = witness.judgement, witness.ran
+    assert judgement.verdict
     by_row = witness.by_row
-    measured = reading.oracle is not Oracle.NONE
+    measured = judgement.oracle is not Oracle.NONE
 
     def figure(score: Score | None, known: bool) -> float | None:
         if not (known and score and score.state == "finite"):
             return None
         return score.row_error if by_row else score.error
 
-    notes = [reading.note]
+    notes = [judgement.note]
     for run in filter(None, (witness.old, witness.new)):
         message = run.outcome.message or run.outcome.gradient_message
         if message and isinstance(run.result(witness.key), str):
-            notes.append(f"{run.seat.side.version}: {message}")
+            notes.append(f"{run.kernel.version}: {message}")
     backend = backend_of(witness.old, witness.new)
     if witness.new.ran and witness.new.outcome.backend not in ("", backend):
         notes.append(f"the {backend.partition('-')[0].title()} kernel no longer runs")
-    if ran.seat.match and ran.seat.match.mistaken_for:
-        notes.append(f"it computes {ran.seat.match.mistaken_for}")
-    operation = ran.seat.binding.operation if ran.seat.binding and ran.seat.match else None
+    if ran.bound.match and ran.bound.match.mistaken_for:
+        notes.append(f"it computes {ran.bound.match.mistaken_for}")
+    operation = ran.bound.sample.operation if ran.bound.sample and ran.bound.match else None
     return Divergence(
         entry=entry,
         operation=operation.name if operation else None,
@@ -171,17 +175,17 @@ def _divergence(entry: str, witness: Measurement, titles: tuple[str, ...]) -> Di
         pass_=witness.key[0],
         case=witness.title,
         output=_quantity(witness),
-        verdict=reading.verdict,
-        error_old=figure(reading.old, measured),
-        error_new=figure(reading.new, measured or bool(reading.new.error)),
-        oracle=reading.oracle,
-        release=witness.new.seat.side.version,
-        previous=witness.old.seat.side.version if witness.old else None,
-        state_old=reading.old.state if reading.old else "absent",
-        state_new=reading.new.state,
-        allowance=reading.yardstick.bound(by_row) if reading.yardstick else None,
+        verdict=judgement.verdict,
+        error_old=figure(judgement.old, measured),
+        error_new=figure(judgement.new, measured or bool(judgement.new.error)),
+        oracle=judgement.oracle,
+        release=witness.new.kernel.version,
+        previous=witness.old.kernel.version if witness.old else None,
+        state_old=judgement.old.state if judgement.old else "absent",
+        state_new=judgement.new.state,
+        allowance=judgement.tolerance.bound(by_row) if judgement.tolerance else None,
         measure="worst row" if by_row else "tensor",
-        valid_input=reading.valid,
+        valid_input=judgement.valid,
         execution=_least_real(witness.old, witness.new),
         cases=titles,
         notes=tuple(filter(None, notes)),

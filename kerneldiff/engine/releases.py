@@ -1,7 +1,6 @@
 """Studies every entry point that matters, across one, two or many releases."""
 
 import math
-import os
 import threading
 import time
 from collections.abc import Sequence
@@ -9,17 +8,17 @@ from dataclasses import dataclass, field, replace
 
 from kerneldiff.discovery import Candidate, bundled_reference
 from kerneldiff.engine.digests import Escaped, Keyed, keyed_by, whole_digest
-from kerneldiff.engine.entry import EntryResult, Examiner
+from kerneldiff.engine.entry import EntryTask, check_entry
 from kerneldiff.engine.explaining.attribution import attribute
 from kerneldiff.engine.explaining.suspects import hints, suspected_causes
 from kerneldiff.engine.explaining.undecided import defer_to_oracles
 from kerneldiff.engine.kernel import Kernel
+from kerneldiff.engine.result import EntryResult
 from kerneldiff.engine.samples import probes
 from kerneldiff.engine.search.plan import Effort
 from kerneldiff.engine.selection.entries import Entry, Place, Selection
 from kerneldiff.engine.selection.transition import Transition
 from kerneldiff.environments import Site
-from kerneldiff.errors import KerneldiffError
 from kerneldiff.model import Skipped
 from kerneldiff.options import Options
 from kerneldiff.running import Runner
@@ -34,10 +33,10 @@ _MOST_WIDENINGS, _MOST_EXTRA_FILES = 3, 6
 
 @dataclass
 class Survey:
-    agenda: Selection
-    studies: list[EntryResult] = field(default_factory=list)
+    selection: Selection
+    results: list[EntryResult] = field(default_factory=list)
     sites: dict[CodeIndex, Site] = field(default_factory=dict)
-    # Each release's stand-in, by study: the first of a run of releases with the same code.
+    # Each release's stand-in, by entry point: the first of a run of releases with the same code.
     stand_ins: dict[str, dict[CodeIndex, Kernel]] = field(default_factory=dict)
     skipped: dict[Skipped, None] = field(default_factory=dict)
     entries: dict[Entry, EntryResult] = field(default_factory=dict)
@@ -46,19 +45,28 @@ class Survey:
 
     @property
     def executed(self) -> set[tuple[str, str]]:
-        return {place for study in self.studies for place in study.executed}
+        return {place for result in self.results for place in result.executed}
 
 
-class Surveyor:
+def check_releases(
+    codes: Sequence[CodeIndex],
+    transitions: Sequence[Transition],
+    options: Options,
+    runner: Runner,
+    baseline: bool = False,
+) -> Survey:
     """`transitions` lead from each release to the next."""
+    return _ReleasesCheck(codes, transitions, options, runner, baseline).run()
 
+
+class _ReleasesCheck:
     def __init__(
         self,
         codes: Sequence[CodeIndex],
         transitions: Sequence[Transition],
         options: Options,
         runner: Runner,
-        baseline: bool = False,
+        baseline: bool,
     ) -> None:
         self._codes, self._transitions = codes, transitions
         self._options, self._runner, self._baseline = options, runner, baseline
@@ -72,44 +80,44 @@ class Surveyor:
     def run(self) -> Survey:
         survey = self.survey
         for probe in self._probes:
-            survey.studies.append(self._probe(probe))
-        first = survey.agenda.first
+            survey.results.append(self._probe(probe))
+        first = survey.selection.first
         self._examine_all([entry for entry in first if not entry.wrapped])
         wrappers = [entry for entry in first if entry.wrapped]
         for entry in wrappers:
             if any(survey.entries[one].operation for one in entry.wrapped if one in survey.entries):
-                edited = any(t.definition.path == entry.place[0] for t in survey.agenda.targets)
+                edited = any(t.definition.path == entry.place[0] for t in survey.selection.targets)
                 entry.effort = Effort.LIGHT if edited else Effort.GLANCE
         self._examine_all(wrappers)
         for _ in range(_ROUNDS):
             self._examine_all(self._fallbacks())
         self._examine_all(self._references())
-        defer_to_oracles(survey.agenda, survey.entries)
-        survey.notes += survey.agenda.removals()
-        for study in survey.studies:
-            study.findings = in_parallel(attribute, study.findings, self._options.jobs)
+        defer_to_oracles(survey.selection, survey.entries)
+        survey.notes += survey.selection.removals()
+        for result in survey.results:
+            result.findings = in_parallel(attribute, result.findings, self._options.jobs)
         return survey
 
     def _fallbacks(self) -> list[Entry]:
         """For each changed function that nothing has executed yet, the next way to reach it."""
-        survey, executed, agenda = self.survey, self.survey.executed, self.survey.agenda
+        survey, executed, selection = self.survey, self.survey.executed, self.survey.selection
         chosen: dict[Entry, None] = {}
-        for target in agenda.targets:
+        for target in selection.targets:
             tried = [survey.entries[entry] for entry in target.routes if entry in survey.entries]
             untried = [entry for entry in target.routes if entry not in survey.entries]
             if any(entry in chosen or entry in survey.left_out for entry in untried):
                 continue
-            runs = [study for study in survey.studies if target.ran(study.executed)]
+            runs = [result for result in survey.results if target.ran(result.executed)]
             # Where nothing could say who is right, a caller that is a known operation can.
             undecided = any(s.undecided for s in runs) and not any(s.operation for s in runs)
             if target.ran(executed) and not undecided:
                 continue
-            confirmed = any(study.operation for study in tried)
+            confirmed = any(result.operation for result in tried)
             if undecided or confirmed:
-                untried = list(filter(agenda.names_operation, untried))
+                untried = list(filter(selection.names_operation, untried))
             for entry in untried[:1]:
                 private = entry.place[1].startswith("_")
-                if private or not agenda.names_operation(entry):
+                if private or not selection.names_operation(entry):
                     entry.effort = Effort.LIGHT if confirmed else min(entry.effort, Effort.FRUGAL)
                 chosen[entry] = None
         return list(chosen)
@@ -117,13 +125,13 @@ class Surveyor:
     def _references(self) -> list[Entry]:
         """They change too, and can be wrong."""
         found: dict[Entry, None] = {}
-        for entry, study in self.survey.entries.items():
+        for entry, result in self.survey.entries.items():
             index, kernel = entry.latest
             reference = (
-                entry.front and study.usual and bundled_reference(self._codes[index], kernel)
+                entry.public and result.usual and bundled_reference(self._codes[index], kernel)
             )
-            if reference and not self.survey.agenda.obstacle(index, reference):
-                found[self.survey.agenda.entry(index, Candidate(reference, 0, True))] = None
+            if reference and not self.survey.selection.obstacle(index, reference):
+                found[self.survey.selection.entry(index, Candidate(reference, 0, True))] = None
         fresh = [entry for entry in found if entry not in self.survey.entries]
         for entry in fresh:
             entry.effort = Effort.LIGHT
@@ -134,7 +142,7 @@ class Surveyor:
         while waiting:
             room = len(waiting)
             if self._options.budget is None:
-                ran = sum(bool(study.usual) for study in survey.entries.values())
+                ran = sum(bool(result.usual) for result in survey.entries.values())
                 room = min((_IN_FULL if ran < _IN_FULL else _IN_ALL) - ran, room)
                 room = min(_MOST_TRIED - len(survey.entries), room)
                 for entry in waiting if ran >= _IN_FULL else ():
@@ -142,11 +150,11 @@ class Surveyor:
             if room <= 0:
                 break
             batch, waiting = waiting[:room], waiting[room:]
-            studies = in_parallel(self._examine, batch, self._options.jobs)
-            for entry, study in zip(batch, studies, strict=True):
-                if study:
-                    survey.entries[entry] = study
-                    survey.studies.append(study)
+            results = in_parallel(self._examine, batch, self._options.jobs)
+            for entry, result in zip(batch, results, strict=True):
+                if result:
+                    survey.entries[entry] = result
+                    survey.results.append(result)
                 else:
                     survey.left_out.append(entry)
         survey.left_out += waiting
@@ -158,50 +166,53 @@ class Surveyor:
         extra: frozenset[str] = frozenset()
         for _ in range(_MOST_WIDENINGS):
             try:
-                return self._study(entry, extra)
+                return self._result(entry, extra)
             except Escaped as escaped:
                 extra |= escaped.paths
                 if len(extra) > _MOST_EXTRA_FILES:
                     break
-        return self._study(entry, None)
+        return self._result(entry, None)
 
-    def _study(self, entry: Entry, extra: frozenset[str] | None) -> EntryResult:
+    def _result(self, entry: Entry, extra: frozenset[str] | None) -> EntryResult:
         """`extra` are files that it is known to run besides its reach; None: any may be."""
         pairs = zip(self._codes, entry.definitions, strict=True)
         keys = [keyed_by(code, found, extra) if found else ("", None) for code, found in pairs]
-        sides = self._sides(entry.name, self._sites(entry.framework), entry, keys)
-        study, reach = EntryResult(entry.name, sides), self.survey.agenda.reach(entry)
-        if any(side.definition for side in sides):
-            baseline = self._baseline or len(sides) == 1
-            how = entry.effort, entry.front, baseline, self._deadline
-            try:
-                Examiner(study, hints(self._transitions, reach), *how).examine()
-            except (KerneldiffError, Escaped):
-                raise
-            except Exception as error:  # Unseen code can surprise us; the rest is still checked.
-                if os.environ.get("KERNELDIFF_DEBUG"):
-                    raise
-                study.gaps[f"a fault in kerneldiff ended its check: {error!r}"] = None
-                study.findings = study.ledger.findings(study.entry)
-        return self._with_causes(study, reach)
+        kernels = self._kernels(entry.name, self._sites(entry.framework), entry, keys)
+        reach = self.survey.selection.reach(entry)
+        task = EntryTask(
+            entry.name,
+            kernels,
+            hints(self._transitions, reach),
+            entry.effort,
+            entry.public,
+            self._baseline or len(kernels) == 1,
+            self._deadline,
+        )
+        return self._with_causes(check_entry(task), reach)
 
     def _probe(self, probe: probes.Probe) -> EntryResult:
         self._options.progress(f"Running the probe {probe.name}")
         packages = frozenset().union(*map(probe.packages, self._codes))
         sites = self._runner.prepare([code.release for code in self._codes], packages)
         # A probe can reach code in ways that no call graph sees, so every file counts.
-        sides = self._sides(probe.name, sites, None, [(whole_digest(c), None) for c in self._codes])
-        if not sides:
-            return EntryResult(probe.name, sides)
-        study = probes.examine(probe.target(packages), sides, self._baseline)
+        kernels = self._kernels(
+            probe.name, sites, None, [(whole_digest(c), None) for c in self._codes]
+        )
+        if not kernels:
+            return EntryResult(probe.name, kernels)
+        result = check_entry(
+            EntryTask(probe.name, kernels, baseline=self._baseline, probe=probe.target(packages))
+        )
         reach = probe.reach(self._codes[-1]) or ()
-        return self._with_causes(study, frozenset((one.path, one.qualname) for one in reach))
+        return self._with_causes(result, frozenset((one.path, one.qualname) for one in reach))
 
     def _sites(self, framework: str) -> list[Site | Skipped]:
         with self._lock:
             if framework not in self._prepared:
-                agenda, packages = self.survey.agenda, {framework}
-                entries = agenda.first or [e for target in agenda.targets for e in target.routes]
+                selection, packages = self.survey.selection, {framework}
+                entries = selection.first or [
+                    e for target in selection.targets for e in target.routes
+                ]
                 for entry in entries[:_MOST_TRIED]:
                     index, definition = entry.latest
                     if entry.framework == framework:
@@ -213,10 +224,10 @@ class Surveyor:
                 self._prepared[framework] = self._runner.prepare(releases, frozenset(packages))
             return self._prepared[framework]
 
-    def _sides(
+    def _kernels(
         self, name: str, sites: list[Site | Skipped], entry: Entry | None, keys: Sequence[Keyed]
     ) -> list[Kernel]:
-        sides: list[Kernel] = []
+        kernels: list[Kernel] = []
         stand_ins = self.survey.stand_ins[name] = {}
         for index, (code, site) in enumerate(zip(self._codes, sites, strict=True)):
             if isinstance(site, Skipped):
@@ -224,25 +235,25 @@ class Surveyor:
                 continue
             self.survey.sites[code] = site
             definition = entry.definitions[index] if entry else None
-            side = Kernel(self._runner, code, site, definition, *keys[index])
-            if not (self._baseline and sides and _same_code(sides[-1], side)):
-                sides.append(side)
-            stand_ins[code] = sides[-1]
-        return sides
+            kernel = Kernel(self._runner, code, site, definition, *keys[index])
+            if not (self._baseline and kernels and _same_code(kernels[-1], kernel)):
+                kernels.append(kernel)
+            stand_ins[code] = kernels[-1]
+        return kernels
 
-    def _with_causes(self, study: EntryResult, reach: frozenset[Place]) -> EntryResult:
-        for index, finding in enumerate(study.findings):
+    def _with_causes(self, result: EntryResult, reach: frozenset[Place]) -> EntryResult:
+        for index, finding in enumerate(result.findings):
             witness = finding.witness
             if witness.old:
                 start, end = (
-                    self._codes.index(run.seat.side.code) for run in (witness.old, witness.new)
+                    self._codes.index(run.kernel.code) for run in (witness.old, witness.new)
                 )
                 changes = [c for step in self._transitions[start:end] for c in step.static.changes]
                 causes = suspected_causes(finding, changes, reach)
-                study.findings[index] = replace(
+                result.findings[index] = replace(
                     finding, divergence=replace(finding.divergence, causes=causes)
                 )
-        return study
+        return result
 
 
 def _same_code(one: Kernel, other: Kernel) -> bool:

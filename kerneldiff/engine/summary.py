@@ -23,8 +23,8 @@ from kerneldiff.sources import Release
 from kerneldiff.static import StaticResult, is_test_path
 
 if TYPE_CHECKING:  # They bring NumPy and the runner, which --static does without.
-    from kerneldiff.engine.entry import EntryResult
     from kerneldiff.engine.releases import Survey
+    from kerneldiff.engine.result import EntryResult
 
 _OVER_BUDGET = "over the budget: give more with --budget SECONDS, or choose with --only"
 
@@ -53,19 +53,19 @@ def static_report(
 
 
 def with_survey(report: Report, survey: Survey, options: Options, sandbox: str) -> Report:
-    studies, targets, executed = survey.studies, survey.agenda.targets, survey.executed
-    sides_needed = min(len(report.releases), 2)
-    compared = [study for study in studies if _sides_heard(study, survey) >= sides_needed]
-    checked = [one for study in compared for one in _checked(study, survey, report.command)]
+    results, targets, executed = survey.results, survey.selection.targets, survey.executed
+    kernels_needed = min(len(report.releases), 2)
+    compared = [result for result in results if _kernels_heard(result, survey) >= kernels_needed]
+    checked = [one for result in compared for one in _checked(result, survey, report.command)]
     environments = {code.release.version: site.environment for code, site in survey.sites.items()}
-    divergences = [finding.divergence for study in studies for finding in study.findings]
+    divergences = [finding.divergence for result in results for finding in result.findings]
     unread = any(one.what.endswith(".py") and not is_test_path(one.what) for one in report.skipped)
     was_to_run = bool(options.only or options.probes or report.command == "check" or unread)
     ran = [target for target in targets if target.ran(executed)]
     if options.only:  # The user chose the calls, whichever paths they take.
         ran += [t for t in targets if any(survey.entries.get(e) in compared for e in t.routes)]
     enough = bool(checked) and (bool(ran or options.probes) or not targets)
-    probes_ran = all(study in compared for study in studies[: len(options.probes)])
+    probes_ran = all(result in compared for result in results[: len(options.probes)])
     return replace(
         report,
         releases=tuple(
@@ -74,28 +74,28 @@ def with_survey(report: Report, survey: Survey, options: Options, sandbox: str) 
             else one
             for one in report.releases
         ),
-        changes=tuple(filter(survey.agenda.concerns, report.changes)),
+        changes=tuple(filter(survey.selection.concerns, report.changes)),
         device=checked[0].device if checked else None,
-        sandbox=sandbox if studies else None,
+        sandbox=sandbox if results else None,
         complete=probes_ran and (enough or not (targets or was_to_run)),
         coverage=Coverage(changed=len(targets), ran=sum(one.ran(executed) for one in targets)),
         divergences=tuple(sorted(divergences, key=_importance)),
-        hazards=tuple(hazard for study in studies for hazard in study.hazards.values()),
+        hazards=tuple(hazard for result in results for hazard in result.hazards.values()),
         checked=tuple(checked),
         skipped=tuple(dict.fromkeys((*report.skipped, *_skipped(survey, bool(checked))))),
         notes=tuple(dict.fromkeys((*report.notes, *_notes(survey)))),
     )
 
 
-def _sides_heard(study: EntryResult, survey: Survey) -> int:
+def _kernels_heard(result: EntryResult, survey: Survey) -> int:
     """Releases that ran it, lack it, or refuse it: not those that we could not ask."""
-    if not any(study.ledger.cases.values()):
+    if not any(result.groups.cases.values()):
         return 0
     judged = {
-        run.seat.side for one in study.findings for run in (one.witness.old, one.witness.new) if run
+        run.kernel for one in result.findings for run in (one.witness.old, one.witness.new) if run
     }
-    stand_ins = survey.stand_ins[study.entry].values()
-    return sum(side not in study.obstacles or side in judged for side in stand_ins)
+    stand_ins = survey.stand_ins[result.entry].values()
+    return sum(kernel not in result.obstacles or kernel in judged for kernel in stand_ins)
 
 
 def _importance(found: Divergence) -> tuple[object, ...]:
@@ -103,46 +103,48 @@ def _importance(found: Divergence) -> tuple[object, ...]:
     return not found.valid_input, order, found.entry, found.pass_ != "forward", found.dtype
 
 
-def _checked(study: EntryResult, survey: Survey, command: str) -> Iterator[Checked]:
-    oracle = next((one for one in Oracle if one in study.ledger.oracles), Oracle.NONE)
+def _checked(result: EntryResult, survey: Survey, command: str) -> Iterator[Checked]:
+    oracle = next((one for one in Oracle if one in result.groups.oracles), Oracle.NONE)
     ran = [
-        (code, side) for code, side in survey.stand_ins[study.entry].items() if side in study.usual
+        (code, kernel)
+        for code, kernel in survey.stand_ins[result.entry].items()
+        if kernel in result.usual
     ]
-    for code, side in ran if command == "history" else ran[-1:]:
-        run = study.usual[side]
+    for code, kernel in ran if command == "history" else ran[-1:]:
+        run = result.usual[kernel]
         yield Checked(
-            entry=study.entry,
-            backend=study.backend,
+            entry=result.entry,
+            backend=result.backend,
             device=run.outcome.device,
-            cases=len(study.ledger.cases[side]),
+            cases=len(result.groups.cases[kernel]),
             release=code.release.version,
-            operation=study.operation,
+            operation=result.operation,
             oracle=oracle,
             execution=Execution(run.outcome.execution),
-            notes=(*run.outcome.notes, *study.remarks),
+            notes=(*run.outcome.notes, *result.remarks),
         )
 
 
 def _skipped(survey: Survey, any_ran: bool) -> Iterator[Skipped]:
     yield from sorted(survey.skipped, key=str)
-    for study in survey.studies:
+    for result in survey.results:
         versions = defaultdict(list)
-        for side, why in study.obstacles.items():
-            versions[why].append(side.version)
+        for kernel, why in result.obstacles.items():
+            versions[why].append(kernel.version)
         for why, where in versions.items():
-            partly = f"in {', '.join(where)}: " if study.usual else ""
-            yield Skipped(what=study.entry, why=f"{partly}{why}")
-        yield from (Skipped(what=study.entry, why=gap) for gap in study.gaps)
-        if study.usual and not any(study.ledger.cases.values()):
-            yield Skipped(what=study.entry, why="every case was vacuous: it returns only zeros")
+            partly = f"in {', '.join(where)}: " if result.usual else ""
+            yield Skipped(what=result.entry, why=f"{partly}{why}")
+        yield from (Skipped(what=result.entry, why=gap) for gap in result.gaps)
+        if result.usual and not any(result.groups.cases.values()):
+            yield Skipped(what=result.entry, why="every case was vacuous: it returns only zeros")
     yield from (Skipped(what=entry.name, why=_OVER_BUDGET) for entry in survey.left_out)
     executed = survey.executed
-    told = {study.entry for study in survey.studies} | {entry.name for entry in survey.left_out}
-    for target in survey.agenda.targets:
+    told = {result.entry for result in survey.results} | {entry.name for entry in survey.left_out}
+    for target in survey.selection.targets:
         if target.ran(executed) or target.definition.dotted in told:
             continue
         tried = [survey.entries[entry] for entry in target.routes if entry in survey.entries]
-        if any(study.usual for study in tried):
+        if any(result.usual for result in tried):
             why = "the entry points above it ran, but no case took the path to it"
         elif tried:
             why = "none of the entry points above it could run"
@@ -152,7 +154,9 @@ def _skipped(survey: Survey, any_ran: bool) -> Iterator[Skipped]:
             why = f"no entry point above it can be called, and {target.obstacle}"
         yield Skipped(what=target.definition.dotted, why=why)
     if not any_ran:
-        yield from (Skipped(what=name, why=why) for name, why in survey.agenda.uncallable.items())
+        yield from (
+            Skipped(what=name, why=why) for name, why in survey.selection.uncallable.items()
+        )
 
 
 def _notes(survey: Survey) -> Iterator[str]:
@@ -160,10 +164,10 @@ def _notes(survey: Survey) -> Iterator[str]:
     environments = [site.environment for site in survey.sites.values()]
     yield from sorted(note for environment in environments for note in environment.notes)
     programs = defaultdict(list)
-    for study in survey.studies:
-        run = study.usual.get(study.sides[-1]) if study.sides else None
+    for result in survey.results:
+        run = result.usual.get(result.kernels[-1]) if result.kernels else None
         if run and run.outcome.program:
-            programs[run.seat.side.version, run.outcome.program].append(study.entry)
+            programs[run.kernel.version, run.outcome.program].append(result.entry)
     for (version, _), entries in programs.items():
         if len(entries) > 1:
             names = " and ".join(entries)

@@ -15,9 +15,9 @@ from .fingerprints import fingerprint as fingerprint
 from .judgement import Expectation as Expectation
 from .judgement import Judgement as Judgement
 from .judgement import Result as Result
-from .judgement import read as read
-from .tolerance import Score as Score
-from .tolerance import Tolerance as Tolerance
-from .tolerance import yardstick as yardstick
+from .judging import Circumstances as Circumstances
+from .judging import judge as judge
+from .tolerances import Score as Score
+from .tolerances import Tolerance as Tolerance
+from .tolerances import tolerance as tolerance
 from .verdicts import CLEARLY as CLEARLY
-from .verdicts import verdict as verdict

@@ -1,6 +1,6 @@
 """From two scores to a verdict."""
 
-from kerneldiff.judging.tolerance import Score
+from kerneldiff.judging.tolerances import Score
 from kerneldiff.model import Verdict
 
 CLEARLY = 4  # Rounding in another order moves an error by less than this factor.

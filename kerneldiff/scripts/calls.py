@@ -187,15 +187,15 @@ def _listed(start: str, parts: Sequence[str]) -> list[str]:
 
 
 def _parameters(run: Run) -> set[str]:
-    assert run.seat.binding
-    return {one.name for one in run.seat.binding.signature.parameters if "." not in one.name}
+    assert run.bound.sample
+    return {one.name for one in run.bound.sample.signature.parameters if "." not in one.name}
 
 
 def _positional(run: Run) -> list[str]:
     """Wrappers such as `jit(static_argnums=...)` and `vmap` treat a keyword differently."""
-    side, names = run.seat.side, []
-    assert side.definition and run.call
-    node = side.code.node(side.definition)
+    kernel, names = run.kernel, []
+    assert kernel.definition and run.call
+    node = kernel.code.node(kernel.definition)
     if isinstance(node, ast.FunctionDef) and run.call.construct is None:
         every = [*node.args.posonlyargs, *node.args.args]
         count = max(len(every) - len(node.args.defaults), len(node.args.posonlyargs))
@@ -204,12 +204,12 @@ def _positional(run: Run) -> list[str]:
 
 
 def _is_autograd_function(run: Run) -> bool:
-    definition = run.seat.side.definition
+    definition = run.kernel.definition
     return bool(
         definition and run.call and definition.kind == "class" and run.call.construct is None
     )
 
 
 def _has_shard_map(run: Run) -> bool:
-    version = run.seat.side.site.environment.versions.get("jax", "1.0")
+    version = run.kernel.site.environment.versions.get("jax", "1.0")
     return Version(version) >= Version("0.6.1")

@@ -32,7 +32,7 @@ class Demonstration:
 
 def evidence_of(witness: Measurement) -> Demonstration | None:
     """None where no few numbers tell the releases apart."""
-    verdict, key = witness.reading.verdict, witness.key
+    verdict, key = witness.judgement.verdict, witness.key
     bad, good = witness.new, witness.old
     if verdict in _BETTER and witness.old:
         bad, good = witness.old, witness.new
@@ -43,27 +43,27 @@ def evidence_of(witness: Measurement) -> Demonstration | None:
 
 
 def _assertion(witness: Measurement, bad: Result, good: Result | None) -> tuple[str, ...]:
-    reading, domain = witness.reading, witness.case.domain if witness.case else Domain.VALID
+    judgement, domain = witness.judgement, witness.case.domain if witness.case else Domain.VALID
     if isinstance(bad, str):
         return ('assert actual.size, "there is no result"',)  # The call itself will have raised.
-    if domain is Domain.OUTSIDE and reading.verdict is Verdict.MASKED:
+    if domain is Domain.OUTSIDE and judgement.verdict is Verdict.MASKED:
         return ('assert not np.isfinite(actual).all(), "the result hides the invalid input"',)
     if domain is Domain.OUTSIDE:
         return ("assert np.isfinite(actual).all(), actual",)
-    if domain is Domain.UNDEFINED and reading.verdict is not Verdict.CHANGED:
+    if domain is Domain.UNDEFINED and judgement.verdict is not Verdict.CHANGED:
         return ("assert not np.isnan(actual).any(), actual",)
     if domain is Domain.EXTREME and (broken := _only_broken(bad, good)) is not None:
         return (f"assert np.isfinite(actual.ravel()[{broken}]), actual",)
-    if reading.yardstick is None:
+    if judgement.tolerance is None:
         return ()
-    expected = reading.yardstick.expected
+    expected = judgement.tolerance.expected
     if bad.shape != expected.shape:
         return (f"assert actual.shape == {expected.shape}, actual.shape",)
-    masked = reading.verdict is Verdict.MASKED
+    masked = judgement.verdict is Verdict.MASKED
     other = good if isinstance(good, np.ndarray) and good.shape == bad.shape else None
     if masked and other is not None:
         other = np.where(np.isfinite(other), other, expected)
-    lines = _comparison(expected, bad, other, reading.yardstick.allowance)
+    lines = _comparison(expected, bad, other, judgement.tolerance.allowance)
     if masked and lines:
         reason = "if np.isfinite(actual).all():  # A NaN would at least show."
         return (reason, *(f"    {line}" for line in lines))

@@ -22,7 +22,7 @@ _ORACLES = {
 
 
 def heading(found: Divergence, evidence: Demonstration, framework: str, file: str) -> list[str]:
-    bad, good = evidence.bad.seat.side, evidence.good and evidence.good.seat.side
+    bad, good = evidence.bad.kernel, evidence.good and evidence.good.kernel
     release = bad.code.release
     requirements = [*filter(None, [_requirement(evidence.bad)]), *_pins(evidence.bad, framework)]
     lines = [
@@ -52,7 +52,7 @@ def heading(found: Divergence, evidence: Demonstration, framework: str, file: st
 
 
 def _command(title: str, run: Run, extra: list[str], file: str) -> list[str]:
-    release = run.seat.side.code.release
+    release = run.kernel.code.release
     words = ["uv", "run", *(word for one in extra for word in ("--with", one)), file]
     command = shlex.join(words)
     if not release.installable:
@@ -64,19 +64,19 @@ def _command(title: str, run: Run, extra: list[str], file: str) -> list[str]:
 
 def _requirement(run: Run) -> str | None:
     """Without the login that a repository's address may hold."""
-    installable = run.seat.side.code.release.installable
+    installable = run.kernel.code.release.installable
     return installable and re.sub(r"(https?://)[^/@]*@", r"\1", installable)
 
 
 def _pins(run: Run, framework: str) -> list[str]:
     """What the code imports, at the versions that it ran with."""
-    side = run.seat.side
-    reach = side.code.reach(side.definition) if side.definition else ()
+    kernel = run.kernel
+    reach = kernel.code.reach(kernel.definition) if kernel.definition else ()
     paths = {one.path for one in reach} | {path for path, _ in run.outcome.executed}
-    modules = set(side.code.imported_packages(paths & side.code.release.files.keys()))
+    modules = set(kernel.code.imported_packages(paths & kernel.code.release.files.keys()))
     if run.call and run.call.target.probe:
         modules.update(re.findall(r"(?m)^\s*(?:from|import) (\w+)", run.call.target.probe))
     names = {*map(package_of, modules), *_TOOLCHAINS.get(framework, ()), "numpy"}
-    versions = side.site.environment.versions
-    names = (names & versions.keys()) - {package_of(side.code.release.name)}
+    versions = kernel.site.environment.versions
+    names = (names & versions.keys()) - {package_of(kernel.code.release.name)}
     return [f"{name}=={versions[name].partition('+')[0]}" for name in sorted(names)]

@@ -74,8 +74,10 @@ def set_up(run: Run, name: str, speller: Speller, arguments: str) -> list[list[s
 
 
 def _library(run: Run) -> str | None:
-    side, call = run.seat.side, run.call
-    if not (side.definition and call and call.construct is not None):
+    kernel, call = run.kernel, run.call
+    if not (kernel.definition and call and call.construct is not None):
         return None
-    used = {name for one in side.code.reach(side.definition) for name in side.code.externals(one)}
+    used = {
+        name for one in kernel.code.reach(kernel.definition) for name in kernel.code.externals(one)
+    }
     return next((library for library in _LIBRARIES if f"{library}.Module" in used), None)

@@ -110,10 +110,10 @@ def frameworks(framework: str, runs: Sequence[Run]) -> list[str]:
 
 def _text(run: Run) -> str:
     """The files that ran."""
-    release = run.seat.side.code.release
+    release = run.kernel.code.release
     paths = {path for path, _ in run.outcome.executed}
-    if definition := run.seat.side.definition:
-        paths |= {one.path for one in run.seat.side.code.reach(definition)}
+    if definition := run.kernel.definition:
+        paths |= {one.path for one in run.kernel.code.reach(definition)}
     return "\n".join(release.text(path) for path in paths if path in release.files)
 
 

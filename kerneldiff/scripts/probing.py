@@ -1,56 +1,9 @@
-"""A probe's divergence: its case cut short, and the probe itself as the script."""
+"""A probe itself, as the script that reproduces its divergence."""
 
 import ast
-from collections.abc import Mapping
-from dataclasses import replace
 
-from kerneldiff.engine import Measurement, reread, rerun
-from kerneldiff.model import Oracle
-from kerneldiff.scripts.shrinking import ladder, shows_the_same
-from kerneldiff.worker.protocol import Call, Tensor, Value
-
-_MOST_SHAPES = 24
-
-
-def shrink_probe(witness: Measurement) -> Measurement:
-    """We know nothing of its axes, so all those of one length are cut together."""
-    assert witness.ran.call
-    given, best, tries = witness.ran.call.arguments, witness, 0
-    lengths = {n for value in given.values() if isinstance(value, Tensor) for n in value.data.shape}
-    cuts: dict[int, int] = {}
-    for length in sorted(lengths):
-        for shorter in ladder(length)[: _MOST_SHAPES - tries]:
-            tries += 1
-            found = _measure(witness, _cut(given, cuts | {length: shorter}))
-            if found and shows_the_same(witness, found):
-                best, cuts[length] = found, shorter
-                break
-    return best
-
-
-def _cut(arguments: Mapping[str, Value], cuts: Mapping[int, int]) -> dict[str, Value]:
-    def cut(tensor: Tensor) -> Tensor:
-        corner = tuple(slice(cuts.get(length)) for length in tensor.data.shape)
-        return replace(tensor, data=tensor.data[corner].copy()) if corner else tensor
-
-    return {name: cut(v) if isinstance(v, Tensor) else v for name, v in arguments.items()}
-
-
-def _measure(witness: Measurement, arguments: dict[str, Value]) -> Measurement | None:
-    assert witness.ran.call
-    target, expected = witness.ran.call.target, None
-    if witness.reading.oracle is Oracle.PROBE:
-        answer = witness.ran.seat.side.call(Call(replace(target, qualname="expected"), arguments))
-        if witness.key[1] not in answer.outputs:
-            return None
-        expected = answer.outputs[witness.key[1]].data
-    call = Call(target, arguments)
-    new = rerun(witness.new, witness.new.seat.side, call)
-    old = witness.old and rerun(witness.old, witness.old.seat.side, call)
-    before, after = old.result(witness.key) if old else None, new.result(witness.key)
-    if expected is not None and not isinstance(after, str) and after.shape != expected.shape:
-        return None  # The probe fixes a size that we have cut.
-    return replace(witness, old=old, new=new, reading=reread(witness, before, after, expected))
+from kerneldiff.engine import Measurement
+from kerneldiff.worker.protocol import Tensor
 
 
 def probe_source(source: str) -> tuple[list[str], str]:

@@ -7,6 +7,6 @@ from kerneldiff.scripts.writing import reproduce
 
 
 def write_scripts(survey: Survey, options: Options) -> None:
-    reproduce(survey.studies, options)
+    reproduce(survey.results, options)
     if options.skeletons is not None:
         write_skeletons(survey, options.skeletons)

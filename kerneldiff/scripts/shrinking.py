@@ -9,8 +9,8 @@ from itertools import chain, islice
 import numpy as np
 
 from kerneldiff.discovery import Sample
-from kerneldiff.engine import Configuration, Judge, Measurement, draw
-from kerneldiff.model import Pass, Verdict
+from kerneldiff.engine import Configuration, Measurement, Measurer, draw
+from kerneldiff.model import Origin, Pass, Verdict
 from kerneldiff.operations import INTEGERS, ORDINARY, Case, Draft, Kind
 from kerneldiff.scripts.evidence import evidence_of
 from kerneldiff.scripts.literals import pattern_of
@@ -34,8 +34,13 @@ def shows_the_same(original: Measurement, other: Measurement) -> bool:
     """The same verdict and symptoms, and not by a hair."""
 
     def symptoms(one: Measurement) -> object:
-        reading = one.reading
-        return reading.verdict, reading.valid, reading.old and reading.old.state, reading.new.state
+        judgement = one.judgement
+        return (
+            judgement.verdict,
+            judgement.valid,
+            judgement.old and judgement.old.state,
+            judgement.new.state,
+        )
 
     clear = other.worse.excess >= min(original.worse.excess / 2, _CLEAR_EXCESS)
     clear &= original.worse.vacuous or not other.worse.vacuous
@@ -45,53 +50,58 @@ def shows_the_same(original: Measurement, other: Measurement) -> bool:
 def shrink(witness: Measurement) -> Measurement:
     shrinker = _Shrinker(witness)
     shrinker.shorten_axes()
-    shrinker.simplify_values()
+    if not shrinker.probed:
+        shrinker.simplify_values()
     return shrinker.best
 
 
 class _Shrinker:
     def __init__(self, witness: Measurement) -> None:
-        if witness.reading.verdict is Verdict.PRESENT:
-            witness = replace(witness, old=None, reading=replace(witness.reading, old=None))
-        assert witness.setting and witness.case
+        if witness.judgement.verdict is Verdict.PRESENT:
+            witness = replace(witness, old=None, judgement=replace(witness.judgement, old=None))
+        # A probe's script takes its values from the probe, so they can only be cut short.
+        self.probed = witness.configuration.sample.origin is Origin.PROBE
         self._original = self.best = witness
         self._first_case = witness.case
-        seats = [run.seat for run in (witness.old, witness.new) if run]
+        bounds = [run.bound for run in (witness.old, witness.new) if run]
         if witness.key[0] is Pass.FORWARD:
-            seats = [replace(seat, gradients=False) for seat in seats]
-        self._setting, self._case = replace(witness.setting, seats=tuple(seats)), witness.case
+            bounds = [replace(bound, gradients=False) for bound in bounds]
+        self._configuration, self._case = (
+            replace(witness.configuration, kernels=tuple(bounds)),
+            witness.case,
+        )
         # With no good release as a control, ordinary input has to vouch for each new shape.
         alone = not (witness.old and witness.old.ran)
-        self._needs_control = alone and self._is_sound(self._setting)
+        self._needs_control = alone and not self.probed and self._is_sound(self._configuration)
 
     def shorten_axes(self) -> None:
         tries = 0
-        for axis in _free_axes(self._setting.binding):
-            for length in ladder(self._setting.binding.length(axis)):
+        for axis in _free_axes(self._configuration.sample):
+            for length in ladder(self._configuration.sample.length(axis)):
                 tries += 1
                 if tries > _MOST_SHAPES or self._shorten(axis, length):
                     break
 
     def _shorten(self, axis: str, length: int) -> bool:
         """With the case drawn anew, or else with a stretch of the values that showed it."""
-        setting, whole = self._resized(axis, length), self._setting.binding.length(axis)
-        fresh = self._measure(setting, self._first_case)
-        if fresh is None or not fresh.ran.ran:
-            return self._adopt(setting, self._first_case)
-        values = _drafted(self._setting, self._case)
+        configuration, whole = self._resized(axis, length), self._configuration.sample.length(axis)
+        fresh = self._measure(configuration, self._first_case)
+        if self.probed or fresh is None or not fresh.ran.ran:
+            return self._adopt(configuration, self._first_case)
+        values = _drafted(self._configuration, self._case)
         crops = (
             _followed_by(self._first_case, partial(_crop, values, start))
             for start in self._starts(values, whole, length)
         )
-        return any(self._adopt(setting, case) for case in chain([self._first_case], crops))
+        return any(self._adopt(configuration, case) for case in chain([self._first_case], crops))
 
     def _starts(self, values: list[Array], whole: int, length: int) -> list[int]:
         """Stretches that hold the worst result, or the largest value of an input."""
         results = [run.result(self.best.key) for run in (self.best.old, self.best.new) if run]
         arrays = [np.asarray(one, np.float64) for one in results if not isinstance(one, str)]
         with np.errstate(all="ignore"):
-            if self.best.reading.yardstick:
-                expected = self.best.reading.yardstick.expected
+            if self.best.judgement.tolerance:
+                expected = self.best.judgement.tolerance.expected
                 arrays = [one - expected for one in arrays if one.shape == expected.shape]
             places = [
                 int(place)
@@ -110,7 +120,7 @@ class _Shrinker:
 
     def _repetitions(self) -> Iterator[list[Callable[[Draft], None]]]:
         """For each axis of each array that is still long to write, ways to make it repeat."""
-        for index, slot in enumerate(self._setting.binding.slots):
+        for index, slot in enumerate(self._configuration.sample.slots):
             for axis in range(len(slot.axes)) if slot.kind not in INTEGERS else ():
                 inputs = list((self.best.ran.inputs or {}).values())
                 pattern = pattern_of(inputs[index].data)
@@ -123,35 +133,35 @@ class _Shrinker:
                     ]
 
     def _bend(self, further: Callable[[Draft], None]) -> bool:
-        return self._adopt(self._setting, _followed_by(self._case, further))
+        return self._adopt(self._configuration, _followed_by(self._case, further))
 
     def _resized(self, axis: str, length: int) -> Configuration:
-        seats = (
-            replace(seat, binding=seat.binding and _with_length(seat.binding, axis, length))
-            for seat in self._setting.seats
+        bounds = (
+            replace(bound, sample=bound.sample and _with_length(bound.sample, axis, length))
+            for bound in self._configuration.kernels
         )
-        return replace(self._setting, seats=tuple(seats))
+        return replace(self._configuration, kernels=tuple(bounds))
 
-    def _adopt(self, setting: Configuration, case: Case) -> bool:
-        found = self._measure(setting, case)
+    def _adopt(self, configuration: Configuration, case: Case) -> bool:
+        found = self._measure(configuration, case)
         if not (found and shows_the_same(self._original, found)):
             return False
-        if self._needs_control and not self._is_sound(setting):
+        if self._needs_control and not self._is_sound(configuration):
             return False
-        self._setting, self._case, self.best = setting, case, found
+        self._configuration, self._case, self.best = configuration, case, found
         return True
 
-    def _is_sound(self, setting: Configuration) -> bool:
-        found = self._measure(setting, ORDINARY)
-        return found is not None and found.new.ran and not found.reading.new.wrong
+    def _is_sound(self, configuration: Configuration) -> bool:
+        found = self._measure(configuration, ORDINARY)
+        return found is not None and found.new.ran and not found.judgement.new.wrong
 
-    def _measure(self, setting: Configuration, case: Case) -> Measurement | None:
+    def _measure(self, configuration: Configuration, case: Case) -> Measurement | None:
         try:
-            (trial,) = setting.run([case])
+            (trial,) = configuration.run([case])
         except (IndexError, ValueError, ZeroDivisionError):
             return None  # The case cannot be drawn so small.
-        scrubbed = self._original.reading.verdict is Verdict.MASKED
-        found = Judge(setting, False, scrubbed, True).measure(trial)
+        scrubbed = self._original.judgement.verdict is Verdict.MASKED
+        found = Measurer(configuration, False, scrubbed, True).measure(trial)
         return next((one for one in found if one.key == self._original.key), None)
 
 
@@ -163,14 +173,14 @@ def _followed_by(case: Case, further: Callable[[Draft], None]) -> Case:
     return replace(case, bend=bend)
 
 
-def _drafted(setting: Configuration, case: Case) -> list[Array]:
+def _drafted(configuration: Configuration, case: Case) -> list[Array]:
     """Each input as the case leaves it, before it is confined, encoded and rounded."""
     values: list[Array] = []
 
     def note(draft: Draft) -> None:
         values.extend(np.array(field.values) for field in draft.fields)
 
-    draw(setting.binding, _followed_by(case, note), setting.dtype)
+    draw(configuration.sample, _followed_by(case, note), configuration.dtype)
     return values
 
 
@@ -187,21 +197,21 @@ def _crop(values: list[Array], start: int, draft: Draft) -> None:
             field.values = np.array(whole[tuple(stretch)])
 
 
-def _with_length(binding: Sample, axis: str, length: int) -> Sample:
-    return replace(binding, sizes={**binding.sizes, axis: length})
+def _with_length(sample: Sample, axis: str, length: int) -> Sample:
+    return replace(sample, sizes={**sample.sizes, axis: length})
 
 
-def _free_axes(binding: Sample) -> list[str]:
+def _free_axes(sample: Sample) -> list[str]:
     """Those that do not follow another, the shortest first: they are the likeliest to be idle."""
-    words = {word for axis in binding.axes for word in re.split(r"[+*]", axis)}
+    words = {word for axis in sample.axes for word in re.split(r"[+*]", axis)}
     open_words, free = {word for word in words if not word.isdigit()}, []
-    for axis in dict.fromkeys([*binding.all_sizes(), *sorted(open_words)]):
-        longer = _with_length(binding, axis, 2 * binding.length(axis))
-        moved = {word for word in open_words if longer.length(word) != binding.length(word)}
+    for axis in dict.fromkeys([*sample.all_sizes(), *sorted(open_words)]):
+        longer = _with_length(sample, axis, 2 * sample.length(axis))
+        moved = {word for word in open_words if longer.length(word) != sample.length(word)}
         if moved and axis != "_":
             free.append(axis)
             open_words -= moved
-    return sorted(free, key=binding.length)
+    return sorted(free, key=sample.length)
 
 
 def _repeat(index: int, axis: int, period: int, from_end: bool, draft: Draft) -> None:

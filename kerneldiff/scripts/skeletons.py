@@ -65,21 +65,21 @@ def write_skeletons(survey: "Survey", folder: Path) -> None:
 
 
 def _unrun(survey: "Survey") -> Iterator[tuple[CodeIndex, Definition, str]]:
-    codes, executed = survey.agenda.codes, survey.executed
-    for entry, study in survey.entries.items():
-        if not study.usual:
+    codes, executed = survey.selection.codes, survey.executed
+    for entry, result in survey.entries.items():
+        if not result.usual:
             index, definition = entry.latest
-            yield codes[index], definition, next(reversed(study.obstacles.values()), "")
+            yield codes[index], definition, next(reversed(result.obstacles.values()), "")
     for entry in survey.left_out:
         yield codes[entry.latest[0]], entry.latest[1], "it was over the budget"
     unrun = {
         target.definition.dotted: target.obstacle or "no case took the path to it"
-        for target in survey.agenda.targets
+        for target in survey.selection.targets
         if not target.ran(executed)
         and (not target.routes or any(_ran(survey, entry) for entry in target.routes))
     }
-    if not any(study.usual for study in survey.studies):
-        unrun |= survey.agenda.uncallable
+    if not any(result.usual for result in survey.results):
+        unrun |= survey.selection.uncallable
     for name, why in unrun.items():
         matches = ((c, d) for c in reversed(codes) for d in c.find(name) if d.dotted == name)
         if found := next(matches, None):
@@ -151,9 +151,9 @@ def _guess(code: CodeIndex, definition: Definition) -> Call | None:
         proposals = propose(read_signature(code, definition))
     except NotCallable:
         return None
-    binding = min(proposals, key=lambda one: one.tentative)
-    inputs = draw(binding, ORDINARY, "float32")
-    return make_call(binding, inputs, "float32") if inputs else None
+    sample = min(proposals, key=lambda one: one.tentative)
+    inputs = draw(sample, ORDINARY, "float32")
+    return make_call(sample, inputs, "float32") if inputs else None
 
 
 def _required(code: CodeIndex, definition: Definition) -> list[str]:

@@ -14,25 +14,24 @@ from kerneldiff.running import Runner
 from kerneldiff.scripts.bodies import bodies
 from kerneldiff.scripts.evidence import Demonstration, evidence_of
 from kerneldiff.scripts.heading import heading
-from kerneldiff.scripts.probing import shrink_probe
 from kerneldiff.scripts.shrinking import shrink
 from kerneldiff.support import comment, in_parallel, short, slug, write_atomically
 from kerneldiff.worker.protocol import Call, Outcome, Target
 
 
-def reproduce(studies: Sequence[EntryResult], options: Options) -> None:
+def reproduce(results: Sequence[EntryResult], options: Options) -> None:
     if options.repro is None:
         return
     files: dict[Witnessed, Path] = {}
-    for finding in (finding for study in studies for finding in study.findings):
+    for finding in (finding for result in results for finding in result.findings):
         stem = _stem(finding.divergence)
         taken = {file.stem.lower() for file in files.values()}
         stems = (stem, *(f"{stem}_{number}" for number in range(2, len(taken) + 3)))
         files[finding] = options.repro / f"{next(s for s in stems if s.lower() not in taken)}.py"
-    for study in studies:
-        study.findings = in_parallel(
+    for result in results:
+        result.findings = in_parallel(
             lambda finding: _attempted(finding, files[finding], options),
-            study.findings,
+            result.findings,
             options.jobs,
         )
 
@@ -62,7 +61,7 @@ def _without(finding: Witnessed, why: str) -> Witnessed:
 def _reproduced(finding: Witnessed, file: Path, options: Options) -> Witnessed:
     found, witness = finding.divergence, finding.witness
     options.progress(f"Shrinking {found.entry}: {found.dtype}, {found.pass_}, {found.verdict}")
-    evidence = evidence_of(shrink(witness) if witness.setting else shrink_probe(witness))
+    evidence = evidence_of(shrink(witness))
     if evidence is None:
         return _without(finding, "no few values tell the two results apart")
     attempts = []
@@ -84,11 +83,11 @@ def _reproduced(finding: Witnessed, file: Path, options: Options) -> Witnessed:
 
 def _doubt(body: str, evidence: Demonstration, options: Options) -> str:
     """Why the script does not fail on the bad release and pass on the good one, if it does not."""
-    if good := evidence.good and evidence.good.seat.side:
+    if good := evidence.good and evidence.good.kernel:
         outcome = _execute(body, good, options)
         if outcome.status != "ok":
             return f"here it fails on {short(good.version)} too ({outcome.message})"
-    bad = evidence.bad.seat.side
+    bad = evidence.bad.kernel
     outcome = _execute(body, bad, options)
     if outcome.status == "ok":
         return f"here it passes on {short(bad.version)}"
@@ -97,8 +96,8 @@ def _doubt(body: str, evidence: Demonstration, options: Options) -> str:
     return ""
 
 
-def _execute(body: str, side: Kernel, options: Options) -> Outcome:
+def _execute(body: str, kernel: Kernel, options: Options) -> Outcome:
     """In the sandbox, in a process of its own, where no framework has been set up for it."""
     target = Target("reproducer", "run", "numpy", probe=f"{body}\ndef run():\n    return 0\n")
     with Runner(replace(options, scheduler=None)) as runner:
-        return runner.run(side.site, tree_key(side.code.release), [Call(target, {})])[0]
+        return runner.run(kernel.site, tree_key(kernel.code.release), [Call(target, {})])[0]

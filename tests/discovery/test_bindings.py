@@ -7,7 +7,7 @@ import pytest
 from kerneldiff.discovery.proposals import propose
 from kerneldiff.discovery.repairing import repairs
 from kerneldiff.discovery.signatures import NotCallable, read_signature
-from kerneldiff.discovery.varying import variations
+from kerneldiff.engine.search.variations import variations
 from kerneldiff.options import Options
 from kerneldiff.sources.resolve import resolve_one
 from kerneldiff.static.index.code import CodeIndex
@@ -24,8 +24,8 @@ def bind(tmp_path):
     return first
 
 
-def layout(binding):
-    return {slot.parameter: "".join(slot.axes) for slot in binding.slots}
+def layout(sample):
+    return {slot.parameter: "".join(slot.axes) for slot in sample.slots}
 
 
 @pytest.mark.parametrize(
@@ -65,9 +65,9 @@ def layout(binding):
         ("def returns(x, discount): ...", None, {"x": "TD", "discount": "TD"}),
     ],
 )
-def test_the_likeliest_binding(bind, source, operation, axes):
-    binding = bind(source)
-    assert (binding.operation and binding.operation.name, layout(binding)) == (operation, axes)
+def test_the_likeliest_sample(bind, source, operation, axes):
+    sample = bind(source)
+    assert (sample.operation and sample.operation.name, layout(sample)) == (operation, axes)
 
 
 @pytest.mark.parametrize(
@@ -84,22 +84,22 @@ def test_what_cannot_be_called_says_why(bind, source, why):
 
 
 def test_options_blocks_and_shards_are_varied_but_plumbing_is_not(bind):
-    binding = bind(
+    sample = bind(
         """
         def kl_div(student, teacher, direction: Literal["forward", "reverse"] = "forward",
                    temperature=1.0, block_m=128, block_n=128, axis_name=None, debug=False): ...
         """
     )
-    names = {variation.name for variation in variations(binding, ())}
+    names = {variation.name for variation in variations(sample, ())}
     assert names >= {"direction=reverse", "4 shards, temperature=3.0", "unequal blocks"}
     assert not any("debug" in name for name in names)
 
 
 def test_a_refusal_steers_the_next_try(bind):
-    binding = bind("def mix(x: Float[Array, 'rows lanes']): ...")
+    sample = bind("def mix(x: Float[Array, 'rows lanes']): ...")
 
     def after(message):
-        return list(repairs(binding, message))[-1]
+        return list(repairs(sample, message))[-1]
 
     assert after("assert x.dtype in (float16, bfloat16)").dtype == "bfloat16"
     assert after("lanes must be a multiple of 128").length("lanes") == 128

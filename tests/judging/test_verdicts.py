@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kerneldiff.judging.tolerance import Score, yardstick
+from kerneldiff.judging.tolerances import Score, tolerance
 from kerneldiff.judging.verdicts import verdict
 
 TRUTH = np.random.default_rng(0).standard_normal((64, 32))
-MEASURE = yardstick(TRUTH, "float32", terms=64)
+MEASURE = tolerance(TRUTH, "float32", terms=64)
 MIRROR = {"introduced": "fixed", "worsened": "improved", "present": "present", None: None}
 MIRROR |= {after: before for before, after in MIRROR.items()}
 
@@ -66,19 +66,19 @@ def test_one_bad_row_shows_beside_much_larger_ones():
     truth[:4] *= 1e8
     leaky = truth.copy()
     leaky[40] *= 2
-    score = yardstick(truth, "float32", terms=64).score(leaky)
+    score = tolerance(truth, "float32", terms=64).score(leaky)
     assert score.tensor_excess < 1 < score.row_excess
 
 
 def test_a_case_that_zeros_would_pass_is_vacuous():
     zeros = np.zeros((4, 8))
-    assert yardstick(zeros, "float32", terms=8).score(zeros).vacuous
+    assert tolerance(zeros, "float32", terms=8).score(zeros).vacuous
     assert not MEASURE.score(np.zeros_like(TRUTH)).vacuous
     assert MEASURE.score(np.zeros_like(TRUTH)).wrong
 
 
 def test_an_infinite_answer_must_be_met():
-    measure = yardstick(with_value(-np.inf), "float32", terms=64)
+    measure = tolerance(with_value(-np.inf), "float32", terms=64)
     assert not measure.score(with_value(-np.inf)).wrong
     assert measure.score(with_value(np.nan)).wrong
     assert measure.score(with_value(0.0)).wrong
@@ -100,14 +100,14 @@ errors = st.floats(-8, 3).map(lambda power: 10**power)
 @given(arrays, st.sampled_from(["float32", "bfloat16", "float16"]))
 def test_rounding_to_the_dtype_is_never_wrong(truth, dtype):
     rounded = truth.astype(getattr(ml_dtypes, dtype, dtype)).astype(np.float64)
-    assert not yardstick(truth, dtype, terms=1).score(rounded).wrong
+    assert not tolerance(truth, dtype, terms=1).score(rounded).wrong
 
 
 @settings(max_examples=60)
 @given(arrays, errors, st.integers(-20, 20))
 def test_a_score_has_no_absolute_tolerance(truth, error, power):
     def excess(scale):
-        return yardstick(truth * scale, "float32", terms=8).score(off_by(error, truth) * scale)
+        return tolerance(truth * scale, "float32", terms=8).score(off_by(error, truth) * scale)
 
     assert excess(2.0**power).excess == pytest.approx(excess(1).excess)
 

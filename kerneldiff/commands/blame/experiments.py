@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kerneldiff.commands.blame.edit_sets import EditSet, Suspect
 from kerneldiff.commands.blame.edits.edit import NEW, OLD
-from kerneldiff.commands.blame.rating import Gauge, Rating
+from kerneldiff.commands.blame.rating import Rating, rate
 from kerneldiff.engine import Run, Witnessed
 from kerneldiff.environments import Site, tree_key
 from kerneldiff.judging import IMPROVEMENTS
@@ -29,26 +29,26 @@ class Experiments:
         self.runs = witness.old, witness.new
         self.bad = OLD if finding.divergence.verdict in IMPROVEMENTS else NEW
         self.good = 1 - self.bad
-        self.environments = [run.seat.side.site.environment for run in self.runs]
+        self.environments = [run.kernel.site.environment for run in self.runs]
         if finding.divergence.attribution == "both":
             self.environments[OLD] = self.environments[NEW]  # Where the edits have their effect.
         # As when the new release is wrong on an input that the old one refused.
         self.good_failed = isinstance(self.runs[self.good].result(witness.key), str)
         self._deadline = deadline
-        self._gauge = Gauge(witness, self.runs[self.good], self.runs[self.bad])
+        self._witness = witness
         self._ratings: dict[tuple[int, frozenset[Suspect]], Rating] = {}
         self._experiments = 0
 
     def release(self, side: int) -> Release:
-        return self.runs[side].seat.side.code.release
+        return self.runs[side].kernel.code.release
 
-    def rate(self, lineup: EditSet, base: int, chosen: Iterable[Suspect]) -> Rating:
+    def rate(self, edits: EditSet, base: int, chosen: Iterable[Suspect]) -> Rating:
         """With these edits applied to the old release, or undone in the new one."""
-        complete = lineup.closure(base, chosen)
+        complete = edits.closure(base, chosen)
         if (base, complete) not in self._ratings:
             self._spend()
             release = self.release(base)
-            scratch = release.with_files(lineup.files(base, complete), release.version)
+            scratch = release.with_files(edits.files(base, complete), release.version)
             site = Site(scratch, self.environments[base])
             self._ratings[base, complete] = self._rate(base, site)
         return self._ratings[base, complete]
@@ -63,7 +63,7 @@ class Experiments:
         run = self.runs[side]
         if not (run.outcome.executed or run.call is None):
             self._spend()
-            return frozenset(run.seat.side.call(replace(run.call, trace=True)).executed)
+            return frozenset(run.kernel.call(replace(run.call, trace=True)).executed)
         return frozenset(run.outcome.executed)
 
     def _spend(self) -> None:
@@ -88,13 +88,14 @@ class Experiments:
         return rating
 
     def _attempt(self, run: Run, site: Site, call: Call) -> Rating:
-        [outcome] = run.seat.side.runner.run(site, tree_key(site.release), [call])
-        return self._gauge.rate(Run(run.seat, run.inputs, call, outcome))
+        [outcome] = run.kernel.runner.run(site, tree_key(site.release), [call])
+        tried = replace(run, call=call, outcome=outcome)
+        return rate(self._witness, tried, self.runs[self.good], self.runs[self.bad])
 
     def _call(self, side: int) -> Call:
         """A release that refused an ordinary input was never given the witness."""
         run, other = self.runs[side], self.runs[1 - side]
         if run.call:
             return run.call
-        assert other.call and run.seat.binding
-        return replace(other.call, target=run.seat.binding.signature.target)
+        assert other.call and run.bound.sample
+        return replace(other.call, target=run.bound.sample.signature.target)

@@ -32,119 +32,125 @@ class Precedents:
 
 
 class Inquiry:
-    def __init__(self, finding: Witnessed, laboratory: Experiments, precedents: Precedents) -> None:
-        self._divergence, self._lab, self._precedents = finding.divergence, laboratory, precedents
+    def __init__(
+        self, finding: Witnessed, experiments: Experiments, precedents: Precedents
+    ) -> None:
+        self._divergence, self._trials, self._precedents = (
+            finding.divergence,
+            experiments,
+            precedents,
+        )
         witness = finding.witness
-        self._executed = {place for run in laboratory.runs for place in run.outcome.executed}
-        self._executed |= witness.setting.executed if witness.setting else set()
+        self._executed = {place for run in experiments.runs for place in run.outcome.executed}
+        self._executed |= witness.configuration.executed
 
-    def conclude(self, lineups: Sequence[EditSet]) -> Divergence:
-        """Tries each lineup until one explains it."""
-        found, lab = self._divergence, self._lab
+    def conclude(self, edit_sets: Sequence[EditSet]) -> Divergence:
+        """Tries each set of edits until one explains it."""
+        found, trials = self._divergence, self._trials
         try:
-            for lineup in lineups:
-                if proof := self._prove(lineup):
+            for edits in edit_sets:
+                if proof := self._prove(edits):
                     return proof.recorded_in(found)
-            if lab.rate(lineups[-1], lab.bad, lineups[-1].suspects) is Rating.UNRESOLVED:
+            if trials.rate(edit_sets[-1], trials.bad, edit_sets[-1].suspects) is Rating.UNRESOLVED:
                 raise Exhausted("the mixtures of the two releases that would tell do not run")
         except Exhausted as reason:
-            narrowest = lab.narrowest_cure() or lineups[0].suspects
+            narrowest = trials.narrowest_cure() or edit_sets[0].suspects
             return unproven(found, self._by_suspicion(narrowest), str(reason))
         why = "no edit explains it: the dependencies differ, or the result varies between runs"
         return replace(found, causes=(), notes=(*found.notes, why))
 
-    def _prove(self, lineup: EditSet) -> Proof | None:
-        lab, order = self._lab, self._by_suspicion(lineup.suspects)
-        cures = partial(self._test, lineup, lab.bad, [], {Rating.GOOD})
-        known = self._precedents.cures[lab.bad]
-        cure = self._search(lineup, lab.bad, order, cures, known)
+    def _prove(self, edits: EditSet) -> Proof | None:
+        trials, order = self._trials, self._by_suspicion(edits.suspects)
+        cures = partial(self._test, edits, trials.bad, [], {Rating.GOOD})
+        known = self._precedents.cures[trials.bad]
+        cure = self._search(edits, trials.bad, order, cures, known)
         if cure is None:
             return None
         _remember(known, cure)
         proof = Proof(order, dict.fromkeys(cure, Finding.CAUSE), cure)
-        whole = list(lineup.closure(lab.bad, cure))
-        reverse = lab.rate(lineup, lab.good, whole)
+        whole = list(edits.closure(trials.bad, cure))
+        reverse = trials.rate(edits, trials.good, whole)
         if reverse in (Rating.GOOD, Rating.UNRESOLVED):
-            others = self._companions(lineup, whole, lineup.suspects, {Rating.BETWEEN, Rating.BAD})
+            others = self._companions(edits, whole, edits.suspects, {Rating.BETWEEN, Rating.BAD})
             if others is None:
                 raise Exhausted("it was not confirmed in the other release")
             if reverse is Rating.GOOD:
                 proof.findings |= dict.fromkeys(others, Finding.JOINT)
-            proof.involved |= lineup.closure(lab.good, others)
+            proof.involved |= edits.closure(trials.good, others)
         # It is proven by now. The rest refines the account, as far as the budget goes.
         with contextlib.suppress(Exhausted):
-            self._apportion(lineup, proof)
+            self._apportion(edits, proof)
             if reverse is Rating.BETWEEN:
-                self._find_helpers(lineup, whole, proof)
+                self._find_helpers(edits, whole, proof)
             proof.clears_the_rest = True
         for base in (OLD, NEW):
-            proof.carry(lineup.closure(base, proof.cure))
-        if lab.good_failed:
+            proof.carry(edits.closure(base, proof.cure))
+        if trials.good_failed:
             proof.why_no_patch = "the edit lets it run at all, and the error may lie in older code"
         else:
-            proof.patch = as_patch(lab.release(lab.bad), lineup.files(lab.bad, proof.cure))
+            proof.patch = as_patch(trials.release(trials.bad), edits.files(trials.bad, proof.cure))
         return proof
 
     def _companions(
-        self, lineup: EditSet, cure: list[Suspect], among: Iterable[Suspect], wanted: set[Rating]
+        self, edits: EditSet, cure: list[Suspect], among: Iterable[Suspect], wanted: set[Rating]
     ) -> list[Suspect] | None:
         """What else the better release must give up, to become like the worse one."""
-        lab, precedents = self._lab, self._precedents
-        taken = lineup.closure(lab.good, cure)
+        trials, precedents = self._trials, self._precedents
+        taken = edits.closure(trials.good, cure)
         rest = [one for one in self._by_suspicion(among) if one not in taken]
-        spoils = partial(self._test, lineup, lab.good, cure, wanted)
-        known = [*precedents.companions[lab.bad], *precedents.cures[lab.good]]
-        if found := self._search(lineup, lab.good, rest, spoils, known):
-            _remember(precedents.companions[lab.bad], found)
+        spoils = partial(self._test, edits, trials.good, cure, wanted)
+        known = [*precedents.companions[trials.bad], *precedents.cures[trials.good]]
+        if found := self._search(edits, trials.good, rest, spoils, known):
+            _remember(precedents.companions[trials.bad], found)
         return found
 
-    def _apportion(self, lineup: EditSet, proof: Proof) -> None:
+    def _apportion(self, edits: EditSet, proof: Proof) -> None:
         """Of several edits: which suffice, which move the result, and which only work together."""
-        lab, members = self._lab, list(proof.findings)
+        trials, members = self._trials, list(proof.findings)
         if len(members) < 2:
             return
         proof.findings = dict.fromkeys(members, Finding.JOINT)
-        if lab.bad == NEW:
+        if trials.bad == NEW:
             # An edit that merely leads into faulty code is not the fault.
-            ran = lab.executed(OLD)
+            ran = trials.executed(OLD)
             beyond = [one for one in members if ran and not _runs(one, OLD, ran)]
-            if 0 < len(beyond) < len(members) and lab.rate(lineup, NEW, beyond) is Rating.GOOD:
+            if 0 < len(beyond) < len(members) and trials.rate(edits, NEW, beyond) is Rating.GOOD:
                 proof.routes = [one for one in members if one not in beyond]
                 label = Finding.CAUSE if len(beyond) == 1 else Finding.JOINT
                 proof.findings, proof.cure = dict.fromkeys(beyond, label), beyond
                 return
         for member in members[:MOST_WEIGHED_ALONE]:
-            alone = lab.rate(lineup, OLD, [member])
+            alone = trials.rate(edits, OLD, [member])
             if alone is Rating.BETWEEN:
                 proof.findings[member] = Finding.PARTIAL
-            elif alone is (Rating.GOOD if lab.good == NEW else Rating.BAD):
+            elif alone is (Rating.GOOD if trials.good == NEW else Rating.BAD):
                 proof.findings[member] = Finding.CAUSE
 
-    def _find_helpers(self, lineup: EditSet, cure: list[Suspect], proof: Proof) -> None:
+    def _find_helpers(self, edits: EditSet, cure: list[Suspect], proof: Proof) -> None:
         """The cure accounts for the verdict, but not for the whole of the distance."""
-        bad = self._lab.bad
-        ran = self._lab.executed(bad)
-        among = [one for one in lineup.suspects if not ran or _runs(one, bad, ran)]
-        helpers = self._companions(lineup, cure, among, {Rating.BAD}) or []
-        ran = self._lab.executed(NEW) if helpers else frozenset()
+        bad = self._trials.bad
+        ran = self._trials.executed(bad)
+        among = [one for one in edits.suspects if not ran or _runs(one, bad, ran)]
+        helpers = self._companions(edits, cure, among, {Rating.BAD}) or []
+        ran = self._trials.executed(NEW) if helpers else frozenset()
         for helper in helpers:
             is_dead = ran and not _runs(helper, NEW, ran)
             (proof.dead if is_dead else proof.helpers).append(helper)
 
     def _test(
         self,
-        lineup: EditSet,
+        edits: EditSet,
         base: int,
         given: list[Suspect],
         wanted: set[Rating],
         chosen: list[Suspect],
     ) -> bool | None:
-        rating = self._lab.rate(lineup, base, [*given, *chosen])
+        rating = self._trials.rate(edits, base, [*given, *chosen])
         return None if rating is Rating.UNRESOLVED else rating in wanted
 
     def _search(
         self,
-        lineup: EditSet,
+        edits: EditSet,
         base: int,
         order: list[Suspect],
         test: Callable[[list[Suspect]], bool | None],
@@ -154,7 +160,7 @@ class Inquiry:
         guesses += [[one] for one in order[:_MOST_GUESSES] if one.sensitive]
         ran = [one for one in order if self._ran(one)]
         guesses += [ran] * (0 < len(ran) < len(order) / 2)
-        search = Search(order, test, lambda one: one.group, partial(lineup.closure, base))
+        search = Search(order, test, lambda one: one.group, partial(edits.closure, base))
         return search.narrow(guesses)
 
     def _by_suspicion(self, suspects: Iterable[Suspect]) -> list[Suspect]:

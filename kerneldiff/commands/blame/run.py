@@ -27,19 +27,19 @@ def prove_causes(old: Release, new: Release, options: Options) -> Report:
     finding_options = replace(options, budget=options.budget and options.budget * _SHARE_TO_FIND)
     with Runner(options) as runner:
         survey = run_pair(step, finding_options, runner)
-        investigator = _Investigator(step, survey.studies, options)
+        investigator = _Investigator(step, survey.results, options)
         work = [
-            (study, finding)
-            for study in survey.studies
-            for finding in study.findings
+            (result, finding)
+            for result in survey.results
+            for finding in result.findings
             if finding.witness.old and finding.divergence.verdict is not Verdict.PRESENT
         ]
         work.sort(key=lambda item: _turn(item[1]))
-        for done, (study, finding) in enumerate(work, 1):
+        for done, (result, finding) in enumerate(work, 1):
             # One tangled divergence must leave time for the others.
             until = deadline if done == len(work) else (time.monotonic() + deadline) / 2
-            settled = replace(finding, divergence=investigator.settle(study, finding, until))
-            study.findings[study.findings.index(finding)] = settled
+            settled = replace(finding, divergence=investigator.settle(result, finding, until))
+            result.findings[result.findings.index(finding)] = settled
         return with_survey(report, survey, options, runner.sandbox)
 
 
@@ -49,11 +49,11 @@ def _turn(finding: Witnessed) -> tuple[bool, bool, bool]:
     return not found.valid_input, found.pass_ is Pass.BACKWARD, found.verdict in IMPROVEMENTS
 
 
-def _moved(step: Transition, studies: list[EntryResult]) -> dict[str, str]:
+def _moved(step: Transition, results: list[EntryResult]) -> dict[str, str]:
     """An entry point is the same function under its new name, however much it changed."""
     moved = dict(step.static.moved)
-    for study in studies:
-        match [side.definition for side in study.sides]:
+    for result in results:
+        match [side.definition for side in result.kernels]:
             case [Definition() as old, Definition() as new] if old.dotted != new.dotted:
                 if step.new.lookup(old.dotted) in (None, new) and old.dotted not in moved.values():
                     moved.setdefault(new.dotted, old.dotted)
@@ -61,14 +61,14 @@ def _moved(step: Transition, studies: list[EntryResult]) -> dict[str, str]:
 
 
 class _Investigator:
-    def __init__(self, step: Transition, studies: list[EntryResult], options: Options) -> None:
+    def __init__(self, step: Transition, results: list[EntryResult], options: Options) -> None:
         self._step, self._options = step, options
-        self._releases = Counterparts(step.old, step.new, _moved(step, studies))
+        self._releases = Counterparts(step.old, step.new, _moved(step, results))
         self._files = FileEdits(self._releases)
-        self._lineups: dict[str, StatementEdits] = {}
+        self._edit_sets: dict[str, StatementEdits] = {}
         self._precedents = Precedents()
 
-    def settle(self, study: EntryResult, finding: Witnessed, deadline: float) -> Divergence:
+    def settle(self, result: EntryResult, finding: Witnessed, deadline: float) -> Divergence:
         found, old = finding.divergence, finding.witness.old
         if found.attribution == "toolchain":
             return found
@@ -76,25 +76,27 @@ class _Investigator:
             why = "the old release lacks this entry point or option, so no edit can be tested"
             return replace(found, notes=(*found.notes, why))
         self._options.progress(f"Blaming {found.entry}: {found.verdict} in {found.dtype}")
-        if study.entry not in self._lineups:
-            roots = self._roots(study, self._step.old), self._roots(study, self._step.new)
-            self._lineups[study.entry] = StatementEdits(
+        if result.entry not in self._edit_sets:
+            roots = self._roots(result, self._step.old), self._roots(result, self._step.new)
+            self._edit_sets[result.entry] = StatementEdits(
                 self._releases, roots, self._step.static.changes
             )
-        laboratory = Experiments(finding, deadline)
-        lineups = self._lineups[study.entry], self._files
-        return Inquiry(finding, laboratory, self._precedents).conclude(lineups)
+        experiments = Experiments(finding, deadline)
+        edit_sets = self._edit_sets[result.entry], self._files
+        return Inquiry(finding, experiments, self._precedents).conclude(edit_sets)
 
-    def _roots(self, study: EntryResult, code: CodeIndex) -> set[Definition]:
+    def _roots(self, result: EntryResult, code: CodeIndex) -> set[Definition]:
         """The entry point, and all that was seen to run: a call graph misses dynamic dispatch."""
-        roots = {side.definition for side in study.sides if side.code is code and side.definition}
-        for path in {path for path, _ in study.executed}:
+        roots = {
+            side.definition for side in result.kernels if side.code is code and side.definition
+        }
+        for path in {path for path, _ in result.executed}:
             roots |= {
                 one
                 for one in code.definitions(path)
-                if (path, one.qualname.rpartition(".")[2]) in study.executed
+                if (path, one.qualname.rpartition(".")[2]) in result.executed
             }
         for file in self._options.probes:
-            if file.stem == study.entry:
+            if file.stem == result.entry:
                 roots |= Probe(file).reach(code) or set()
         return roots

@@ -15,11 +15,11 @@ _MOST_NAMED = 4
 
 
 class Chronicle:
-    def __init__(self, study: EntryResult, survey: Survey, series: Series) -> None:
-        self._study, self._series = study, series
-        stand_ins = survey.stand_ins[study.entry]
-        self._sides = {code.release.version: side for code, side in stand_ins.items()}
-        entry = next((one for one, its in survey.entries.items() if its is study), None)
+    def __init__(self, result: EntryResult, survey: Survey, series: Series) -> None:
+        self._result, self._series = result, series
+        stand_ins = survey.stand_ins[result.entry]
+        self._kernels = {code.release.version: kernel for code, kernel in stand_ins.items()}
+        entry = next((one for one, its in survey.entries.items() if its is result), None)
         pairs = zip(series.codes, entry.definitions if entry else (), strict=False)
         self._absent = {code.release.version for code, found in pairs if not found}
         start = series.versions.index(series.codes[0].release.version)
@@ -33,15 +33,17 @@ class Chronicle:
 
     @property
     def ran_anywhere(self) -> bool:
-        return bool(self._study.usual)
+        return bool(self._result.usual)
 
     def exists_in(self, version: str) -> bool:
         return version not in self._absent
 
     def is_unheard(self, version: str) -> bool:
         """Whether the release may have the entry point, and we know nothing of how it fares."""
-        side = self._sides.get(version)
-        heard = side is not None and (side in self._wrong or self._study.ledger.cases.get(side))
+        kernel = self._kernels.get(version)
+        heard = kernel is not None and (
+            kernel in self._wrong or self._result.groups.cases.get(kernel)
+        )
         return self.exists_in(version) and not heard
 
     def events(self) -> list[Witnessed]:
@@ -49,18 +51,18 @@ class Chronicle:
         return [self._placed(self._unless_undone(one)) for one in told]
 
     def cells(self) -> Iterator[Cell]:
-        judged = bool(self._study.ledger.oracles - {Oracle.NONE}) and not self._study.glanced
+        judged = bool(self._result.groups.oracles - {Oracle.NONE}) and not self._result.glanced
         for version in self._series.versions:
-            side, error = self._sides.get(version), None
+            kernel, error = self._kernels.get(version), None
             if not self.exists_in(version):
                 health = Health.ABSENT
-            elif side in self._wrong:
-                health, error = Health.WRONG, self._wrong[side]
+            elif kernel in self._wrong:
+                health, error = Health.WRONG, self._wrong[kernel]
             else:
                 health = Health.CLEAN if judged and not self.is_unheard(version) else Health.UNKNOWN
-            dtypes = self._clean_dtypes.get(side, ()) if judged and side else ()
+            dtypes = self._clean_dtypes.get(kernel, ()) if judged and kernel else ()
             yield Cell(
-                entry=self._study.entry,
+                entry=self._result.entry,
                 release=version,
                 health=health,
                 error=error,
@@ -68,33 +70,33 @@ class Chronicle:
             )
 
     def _follow(self) -> None:
-        study, ledger, error = self._study, self._study.ledger, None
-        telling = {_thread(one) for one in study.findings if not _is_standing_limit(one)}
-        for side in study.sides:
-            found = [one for one in study.findings if one.witness.new.seat.side is side]
-            ran = ledger.cases.get(side, set())
-            if not (ran or found or side.version in self._absent):
+        result, groups, error = self._result, self._result.groups, None
+        telling = {_thread(one) for one in result.findings if not _is_standing_limit(one)}
+        for kernel in result.kernels:
+            found = [one for one in result.findings if one.witness.new.kernel is kernel]
+            ran = groups.cases.get(kernel, set())
+            if not (ran or found or kernel.version in self._absent):
                 continue  # What was wrong before is taken to be so until a release says otherwise.
             for thread in dict.fromkeys([*self._faults, *map(_thread, found)]):
                 wrong = {
-                    title for v in WRONG for title in ledger.titles.get((side, *thread, v), ())
+                    title for v in WRONG for title in groups.titles.get((kernel, *thread, v), ())
                 }
                 own = [one for one in found if _thread(one) == thread]
-                self._faults[thread].advance(side, own, wrong)
+                self._faults[thread].advance(kernel, own, wrong)
             faulty = {dtype for (dtype, _), faults in self._faults.items() if faults.wrong}
-            self._clean_dtypes[side] = tuple(sorted({dtype for _, dtype in ran} - faulty))
+            self._clean_dtypes[kernel] = tuple(sorted({dtype for _, dtype in ran} - faulty))
             if any(faults.wrong for thread, faults in self._faults.items() if thread in telling):
-                error = ledger.worst.get(side, error)
-                self._wrong[side] = None if error == math.inf else error
+                error = groups.worst.get(kernel, error)
+                self._wrong[kernel] = None if error == math.inf else error
             elif found and not ran:
-                self._wrong[side] = None  # It refuses all that it used to take.
+                self._wrong[kernel] = None  # It refuses all that it used to take.
 
     def _unless_undone(self, finding: Witnessed) -> Witnessed:
         """No oracle calls a change back a fix, so the last result is held against the first."""
         found, witness = finding.divergence, finding.witness
         if not (found.verdict is Verdict.CHANGED and found.remains and witness.old):
             return finding
-        ran = [side for side in self._study.sides if self._study.ledger.cases.get(side)]
+        ran = [kernel for kernel in self._result.kernels if self._result.groups.cases.get(kernel)]
         if len(ran) < 3:
             return finding
         first, last = result_in(witness, ran[0]), result_in(witness, ran[-1])
@@ -105,7 +107,7 @@ class Chronicle:
         """Between the last release known to be without it and the first known to have it."""
         found, old, versions = finding.divergence, finding.witness.old, self._series.versions
         before = versions[: versions.index(found.release)]
-        alike = [one for one in before if old and self._sides.get(one) is old.seat.side]
+        alike = [one for one in before if old and self._kernels.get(one) is old.kernel]
         previous = alike[-1] if alike else None
         gap = before[before.index(previous) + 1 :] if previous else before
         notes = []

@@ -6,7 +6,7 @@ A release can fix one fault and bring another, so each is known by the cases tha
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from kerneldiff.engine import Kernel, Measurement, Witnessed, reread, result_in
+from kerneldiff.engine import Kernel, Measurement, Witnessed, rejudge, result_in
 from kerneldiff.model import Divergence, Verdict
 from kerneldiff.support import short
 
@@ -40,11 +40,11 @@ class Faults:
             for event in self._events
         )
 
-    def advance(self, side: Kernel, findings: Sequence[Witnessed], wrong: set[str]) -> None:
+    def advance(self, kernel: Kernel, findings: Sequence[Witnessed], wrong: set[str]) -> None:
         """By one release, with its findings and the cases that it gets plainly wrong."""
         for event in (event for event in self._events if event.standing):
-            if event.cured_in or not _still_true(event.finding.witness, side):
-                event.cured_in = event.cured_in or side.version
+            if event.cured_in or not _still_true(event.finding.witness, kernel):
+                event.cured_in = event.cured_in or kernel.version
                 is_fault = event.found.verdict in _ORIGINS and event.found.valid_input
                 event.standing &= (wrong - {event.found.case}) if is_fault else set()
         self._events += [
@@ -88,21 +88,21 @@ class Faults:
         )
 
 
-def _still_true(witness: Measurement, side: Kernel) -> bool:
-    """Holds a later release to the witness's own standard: verdicts only compare neighbours."""
-    verdict, result = witness.reading.verdict, result_in(witness, side)
+def _still_true(witness: Measurement, kernel: Kernel) -> bool:
+    """Holds a later release to the witness's own expectation: verdicts only compare neighbours."""
+    verdict, result = witness.judgement.verdict, result_in(witness, kernel)
     if isinstance(result, str):
         # A crash cures no fault, though refusing the input does.
         if verdict is Verdict.LOST:
             return result != "absent"
         return result == "unknown" or (result == "crashed" and verdict in WRONG)
     before = witness.old.result(witness.key) if witness.old else None
-    reading = reread(witness, before, result)
+    judgement = rejudge(witness, before, result)
     if verdict in _CURES:
-        return not reading.new.wrong or reading.verdict is verdict
-    if verdict not in WRONG or not witness.reading.valid:
-        return reading.verdict is verdict
-    if verdict in _WORSE and reading.old and reading.old.ran:
-        return reading.verdict in (*_WORSE, Verdict.MASKED)
-    since = reread(witness, witness.new.result(witness.key), result)
+        return not judgement.new.wrong or judgement.verdict is verdict
+    if verdict not in WRONG or not witness.judgement.valid:
+        return judgement.verdict is verdict
+    if verdict in _WORSE and judgement.old and judgement.old.ran:
+        return judgement.verdict in (*_WORSE, Verdict.MASKED)
+    since = rejudge(witness, witness.new.result(witness.key), result)
     return since.new.wrong and since.verdict is not Verdict.FIXED

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kerneldiff.commands.history.chronicle import Chronicle
 from kerneldiff.commands.history.reading import Series
-from kerneldiff.engine import Surveyor, with_survey
+from kerneldiff.engine import check_releases, with_survey
 from kerneldiff.model import Report
 from kerneldiff.options import Options
 from kerneldiff.running import Runner
@@ -14,10 +14,10 @@ from kerneldiff.scripts import write_scripts
 def run_series(series: Series, options: Options) -> tuple[Report, bool]:
     """The report, and whether it owes nothing to a passing fault, such as a timeout."""
     with Runner(options) as runner:
-        survey = Surveyor(series.codes, series.transitions, options, runner, baseline=True).run()
-        chronicles = [Chronicle(study, survey, series) for study in survey.studies]
-        for study, chronicle in zip(survey.studies, chronicles, strict=True):
-            study.findings = chronicle.events()
+        survey = check_releases(series.codes, series.transitions, options, runner, baseline=True)
+        chronicles = [Chronicle(result, survey, series) for result in survey.results]
+        for result, chronicle in zip(survey.results, chronicles, strict=True):
+            result.findings = chronicle.events()
         write_scripts(survey, options)  # Only now that the repetitions are gone.
     report = with_survey(series.report, survey, options, runner.sandbox)
     position = {version: index for index, version in enumerate(series.versions)}

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kerneldiff.engine.configuration import Run
-from kerneldiff.engine.explaining.retrial import reread, rerun
+from kerneldiff.engine.explaining.retrial import rejudge, rerun
 from kerneldiff.engine.groups import Measurement, Witnessed
 from kerneldiff.environments import Environment
 from kerneldiff.judging import Result
@@ -36,7 +36,7 @@ def attribute(finding: Witnessed) -> Witnessed:
 
 
 def _culprit(witness: Measurement, old: Run, new: Run) -> str | None:
-    if old.seat.side.digest == new.seat.side.digest:
+    if old.kernel.digest == new.kernel.digest:
         return "toolchain"
     before, after = old.result(witness.key), new.result(witness.key)
     blamed = set()
@@ -53,21 +53,21 @@ def _culprit(witness: Measurement, old: Run, new: Run) -> str | None:
 
 def _exchanged(witness: Measurement, run: Run, other: Run) -> Result | None:
     """The result of this run's code in the other's environment, unless it cannot work there."""
-    side, call = run.seat.side, run.call or other.call
+    kernel, call = run.kernel, run.call or other.call
     if call is None:
         return None
-    moved = replace(side, site=replace(side.site, environment=_environment(other)))
+    moved = replace(kernel, site=replace(kernel.site, environment=_environment(other)))
     result = rerun(run, moved, call).result(witness.key)
     states = [x for one in (run, other) if isinstance(x := one.result(witness.key), str)]
     return None if isinstance(result, str) and result not in states else result
 
 
 def _shows(witness: Measurement, old: Result, new: Result) -> bool:
-    return reread(witness, old, new).verdict is witness.reading.verdict
+    return rejudge(witness, old, new).verdict is witness.judgement.verdict
 
 
 def _environment(run: Run) -> Environment:
-    return run.seat.side.site.environment
+    return run.kernel.site.environment
 
 
 def _moves(old: Environment, new: Environment) -> str:

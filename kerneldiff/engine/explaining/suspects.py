@@ -79,8 +79,10 @@ def suspected_causes(
     if finding.divergence.verdict is Verdict.PRESENT:
         return ()
     witness = finding.witness
-    executed = witness.setting.executed if witness.setting else witness.ran.outcome.executed
-    entry = witness.ran.seat.side.definition
+    executed = (
+        witness.configuration.executed if witness.configuration else witness.ran.outcome.executed
+    )
+    entry = witness.ran.kernel.definition
     suspects = [
         change
         for change in changes

@@ -27,18 +27,18 @@ def _source_digest() -> str:
 
 def answer(
     options: Options,
-    binding: Sample,
+    sample: Sample,
     inputs: Inputs,
     found: DefinitionMatch,
     seeds: Mapping[str, int],
     gradients: tuple[str, ...],
     precision: type = np.float64,
 ) -> dict[Key, Array]:
-    assert binding.operation
-    slots = [(slot.parameter, slot.role, slot.kind, slot.axes) for slot in binding.slots]
-    question = (slots, binding.options(), found.conventions, found.outputs, seeds, gradients)
+    assert sample.operation
+    slots = [(slot.parameter, slot.role, slot.kind, slot.axes) for slot in sample.slots]
+    question = (slots, sample.options(), found.conventions, found.outputs, seeds, gradients)
     key = cache_key(
-        _source_digest(), binding.operation.name, repr(question), digest(inputs), precision.__name__
+        _source_digest(), sample.operation.name, repr(question), digest(inputs), precision.__name__
     )
     path = options.cache / "answers-v1" / key[:2] / key
     if (stored := _read(path)) is not None:
@@ -46,7 +46,7 @@ def answer(
     with definition.one_at_a_time:
         if (stored := _read(path)) is not None:
             return stored
-        results = definition.evaluate(binding, inputs, found, seeds, gradients, precision)
+        results = definition.evaluate(sample, inputs, found, seeds, gradients, precision)
         body = wire.encode([(str(which), name, array) for (which, name), array in results.items()])
         write_checked(path, body)
     return results

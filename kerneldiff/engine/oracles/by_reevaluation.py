@@ -6,11 +6,14 @@ decide between gradients, and the bundled reference between anything else.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 
 from kerneldiff.engine.configuration import Configuration, Run, Trial
+from kerneldiff.engine.oracles.by_reference import References
 from kerneldiff.engine.oracles.definition import Key
+from kerneldiff.engine.oracles.interface import Question
 from kerneldiff.judging import Expectation, Tolerance, typical_size
 from kerneldiff.model import Oracle, Pass
 from kerneldiff.operations import ORDINARY, Domain
@@ -21,9 +24,29 @@ _STEP = 1e-6
 _UNLIKE = 0.05
 
 
+class ByReevaluation:
+    def __init__(self, configuration: Configuration, scrubbed: bool) -> None:
+        self._configuration, self._scrubbed = configuration, scrubbed
+        self._references = References(configuration)
+        self._of_trial = lru_cache(1)(self._begin)
+
+    def expectation(self, question: Question) -> Expectation | None:
+        found = self._of_trial(question.trial)
+        if question.key in self._configuration.noise:
+            return None
+        return found.expectation(question.old, question.new, question.key)
+
+    def _begin(self, trial: Trial) -> "Reevaluation":
+        configuration = self._configuration
+        found = Reevaluation(configuration, trial, self._references, self._scrubbed)
+        if trial.case is ORDINARY and configuration.dtype == configuration.sample.dtype:
+            found.calibrate()
+        return found
+
+
 @dataclass
 class Reevaluation:
-    setting: Configuration
+    configuration: Configuration
     trial: Trial
     reference: Callable[[Run], Run | None]  # The same case in the bundled reference, in float64.
     scrubbed: bool  # The new release adds a NaN scrub.
@@ -43,17 +66,17 @@ class Reevaluation:
             unwritten = all(np.isnan(a).any() and np.isnan(b).any() for a, b in pairs)
             zero = all(typical_size(b) < 1e-4 * typical_size(a) for a, b in pairs)
             if pairs and (unwritten or zero):
-                self.setting.noise.add(key)
+                self.configuration.noise.add(key)
             elif pairs and all(self._measure(key, b).score(a).error > _UNLIKE for a, b in pairs):
-                self.setting.unjudged.add(key)
+                self.configuration.unjudged.add(key)
 
-    def standard(self, old: Run | None, new: Run, key: Key) -> Expectation:
+    def expectation(self, old: Run | None, new: Run, key: Key) -> Expectation:
         if self.trial.case.domain is Domain.OUTSIDE or self._plainly_same(old, new, key):
             return Expectation(Oracle.NONE)
         in_parallel(self._in_float64, [run for run in (old, new) if run])
         before, after = (self._expected(run, key) for run in (old, new))
         old_ran = old is not None and not isinstance(old.result(key), str)
-        if after is None or key in self.setting.unjudged or (old_ran and before is None):
+        if after is None or key in self.configuration.unjudged or (old_ran and before is None):
             rough = self.trial.case is not ORDINARY
             return Expectation(
                 Oracle.NONE, least_change=0.1 * rough, note="no float64 run is possible"
@@ -72,12 +95,12 @@ class Reevaluation:
         return self._undecided(old, new, key, before, after)
 
     def _measure(self, key: Key, expected: Array) -> Tolerance:
-        return self.setting.yardstick(self.trial, key, expected)
+        return self.configuration.tolerance(self.trial, key, expected)
 
     def _shared(self, key: Key, expected: Array, oracle: Oracle) -> Expectation:
         measure = self._measure(key, expected)
         # Nothing says how well conditioned an unknown function is, so few errors stand alone.
-        narrow, ordinary = self.setting.dtype != "float32", self.trial.case is ORDINARY
+        narrow, ordinary = self.configuration.dtype != "float32", self.trial.case is ORDINARY
         notable = _UNLIKE if ordinary and (oracle is Oracle.REFERENCE or not narrow) else 1e300
         return Expectation(oracle, measure, measure, notable, rough=narrow and not ordinary)
 
@@ -93,7 +116,7 @@ class Reevaluation:
         if run not in self._exact:
             outcome = Outcome("unavailable")
             if run.ran and run.call:
-                outcome = run.seat.side.call(replace(run.call, float64=True, trace=False))
+                outcome = run.kernel.call(replace(run.call, float64=True, trace=False))
             self._exact[run] = replace(run, outcome=outcome)
         return self._exact[run]
 
@@ -134,14 +157,14 @@ class Reevaluation:
         if not opinions or not self._agree(key, opinions[0], opinions[-1]):
             return None
         exact = [self._expected(run, key) for run in (old, new)]
-        sides_with = any(x is not None and self._agree(key, opinions[-1], x) for x in exact)
-        return opinions[-1] if sides_with else None
+        kernels_with = any(x is not None and self._agree(key, opinions[-1], x) for x in exact)
+        return opinions[-1] if kernels_with else None
 
     def _by_widest_dtype(self, old: Run, new: Run, key: Key) -> Array | None:
         """In half precision a constant is rounded too. Both may have one formula without that."""
-        narrow, widest = self.setting.dtype, self.setting.binding.dtype
+        narrow, widest = self.configuration.dtype, self.configuration.sample.dtype
         # A layer's weights would not be rounded as they are in the runs that are judged.
-        if narrow == widest or self.setting.binding.signature.constructed:
+        if narrow == widest or self.configuration.sample.signature.constructed:
             return None
         results = []
         for run in (old, new):
@@ -151,7 +174,7 @@ class Reevaluation:
                 else tensor
                 for name, tensor in (run.inputs or {}).items()
             }
-            outcome = run.seat.side.call(replace(run.seat.call(inputs, widest), float64=True))
+            outcome = run.kernel.call(replace(run.bound.call(inputs, widest), float64=True))
             if isinstance(result := replace(run, outcome=outcome).result(key), str):
                 return None
             results.append(result)
@@ -173,7 +196,7 @@ class Reevaluation:
         step = _STEP * max(typical_size(at.data), 1e-6)
         plain = replace(new.call, float64=True, trace=False, differentiate=())
         moved = [Tensor(at.data + sign * step * direction, at.dtype) for sign in (1, -1)]
-        ends = new.seat.side.run(
+        ends = new.kernel.run(
             [replace(plain, arguments=plain.arguments | {name: tensor}) for tensor in moved]
         )
         if any(end.status != "ok" for end in ends):
@@ -195,7 +218,7 @@ class Reevaluation:
         was, now = self._measure(key, before), self._measure(key, after)
         first, second = old.result(key), new.result(key)
         assert not isinstance(first, str)
-        if was.score(first).broken and self.setting.same_formula:
+        if was.score(first).broken and self.configuration.same_formula:
             return Expectation(Oracle.FLOAT64, was, was)
         if not isinstance(second, str) and now.score(second).broken and not was.score(first).wrong:
             return Expectation(Oracle.FLOAT64, was, now)

@@ -13,19 +13,19 @@ from kerneldiff.operations import ORDINARY
 
 
 class References:
-    """For one setting. A reference counts only if some release's kernel ordinarily agrees."""
+    """For one configuration. A reference counts only if some release's kernel ordinarily agrees."""
 
-    def __init__(self, setting: Configuration) -> None:
-        self._setting = setting
-        self._side = cache(_reference_side)
+    def __init__(self, configuration: Configuration) -> None:
+        self._configuration = configuration
+        self._kernel = cache(_reference_kernel)
         self._trusted: bool | None = None
 
     def __call__(self, run: Run) -> Run | None:
         if self._trusted is None:
-            ordinary = self._setting.run([ORDINARY])[0]
+            ordinary = self._configuration.run([ORDINARY])[0]
             first = (Pass.FORWARD, "0")
             self._trusted = any(
-                not self._setting.yardstick(ordinary, first, expected).score(actual).wrong
+                not self._configuration.tolerance(ordinary, first, expected).score(actual).wrong
                 for one in ordinary.runs
                 if (theirs := self._run(one))
                 and not isinstance(expected := theirs.result(first), str)
@@ -34,20 +34,20 @@ class References:
         return self._run(run) if self._trusted else None
 
     def _run(self, run: Run) -> Run | None:
-        seat = run.seat
-        if not (run.ran and run.inputs and seat.binding and (side := self._side(seat.side))):
+        bound = run.bound
+        if not (run.ran and run.inputs and bound.sample and (kernel := self._kernel(bound.kernel))):
             return None
         try:
-            binding = transfer(seat.binding, signature_of(side), defaults=True)
+            sample = transfer(bound.sample, signature_of(kernel), defaults=True)
         except NotCallable:
             return None
-        if not binding or len(binding.slots) != len(run.inputs):
+        if not sample or len(sample.slots) != len(run.inputs):
             return None
-        names = (slot.parameter for slot in binding.slots)
+        names = (slot.parameter for slot in sample.slots)
         inputs = dict(zip(names, run.inputs.values(), strict=True))
-        theirs = replace(seat, side=side, binding=binding)
-        call = replace(theirs.call(inputs, self._setting.dtype), float64=True)
-        outcome = side.call(call)
+        theirs = replace(bound, kernel=kernel, sample=sample)
+        call = replace(theirs.call(inputs, self._configuration.dtype), float64=True)
+        outcome = kernel.call(call)
         if outcome.outputs.keys() != run.outcome.outputs.keys():
             # Other outputs get other cotangents, and may mean other things.
             first = {name: tensor for name, tensor in outcome.outputs.items() if name == "0"}
@@ -55,8 +55,8 @@ class References:
         return Run(theirs, inputs, call, outcome)
 
 
-def _reference_side(side: Kernel) -> Kernel | None:
-    found = side.definition and bundled_reference(side.code, side.definition)
+def _reference_kernel(kernel: Kernel) -> Kernel | None:
+    found = kernel.definition and bundled_reference(kernel.code, kernel.definition)
     if not found:
         return None
-    return replace(side, definition=found, digest=whole_digest(side.code), covered=None)
+    return replace(kernel, definition=found, digest=whole_digest(kernel.code), covered=None)

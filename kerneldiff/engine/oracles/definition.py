@@ -1,4 +1,4 @@
-"""An operation's definition, evaluated on a binding's inputs and in its layout."""
+"""An operation's definition, evaluated on a sample's inputs and in its layout."""
 
 import itertools
 import threading
@@ -52,11 +52,11 @@ class DefinitionMatch:
     mistaken_for: str = ""
 
 
-def _problem(binding: Sample, arrays: Mapping[str, Traced], conventions: Conventions) -> Problem:
-    assert binding.operation
-    spans = {spec.role: spec.axes for spec in binding.operation.inputs}
+def _problem(sample: Sample, arrays: Mapping[str, Traced], conventions: Conventions) -> Problem:
+    assert sample.operation
+    spans = {spec.role: spec.axes for spec in sample.operation.inputs}
     arranged = {}
-    for slot in (slot for slot in binding.slots if slot.role in spans):
+    for slot in (slot for slot in sample.slots if slot.role in spans):
         array, span = arrays[slot.parameter], spans[slot.role]
         if slot.kind is not Kind.OFFSETS:
             own = ["B" if axis == "Q" else axis for axis in slot.axes]
@@ -64,8 +64,8 @@ def _problem(binding: Sample, arrays: Mapping[str, Traced], conventions: Convent
             array = anp.transpose(array, [own.index(axis) for axis in span if axis in own])
             array = anp.reshape(array, shape)
         arranged[slot.role] = array
-    kinds = {slot.role: slot.kind for slot in binding.slots}
-    return Problem(arranged, binding.options(), kinds, conventions)
+    kinds = {slot.role: slot.kind for slot in sample.slots}
+    return Problem(arranged, sample.options(), kinds, conventions)
 
 
 def _arrays(inputs: Inputs, precision: type) -> dict[str, Array]:
@@ -76,7 +76,7 @@ def _arrays(inputs: Inputs, precision: type) -> dict[str, Array]:
 
 
 def _explore(
-    binding: Sample, inputs: Inputs, define: Definition, fixed: Conventions
+    sample: Sample, inputs: Inputs, define: Definition, fixed: Conventions
 ) -> Iterator[_Explored]:
     """The definition under each combination of the conventions that it consults."""
     arrays, pending = _arrays(inputs, np.float64), [dict(fixed)]
@@ -84,7 +84,7 @@ def _explore(
         if not pending:
             return
         chosen = pending.pop(0)
-        problem = _problem(binding, arrays, chosen)
+        problem = _problem(sample, arrays, chosen)
         try:
             with np.errstate(all="ignore"):
                 results = define(problem)
@@ -99,18 +99,18 @@ def _explore(
 
 
 def other_conventions(
-    binding: Sample, inputs: Inputs, found: DefinitionMatch
+    sample: Sample, inputs: Inputs, found: DefinitionMatch
 ) -> list[DefinitionMatch]:
     """Those that the benign run left open, and that this input may tell apart."""
 
     def explore() -> list[Conventions]:
-        assert binding.operation
-        explored = _explore(binding, inputs, binding.operation.define, found.settled)
+        assert sample.operation
+        explored = _explore(sample, inputs, sample.operation.define, found.settled)
         return [conventions for conventions, _ in itertools.islice(explored, _MOST_OTHERS + 1)]
 
     # Masks and lengths decide which conventions a definition consults, but numbers do not.
     discrete = {name: one for name, one in inputs.items() if one.data.dtype.kind != "f"}
-    question = layout(binding), repr(found.settled), digest(discrete)
+    question = layout(sample), repr(found.settled), digest(discrete)
     others = (
         replace(found, conventions=conventions)
         for conventions in _OPEN.get(question, explore)
@@ -120,28 +120,28 @@ def other_conventions(
 
 
 def _under_every_convention(
-    binding: Sample, inputs: Inputs, define: Definition
+    sample: Sample, inputs: Inputs, define: Definition
 ) -> Iterable[_Explored]:
     """Kept while the next releases are matched, unless that would take much memory."""
-    explored = _explore(binding, inputs, define, {})
+    explored = _explore(sample, inputs, define, {})
     if sum(tensor.data.size for tensor in inputs.values()) > _MOST_KEPT_VALUES:
         return explored
     with one_at_a_time:
-        return _EXPLORED.get((layout(binding), define, digest(inputs)), lambda: list(explored))
+        return _EXPLORED.get((layout(sample), define, digest(inputs)), lambda: list(explored))
 
 
 def match(
-    binding: Sample, inputs: Inputs, outcome: Outcome, mistakes: bool = False
+    sample: Sample, inputs: Inputs, outcome: Outcome, mistakes: bool = False
 ) -> DefinitionMatch | None:
     """Whether the callable computes the operation or, with `mistakes`, a look-alike of it."""
-    if not binding.operation or not outcome.outputs:
+    if not sample.operation or not outcome.outputs:
         return None
-    definitions = binding.operation.mistaken_for if mistakes else {"": binding.operation.define}
-    limit = _SAME_FUNCTION * (1 if binding.dtype == "float32" else 3)
+    definitions = sample.operation.mistaken_for if mistakes else {"": sample.operation.define}
+    limit = _SAME_FUNCTION * (1 if sample.dtype == "float32" else 3)
     for title, define in definitions.items():
         found = [
             DefinitionMatch(conventions, *placed, mistaken_for=title)
-            for conventions, results in _under_every_convention(binding, inputs, define)
+            for conventions, results in _under_every_convention(sample, inputs, define)
             if (placed := _place(results, outcome, limit))
         ]
         if found:
@@ -206,7 +206,7 @@ def _orders(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
 
 
 def evaluate(
-    binding: Sample,
+    sample: Sample,
     inputs: Inputs,
     found: DefinitionMatch,
     seeds: Mapping[str, int],
@@ -214,13 +214,13 @@ def evaluate(
     precision: type = np.float64,
 ) -> dict[Key, Array]:
     """Outputs in the callable's order of axes, and gradients. `seeds` place the cotangents."""
-    assert binding.operation
-    define, arrays = binding.operation.define, _arrays(inputs, precision)
+    assert sample.operation
+    define, arrays = sample.operation.define, _arrays(inputs, precision)
     expected: dict[Key, Array] = {}
 
     def objective(varied: Traced) -> Traced:
         given = arrays | {name: varied[index] for index, name in enumerate(gradients)}
-        results, total = define(_problem(binding, given, found.conventions)), precision(0)
+        results, total = define(_problem(sample, given, found.conventions)), precision(0)
         for theirs, (name, order) in ((k, (v.name, v.order)) for k, v in found.outputs.items()):
             result = anp.transpose(results[name], order)
             expected[Pass.FORWARD, theirs] = np.asarray(getval(result))

@@ -1,4 +1,4 @@
-"""The bytes that a case gives a binding, and the call that carries them."""
+"""The bytes that a case gives a sample, and the call that carries them."""
 
 import hashlib
 import math
@@ -28,36 +28,46 @@ _MOST_VALUES = 1 << 21
 
 
 @np.errstate(all="ignore")
-def draw(binding: Sample, case: Case, dtype: str) -> Inputs | None:
+def draw(sample: Sample, case: Case, dtype: str) -> Inputs | None:
     """None when the case's values do not fit the dtype, or the guessed shapes are absurd."""
-    if sum(math.prod(binding.shape(slot)) for slot in binding.slots) > _MOST_VALUES:
+    size = sum(math.prod(sample.shape(slot)) for slot in sample.slots if not slot.seen)
+    if size > _MOST_VALUES:
         return None
-    sizes = binding.all_sizes()
-    if "C" not in binding.axes and binding.slots[0].axes:
-        sizes["C"] = binding.shape(binding.slots[0])[-1]
+    sizes = sample.all_sizes()
+    if "C" not in sample.axes and sample.slots and sample.slots[0].axes:
+        sizes["C"] = sample.shape(sample.slots[0])[-1]
     fields = []
-    for slot in binding.slots:
-        values = _ordinary(slot.role, slot.kind, binding.shape(slot), tuple(sizes.items()))
+    for slot in sample.slots:
+        if slot.seen:
+            values = _fitted(slot.seen.data, sample.shape(slot))
+        else:
+            values = _ordinary(slot.role, slot.kind, sample.shape(slot), tuple(sizes.items()))
         fields.append(Field(slot.role, slot.kind, slot.axes, values.copy()))
-    draft = Draft(fields, binding.options(), dtype, np.random.default_rng(0))
+    draft = Draft(fields, sample.options(), dtype, np.random.default_rng(0))
     case.bend(draft, case.magnitude)
-    if binding.operation and binding.operation.confine:
-        binding.operation.confine(draft)
+    if sample.operation and sample.operation.confine:
+        sample.operation.confine(draft)
     inputs = {}
-    for slot, field in zip(binding.slots, fields, strict=True):
+    for slot, field in zip(sample.slots, fields, strict=True):
         exact = np.asarray(encode(slot.kind, field.values))
-        name = _dtype_of(binding, slot, dtype)
+        name = slot.seen.dtype if slot.seen else _dtype_of(sample, slot, dtype)
         inputs[slot.parameter] = Tensor(rounded(exact, name), name)
         if (np.isfinite(exact) & ~np.isfinite(inputs[slot.parameter].data)).any():
             return None
     return inputs
 
 
-def layout(binding: Sample) -> str:
-    """Bindings that agree in this get the same inputs, and the same answers from a definition."""
-    operation = binding.operation and binding.operation.name
-    sizes, framework = sorted(binding.sizes.items()), binding.signature.target.framework
-    return repr((operation, binding.slots, sizes, binding.options(), framework))
+def layout(sample: Sample) -> str:
+    """Samples that agree in this get the same inputs, and the same answers from a definition."""
+    operation = sample.operation and sample.operation.name
+    sizes, framework = sorted(sample.sizes.items()), sample.signature.target.framework
+    seen = [id(slot.seen) for slot in sample.slots if slot.seen]
+    return repr((operation, sample.slots, seen, sizes, sample.options(), framework))
+
+
+def _fitted(values: Array, shape: tuple[int, ...]) -> Array:
+    places = (np.arange(new) % old for new, old in zip(shape, values.shape, strict=True))
+    return values if values.shape == shape else values[np.ix_(*places)]
 
 
 @lru_cache(maxsize=32)
@@ -74,8 +84,8 @@ def rounded(values: Array, dtype: str) -> Array:
     return np.asarray(values).astype(dtype)
 
 
-def _dtype_of(binding: Sample, slot: Slot, dtype: str) -> str:
-    torch = binding.signature.target.framework == "torch"
+def _dtype_of(sample: Sample, slot: Slot, dtype: str) -> str:
+    torch = sample.signature.target.framework == "torch"
     if slot.kind is Kind.MASK:
         return "bool"
     if slot.kind in INTEGERS:
@@ -91,15 +101,15 @@ def digest(inputs: Inputs) -> str:
     return hashed.hexdigest()
 
 
-def make_call(binding: Sample, inputs: Inputs, dtype: str) -> Call:
+def make_call(sample: Sample, inputs: Inputs, dtype: str) -> Call:
     """With every gradient that the inputs have."""
-    signature = binding.signature
+    signature = sample.signature
     given: dict[str, Value] = {
-        name: _resolve(binding, value, dtype) for name, value in binding.values.items()
+        name: _resolve(sample, value, dtype) for name, value in sample.values.items()
     }
     given |= inputs
-    if binding.mesh_axis:
-        given[binding.mesh_axis] = _MESH_AXIS
+    if sample.mesh_axis:
+        given[sample.mesh_axis] = _MESH_AXIS
     for name, kind in signature.configs.items():
         prefix = f"{name}."
         fields = {k.removeprefix(prefix): given.pop(k) for k in list(given) if k.startswith(prefix)}
@@ -112,20 +122,20 @@ def make_call(binding: Sample, inputs: Inputs, dtype: str) -> Call:
         {name: value for name, value in ordered.items() if "." not in name},
         construct=construct if signature.constructed else None,
         dtype=dtype,
-        differentiate=tuple(slot.parameter for slot in binding.slots if slot.differentiable),
-        sharding=_sharding(binding),
+        differentiate=tuple(slot.parameter for slot in sample.slots if slot.differentiable),
+        sharding=_sharding(sample),
     )
 
 
-def _resolve(binding: Sample, value: Value, dtype: str) -> Value:
+def _resolve(sample: Sample, value: Value, dtype: str) -> Value:
     if isinstance(value, Size):
-        return binding.length(value.axis)
+        return sample.length(value.axis)
     return DType(dtype) if value == INPUT_DTYPE else value
 
 
-def _sharding(binding: Sample) -> Sharding | None:
-    if not binding.mesh_axis:
+def _sharding(sample: Sample) -> Sharding | None:
+    if not sample.mesh_axis:
         return None
-    axis = binding.operation.sharded_axis if binding.operation else None
-    split = {slot.parameter: slot.axes.index(axis) for slot in binding.slots if axis in slot.axes}
+    axis = sample.operation.sharded_axis if sample.operation else None
+    split = {slot.parameter: slot.axes.index(axis) for slot in sample.slots if axis in slot.axes}
     return Sharding(_MESH_AXIS, SHARDS if split else 1, split)

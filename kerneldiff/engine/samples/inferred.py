@@ -1,4 +1,4 @@
-"""Finds, by trying them on a benign input, a binding that each release accepts."""
+"""Finds, by trying them on a benign input, a sample that each release accepts."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ _TOO_LARGE = Outcome("unavailable", "the guessed inputs are too large")
 
 @dataclass(frozen=True)
 class Attempt:
-    binding: Sample | None
+    sample: Sample | None
     outcome: Outcome
     match: DefinitionMatch | None = None
 
@@ -55,52 +55,52 @@ ABSENT = Attempt(None, Outcome("absent"))
 
 
 def attempt(
-    side: Kernel, binding: Sample | None, mistakes: bool = False, gradients: bool = True
+    kernel: Kernel, sample: Sample | None, mistakes: bool = False, gradients: bool = True
 ) -> Attempt:
-    inputs = binding and draw(binding, ORDINARY, binding.dtype)
-    if not binding:
+    inputs = sample and draw(sample, ORDINARY, sample.dtype)
+    if not sample:
         return ABSENT
     if not inputs:
-        return Attempt(binding, _TOO_LARGE)
-    call = replace(make_call(binding, inputs, binding.dtype), trace=True)
-    outcome = side.call(call if gradients else replace(call, differentiate=()))
-    found = match(binding, inputs, outcome, mistakes)
+        return Attempt(sample, _TOO_LARGE)
+    call = replace(make_call(sample, inputs, sample.dtype), trace=True)
+    outcome = kernel.call(call if gradients else replace(call, differentiate=()))
+    found = match(sample, inputs, outcome, mistakes)
     if found and found.error > _ONLY_ROUNDING:
         # Close, but is it rounding or another formula? In float64 only a formula's error stays.
-        exact = side.call(replace(call, float64=True, trace=False, differentiate=()))
+        exact = kernel.call(replace(call, float64=True, trace=False, differentiate=()))
         if exact.status == "ok":
-            again = match(binding, inputs, exact, mistakes)
+            again = match(sample, inputs, exact, mistakes)
             found = again if again and again.error <= _ONLY_ROUNDING else None
-    return Attempt(binding, outcome, found)
+    return Attempt(sample, outcome, found)
 
 
-def bind(sides: Sequence[Kernel]) -> list[Attempt]:
-    """For each side. All get the same binding, unless one confirms only a layout of its own."""
-    present = [side for side in reversed(sides) if side.definition]
+def bind(kernels: Sequence[Kernel]) -> list[Attempt]:
+    """For each side. All get the same sample, unless one confirms only a layout of its own."""
+    present = [kernel for kernel in reversed(kernels) if kernel.definition]
     own: dict[Kernel, Attempt] = {}
 
-    def searched(side: Kernel) -> Attempt:
-        if side not in own:
-            own[side] = _search(side)
-        return own[side]
+    def searched(kernel: Kernel) -> Attempt:
+        if kernel not in own:
+            own[kernel] = _search(kernel)
+        return own[kernel]
 
     def spread(lead: Attempt) -> list[Attempt]:
-        return in_parallel(lambda side: _carry(lead, side), sides)
+        return in_parallel(lambda kernel: _carry(lead, kernel), kernels)
 
     best: list[Attempt] = []
-    for side in present:
-        if (lead := searched(side)).ran:
+    for kernel in present:
+        if (lead := searched(kernel)).ran:
             attempts = spread(lead)
             best = max(best, attempts, key=_merit)
             settled = any(one.match for one in best) or not _names_an_operation(lead)
             if settled and sum(one.ran for one in best) == len(present):
                 break
     if not best:
-        return [own.get(side, ABSENT) for side in sides]
+        return [own.get(kernel, ABSENT) for kernel in kernels]
     if any(one.match for one in best):
-        for index, side in enumerate(sides):
-            if side.definition and not best[index].match and searched(side).match:
-                best[index] = own[side]
+        for index, kernel in enumerate(kernels):
+            if kernel.definition and not best[index].match and searched(kernel).match:
+                best[index] = own[kernel]
     return best
 
 
@@ -109,29 +109,29 @@ def _merit(attempts: list[Attempt]) -> tuple[bool, int]:
 
 
 def _names_an_operation(lead: Attempt) -> bool:
-    return bool(lead.binding and lead.binding.operation)
+    return bool(lead.sample and lead.sample.operation)
 
 
-def signature_of(side: Kernel) -> Signature:
-    assert side.definition
-    return with_examples(side.code, read_signature(side.code, side.definition))
+def signature_of(kernel: Kernel) -> Signature:
+    assert kernel.definition
+    return with_examples(kernel.code, read_signature(kernel.code, kernel.definition))
 
 
-def _carry(lead: Attempt, side: Kernel) -> Attempt:
-    if not side.definition or not lead.binding:
+def _carry(lead: Attempt, kernel: Kernel) -> Attempt:
+    if not kernel.definition or not lead.sample:
         return ABSENT
     try:
-        binding = transfer(lead.binding, signature_of(side))
+        sample = transfer(lead.sample, signature_of(kernel))
     except NotCallable as error:
         return Attempt(None, Outcome("unavailable", str(error)))
-    if binding is None:
+    if sample is None:
         return Attempt(None, Outcome("unavailable", "it takes other arrays in this release"))
-    return attempt(side, binding, bool(lead.match and lead.match.mistaken_for))
+    return attempt(kernel, sample, bool(lead.match and lead.match.mistaken_for))
 
 
-def _search(side: Kernel) -> Attempt:
+def _search(kernel: Kernel) -> Attempt:
     try:
-        proposals = propose(signature_of(side))
+        proposals = propose(signature_of(kernel))
     except NotCallable as error:
         return Attempt(None, Outcome("unavailable", str(error)))
     queue = deque([*proposals[:4], *last_resorts(proposals[0]), *proposals[4:]])
@@ -140,22 +140,22 @@ def _search(side: Kernel) -> Attempt:
     usable: list[Attempt] = []
     tried: set[str] = set()
     while queue and len(tried) < _MOST_TRIES:
-        binding = queue.popleft()
-        spent = len(runs) >= _MOST_RUNS and binding.operation
-        in_float32 = any(run.binding and run.binding.dtype == "float32" for run in runs)
-        needless = in_float32 and binding.dtype != "float32"
-        if binding.label in tried or spent or needless or (usable and not binding.operation):
+        sample = queue.popleft()
+        spent = len(runs) >= _MOST_RUNS and sample.operation
+        in_float32 = any(run.sample and run.sample.dtype == "float32" for run in runs)
+        needless = in_float32 and sample.dtype != "float32"
+        if sample.label in tried or spent or needless or (usable and not sample.operation):
             continue
-        tried.add(binding.label)
+        tried.add(sample.label)
         # The first is usually right, and its call is needed later. Others need only an output.
-        found = attempt(side, binding, gradients=len(tried) == 1)
+        found = attempt(kernel, sample, gradients=len(tried) == 1)
         if found.match:
             return found
         if found.ran:
             runs.append(found)
-            if found.finite and not binding.tentative:
+            if found.finite and not sample.tentative:
                 usable.append(found)
-            elif len(runs) < _MOST_RUNS and (narrowed := within_unit_interval(binding)):
+            elif len(runs) < _MOST_RUNS and (narrowed := within_unit_interval(sample)):
                 queue.appendleft(narrowed)
             elif len(runs) > 2 * _MOST_RUNS:
                 break
@@ -165,9 +165,9 @@ def _search(side: Kernel) -> Attempt:
         hopeless = found.outcome.status in ("unavailable", "timeout") and alike > 1
         if hopeless and found.outcome is not _TOO_LARGE:
             break
-        queue.extendleft(repairs(binding, found.outcome.message))
-    for run in (run for run in runs if run.binding and not run.binding.tentative):
-        mistaken = run.binding and run.binding.operation and run.binding.operation.mistaken_for
-        if mistaken and (found := attempt(side, run.binding, mistakes=True)).match:
+        queue.extendleft(repairs(sample, found.outcome.message))
+    for run in (run for run in runs if run.sample and not run.sample.tentative):
+        mistaken = run.sample and run.sample.operation and run.sample.operation.mistaken_for
+        if mistaken and (found := attempt(kernel, run.sample, mistakes=True)).match:
             return found
     return next(iter(usable or runs or failures), ABSENT)

@@ -1,23 +1,27 @@
-"""Runs a user's probe file in each release."""
+"""A user's probe file, as samples."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-from kerneldiff.discovery import framework_among
-from kerneldiff.engine.configuration import BoundKernel, Run, neighbours
-from kerneldiff.engine.entry import EntryResult
-from kerneldiff.engine.groups import Measurement
+from kerneldiff.discovery import (
+    Nature,
+    NotCallable,
+    Parameter,
+    Sample,
+    Signature,
+    Slot,
+    framework_among,
+)
 from kerneldiff.engine.kernel import Kernel
 from kerneldiff.errors import InputError
-from kerneldiff.judging import Expectation, limits, read, yardstick
-from kerneldiff.model import Oracle
-from kerneldiff.operations import Domain
+from kerneldiff.judging import limits
+from kerneldiff.model import Origin
+from kerneldiff.operations import Kind
 from kerneldiff.static import CodeIndex, Definition
-from kerneldiff.support import in_parallel, read_text
-from kerneldiff.worker.protocol import Call, Outcome, Target, Tensor
+from kerneldiff.support import read_text
+from kerneldiff.worker.protocol import Call, Outcome, Target, Tensor, Value
 
 FORMAT = 1  # A probe may state `FORMAT = 1`; one that states nothing has that format.
 
@@ -66,67 +70,37 @@ class Probe:
         return Target(self.name, "run", framework[0], probe=self.source)
 
 
-def examine(target: Target, sides: Sequence[Kernel], baseline: bool) -> EntryResult:
-    study = EntryResult(target.module, sides)
-    listed, source = Outcome("unavailable"), sides[-1]
-    for source in reversed(sides):
-        listed = source.call(Call(replace(target, qualname="cases"), {}))
+def probe_samples(target: Target, kernels: Sequence[Kernel]) -> list[Sample]:
+    """Its cases, as the newest release that can list them does."""
+    listed = Outcome("unavailable")
+    for kernel in reversed(kernels):
+        listed = kernel.call(Call(replace(target, qualname="cases"), {}))
         if listed.status == "ok":
-            break
-    else:
-        study.obstacles = dict.fromkeys(sides, f"cases() failed: {listed.message}")
-        return study
-    for title, arguments in listed.value.items():
-        call = Call(target, arguments, trace=True)
-        runs = in_parallel(partial(_run, call), sides)
-        expected = Outcome("ok")
-        if "expected" in listed.notes:
-            expected = source.call(Call(replace(target, qualname="expected"), arguments))
-        if expected.status != "ok":
-            study.gaps[f"expected() failed for {title}: {expected.message}"] = None
-        for run in runs:
-            study.executed |= set(run.outcome.executed)
-            if run.ran:
-                study.usual.setdefault(run.seat.side, run)
-            else:
-                study.obstacles.setdefault(run.seat.side, run.outcome.message)
-        if all(run.outcome.status != "ok" for run in runs) and study.usual:
-            study.gaps[f"{title} ran in no release: {runs[-1].outcome.message}"] = None
-        for measurement in _measure(title, runs, expected, baseline):
-            study.ledger.add(measurement)
-    study.obstacles = {
-        side: why for side, why in study.obstacles.items() if side not in study.usual
-    }
-    study.findings = study.ledger.findings(study.entry)
-    return study
+            answer = replace(target, qualname="expected") if "expected" in listed.notes else None
+            return [_sample(target, answer, *case) for case in listed.value.items()]
+    raise NotCallable(f"cases() failed: {listed.message}")
 
 
-def _run(call: Call, side: Kernel) -> Run:
-    return Run(BoundKernel(side, None), None, call, side.call(call))
-
-
-def _measure(
-    title: str, runs: list[Run], expected: Outcome, baseline: bool
-) -> Iterator[Measurement]:
-    for old, new in neighbours(runs, baseline):
-        for key in {**(old.results if old else {}), **new.results}:
-            ran = [run for run in (old, new) if run and key[1] in run.outcome.outputs]
-            given = ran[0].call.arguments.values() if ran[0].call else ()
-            inputs = [value for value in given if isinstance(value, Tensor)]
-            # The narrowest input sets the floor, or the widest type that a release returns.
-            widest = min((run.outcome.outputs[key[1]].dtype for run in ran), key=_epsilon)
-            dtype = max([widest, *(tensor.dtype for tensor in inputs)], key=_epsilon)
-            terms = max((length for tensor in inputs for length in tensor.data.shape), default=1)
-            bits = min(run.outcome.matmul_bits for run in ran)
-            measure = partial(yardstick, dtype=dtype, terms=terms, matmul_bits=bits)
-            standard = Expectation(Oracle.NONE)
-            if truth := expected.outputs.get(key[1]):
-                right = measure(truth.data)
-                standard = Expectation(Oracle.PROBE, right, right, notable=0)
-            before = old.result(key) if old else None
-            reading = read(before, new.result(key), standard, Domain.VALID, measure)
-            yield Measurement(title, dtype, key, old, new, reading)
-
-
-def _epsilon(dtype: str) -> float:
-    return limits(dtype)[0] if "float" in dtype else 0.0
+def _sample(
+    target: Target, answer: Target | None, title: str, given: Mapping[str, Value]
+) -> Sample:
+    """We know nothing of its axes, so all those of one length are taken for the same."""
+    tensors = {name: value for name, value in given.items() if isinstance(value, Tensor)}
+    slots = (
+        Slot(name, name, Kind.ACTIVATION, tuple(f"n{n}" for n in one.data.shape), False, one)
+        for name, one in tensors.items()
+    )
+    parameters = tuple(Parameter(name, Nature.OTHER, required=True) for name in given)
+    floats = [one.dtype for one in tensors.values() if "float" in one.dtype]
+    return Sample(
+        label=title,
+        signature=Signature(target, parameters, constructed=False, configs={}, docstring=""),
+        operation=None,
+        slots=tuple(slots),
+        spare=(),
+        values={name: value for name, value in given.items() if name not in tensors},
+        sizes={f"n{n}": n for one in tensors.values() for n in one.data.shape},
+        dtype=max(floats, key=lambda name: limits(name)[0], default="float64"),
+        origin=Origin.PROBE,
+        answer=answer,
+    )

@@ -17,18 +17,18 @@ _HALVINGS = 5
 def find_edge(
     witness: Measurement, case: Case, measure: Callable[[list[Case]], list[Measurement]]
 ) -> Edge | None:
-    """`measure` runs cases in the witness's setting, and records what they show."""
+    """`measure` runs cases in the witness's configuration, and records what they show."""
     seen: dict[float, Measurement] = {}
 
     def look(magnitudes: list[float]) -> None:
         for one in measure([case.at(magnitude) for magnitude in magnitudes]):
-            same = one.key == witness.key and one.new.seat.side is witness.new.seat.side
+            same = one.key == witness.key and one.new.kernel is witness.new.kernel
             if same and one.case:
                 seen[one.case.magnitude] = one
 
     def scores(new: bool) -> list[tuple[float, Score]]:
         ordered = sorted(seen.items(), key=lambda item: abs(math.log(item[0] / case.sweep[0])))
-        found = [(at, one.reading.new if new else one.reading.old) for at, one in ordered]
+        found = [(at, one.judgement.new if new else one.judgement.old) for at, one in ordered]
         return [(at, score) for at, score in found if score and score.ran]
 
     def is_bad(score: Score) -> bool:
@@ -75,10 +75,10 @@ def _summary(start: str, old: float | None, new: float | None, compared: bool) -
 
 
 def _point(magnitude: float, measurement: Measurement, by_row: bool) -> CurvePoint:
-    reading = measurement.reading
+    judgement = measurement.judgement
     old, new = (
         (score.row_error if by_row else score.error) if score and score.state == "finite" else None
-        for score in (reading.old, reading.new)
+        for score in (judgement.old, judgement.new)
     )
-    allowance = reading.yardstick.bound(by_row) if reading.yardstick else 0.0
+    allowance = judgement.tolerance.bound(by_row) if judgement.tolerance else 0.0
     return CurvePoint(magnitude=magnitude, error_old=old, error_new=new, allowance=allowance)

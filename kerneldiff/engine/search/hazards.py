@@ -15,12 +15,12 @@ def hidden_overflows(entry: str, title: str, trial: Trial) -> Iterator[Hazard]:
     outputs = run.outcome.outputs.values()
     if not (run.ran and run.call and all(np.isfinite(tensor.data).all() for tensor in outputs)):
         return
-    side = run.seat.side
-    outcome = side.call(replace(run.call, hazards=True, differentiate=(), seeded_outputs=None))
+    kernel = run.kernel
+    outcome = kernel.call(replace(run.call, hazards=True, differentiate=(), seeded_outputs=None))
     for overflow in outcome.overflows:
         yield Hazard(
             entry=entry,
-            release=side.version,
+            release=kernel.version,
             path=overflow.path,
             line=overflow.line,
             operation=overflow.operation,

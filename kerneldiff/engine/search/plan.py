@@ -5,10 +5,18 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import IntEnum
 
-from kerneldiff.discovery import USUAL, Sample, Sort, Variation, is_suspect, lengthened, variations
+from kerneldiff.discovery import Sample
+from kerneldiff.engine.search.variations import (
+    USUAL,
+    Sort,
+    Variation,
+    is_suspect,
+    lengthened,
+    variations,
+)
 from kerneldiff.operations import CASES, SAME_SIGN, Case, cases_from_diff
 
-Cases = dict[str, list[Case]]  # By dtype, the binding's widest first.
+Cases = dict[str, list[Case]]  # By dtype, the sample's widest first.
 
 
 class Effort(IntEnum):
@@ -43,16 +51,16 @@ _BACKWARD = re.compile("bwd|backward|vjp|grad")
 _MOST_VARIATIONS = {Effort.LIGHT: 3, Effort.FRUGAL: 16, Effort.FULL: 36}
 
 
-def plan(binding: Sample, confirmed: bool, hints: Hints, effort: Effort) -> list[Step]:
+def plan(sample: Sample, confirmed: bool, hints: Hints, effort: Effort) -> list[Step]:
     """The usual call first, then the most suspect variations."""
-    own = binding.operation.cases if binding.operation and confirmed else ()
+    own = sample.operation.cases if sample.operation and confirmed else ()
     cases = [*own, *cases_from_diff(hints.magnitudes), *CASES]
     key = [case for case in cases if case.key]
-    halves = [dtype for dtype in ("bfloat16", "float16") if dtype != binding.dtype]
-    is_torch = binding.signature.target.framework == "torch"
+    halves = [dtype for dtype in ("bfloat16", "float16") if dtype != sample.dtype]
+    is_torch = sample.signature.target.framework == "torch"
 
     def by_dtype(widest: list[Case], half: list[Case] | None, usual: bool = False) -> Cases:
-        chosen = {binding.dtype: widest}
+        chosen = {sample.dtype: widest}
         for dtype in halves if half is not None else ():
             if dtype == "bfloat16":
                 chosen[dtype] = half or []
@@ -81,7 +89,7 @@ def plan(binding: Sample, confirmed: bool, hints: Hints, effort: Effort) -> list
         gradients = is_torch or backward or variation.sort is not Sort.SHAPE
         return Step(variation, thorough if suspect else brief, thorough, gradients)
 
-    found = variations(binding, hints.words)
+    found = variations(sample, hints.words)
     found.sort(key=lambda v: (not is_suspect(v, hints.words), bool(v.after), v.sort < Sort.BLOCKS))
     if effort is Effort.LIGHT:
         shapes = [one for one in found if one.sort is Sort.SHAPE and not one.after]
@@ -93,5 +101,5 @@ def plan(binding: Sample, confirmed: bool, hints: Hints, effort: Effort) -> list
     if hints.recast and not confirmed and effort is Effort.FULL:
         # A narrow accumulator shows only over many terms, and any axis may be the one summed.
         plain = by_dtype([], [SAME_SIGN])
-        steps += [Step(one, plain, plain, gradients=False) for one in lengthened(binding)]
+        steps += [Step(one, plain, plain, gradients=False) for one in lengthened(sample)]
     return steps

@@ -1,4 +1,4 @@
-"""Which entry points to study, and in what order."""
+"""Which entry points to check, and in what order."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ from kerneldiff.model import Change, Family
 from kerneldiff.options import Options, is_named
 from kerneldiff.static import CodeIndex, Definition, is_within
 
-_MOST_FRONTS = 3  # For one changed function. A shared helper can have hundreds of callers.
+_MOST_PUBLIC = 3  # For one changed function. A shared helper can have hundreds of callers.
 _MOST_FIRST = 60  # More could not run within the default budget.
 Place = tuple[str, str]  # A path, and a qualified name in it.
 
@@ -31,7 +31,7 @@ class Entry:
 
     definitions: list[Definition | None]
     framework: str
-    front: bool
+    public: bool
     named: bool = False  # By `--only`.
     suspicion: float = 0.0
     effort: Effort = Effort.FULL
@@ -142,7 +142,7 @@ class Selection:
                     definitions[other] = found
                 last = definitions[other] or last
         framework = read_signature(self.codes[index], candidate.definition).target.framework
-        entry = Entry(definitions, framework, candidate.front)
+        entry = Entry(definitions, framework, candidate.public)
         for place, found in enumerate(definitions):
             if found:
                 self._entries.setdefault((place, found), entry)
@@ -182,22 +182,22 @@ class Selection:
         finder, changed = self._finders[index], target.definition
         above = sorted(
             finder.above(changed),
-            key=lambda c: (not c.front, c.distance, -closeness(c.definition, changed)),
+            key=lambda c: (not c.public, c.distance, -closeness(c.definition, changed)),
         )
-        fronts = self._nearest(finder, [one for one in above if one.front])
-        others = [one for one in above if one not in fronts]
-        others.sort(key=lambda one: (one.distance > 2, not one.front, -one.distance))
-        target.routes = [self.entry(index, one) for one in (*fronts, *others[:6])]
+        public = self._nearest(finder, [one for one in above if one.public])
+        others = [one for one in above if one not in public]
+        others.sort(key=lambda one: (one.distance > 2, not one.public, -one.distance))
+        target.routes = [self.entry(index, one) for one in (*public, *others[:6])]
         target.obstacle = "" if above else finder.obstacle(changed) or ""
         for entry in target.routes:
             entry.suspicion = max(entry.suspicion, target.suspicion)
-        return target.routes[: len(fronts)]
+        return target.routes[: len(public)]
 
-    def _nearest(self, finder: EntryFinder, fronts: list[Candidate]) -> list[Candidate]:
+    def _nearest(self, finder: EntryFinder, public: list[Candidate]) -> list[Candidate]:
         """Without those that only reach the code by way of another."""
         kept: list[Candidate] = []
-        for candidate in fronts:
-            if len(kept) < _MOST_FRONTS and not _wraps(finder.code, candidate, kept):
+        for candidate in public:
+            if len(kept) < _MOST_PUBLIC and not _wraps(finder.code, candidate, kept):
                 kept.append(candidate)
         return kept
 
@@ -207,7 +207,7 @@ class Selection:
         if len(self.codes) == 2:  # What the new release no longer has is not a matter of numbers.
             entries = {entry: None for entry in entries if entry.definitions[-1]}
         self._aim(list(entries))
-        chosen = [entry for entry in entries if entry.front or entry.named] or list(entries)
+        chosen = [entry for entry in entries if entry.public or entry.named] or list(entries)
         known = [entry for entry in chosen if self.names_operation(entry)]
         # The helpers of a known operation run only if it does not execute them.
         parts = {place for entry in known for place in self.reach(entry)}
@@ -256,7 +256,7 @@ class Selection:
             place = target.definition.path, target.definition.qualname
             routes = [entry for entry in entries if place in self.reach(entry)]
             if routes and self._finders[index].computes(target.definition):
-                target.routes = sorted(routes, key=lambda e: (not e.front, -len(self.reach(e))))
+                target.routes = sorted(routes, key=lambda e: (not e.public, -len(self.reach(e))))
                 self.targets.append(target)
             for entry in routes:
                 entry.suspicion = max(entry.suspicion, target.suspicion)

@@ -1,4 +1,4 @@
-"""The options, optional inputs, block sizes and shapes under which a binding is also run."""
+"""The options, optional inputs, block sizes and shapes under which a sample is also run."""
 
 import itertools
 import re
@@ -6,9 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
-from kerneldiff.discovery import naming
-from kerneldiff.discovery.parameters import Nature, Parameter
-from kerneldiff.discovery.sample import SHARDS, Sample
+from kerneldiff.discovery import SHARDS, Nature, Parameter, Sample, naming, with_arrays
 from kerneldiff.operations import Kind, base
 from kerneldiff.worker.protocol import Value
 
@@ -37,18 +35,18 @@ class Variation:
     def parameters(self) -> list[str]:
         return [*self.values, *self.arrays, *filter(None, [self.mesh_axis])]
 
-    def apply(self, binding: Sample) -> Sample | None:
+    def apply(self, sample: Sample) -> Sample | None:
         """None where this release's callable lacks one of the parameters."""
-        known = {parameter.name for parameter in binding.signature.parameters}
-        slots = {slot.parameter for slot in (*binding.slots, *binding.spare)}
+        known = {parameter.name for parameter in sample.signature.parameters}
+        slots = {slot.parameter for slot in (*sample.slots, *sample.spare)}
         if not (known.issuperset(self.parameters) and slots.issuperset(self.arrays)):
             return None
-        binding = with_arrays(binding, self.arrays)
+        sample = with_arrays(sample, self.arrays)
         return replace(
-            binding,
-            values={**binding.values, **self.values},
-            sizes={**binding.sizes, **self.sizes},
-            mesh_axis=self.mesh_axis or binding.mesh_axis,
+            sample,
+            values={**sample.values, **self.values},
+            sizes={**sample.sizes, **self.sizes},
+            mesh_axis=self.mesh_axis or sample.mesh_axis,
         )
 
     def __and__(self, other: "Variation") -> "Variation":
@@ -78,53 +76,29 @@ _LONG = 2048
 _TOGETHER = (Kind.SEGMENTS, Kind.OFFSETS, Kind.POSITIONS)  # For queries and for keys.
 
 
-def with_arrays(binding: Sample, names: Collection[str]) -> Sample:
-    added = [slot for slot in binding.spare if slot.parameter in names]
-    required = {p.name for p in binding.signature.parameters if p.required and not p.takes_none}
-    # Optional gates are alternatives to each other more often than not.
-    gated = any(slot.kind is Kind.LOG_DECAY for slot in added)
-    dropped = [
-        slot
-        for slot in binding.slots
-        if gated and slot.kind is Kind.LOG_DECAY and slot.parameter not in required
-    ]
-    slots = [slot for slot in (*binding.slots, *added) if slot not in dropped]
-    spare = [slot for slot in (*binding.spare, *dropped) if slot not in added]
-    sizes = dict(binding.sizes)
-    if any(slot.kind is Kind.OFFSETS for slot in added):
-        sizes["B"] = 1  # Packed sequences share one row, and each has a state of its own.
-        slots = [
-            replace(slot, axes=("Q", *slot.axes[1:])) if slot.kind is Kind.STATE else slot
-            for slot in slots
-        ]
-    values = {name: value for name, value in binding.values.items() if name not in names}
-    values |= {slot.parameter: None for slot in dropped}
-    return replace(binding, slots=tuple(slots), spare=tuple(spare), sizes=sizes, values=values)
-
-
-def variations(binding: Sample, suspect_words: Collection[str]) -> list[Variation]:
+def variations(sample: Sample, suspect_words: Collection[str]) -> list[Variation]:
     """`suspect_words` are the names that the changed code reads, in snake case."""
-    settings = [one for p in binding.signature.parameters for one in _settings(binding, p)]
-    singles = [*settings, *_optional_arrays(binding)]
+    settings = [one for p in sample.signature.parameters for one in _settings(sample, p)]
+    singles = [*settings, *_optional_arrays(sample)]
     suspects = [one for one in singles if is_suspect(one, suspect_words)]
     pairs = [
         first & second
         for first, second in itertools.combinations(suspects, 2)
         if not set(first.parameters) & set(second.parameters)
     ]
-    sharded = list(_sharded(binding, settings))
-    shapes = list(_shapes(binding))
+    sharded = list(_sharded(sample, settings))
+    shapes = list(_shapes(sample))
     ragged = [
         replace(suspect & shape, sort=Sort.SHAPE, after=suspect.name)
         for suspect in suspects[:2]
         for shape in shapes[:1]
     ]
-    return [*singles, *sharded, *_blocks(binding), *shapes, *pairs[:4], *ragged]
+    return [*singles, *sharded, *_blocks(sample), *shapes, *pairs[:4], *ragged]
 
 
-def lengthened(binding: Sample) -> Iterator[Variation]:
+def lengthened(sample: Sample) -> Iterator[Variation]:
     """Each axis of the first input in turn, apart from those of the batch and the heads."""
-    for axis in binding.slots[0].axes if binding.slots else ():
+    for axis in sample.slots[0].axes if sample.slots else ():
         if axis.isidentifier() and axis not in ("B", "H", "G"):
             name = {"T": "tokens", "D": "features", "C": "classes"}.get(axis, f"along {axis}")
             yield Variation(f"{_LONG} {name}", Sort.SHAPE, sizes={axis: _LONG})
@@ -135,10 +109,10 @@ def is_suspect(variation: Variation, words: Collection[str]) -> bool:
     return any(key in words or f"has_{key}" in words or f"use_{key}" in words for key in keys)
 
 
-def _settings(binding: Sample, parameter: Parameter) -> Iterator[Variation]:
+def _settings(sample: Sample, parameter: Parameter) -> Iterator[Variation]:
     if naming.PLUMBING.fullmatch(parameter.key) or naming.MESH_AXIS.fullmatch(parameter.key):
         return
-    current = binding.values.get(parameter.name, parameter.default)
+    current = sample.values.get(parameter.name, parameter.default)
     alternatives: tuple[Value, ...] = ()
     sort = Sort.MODE
     if parameter.nature is Nature.BOOL:
@@ -163,20 +137,20 @@ def _numbers(parameter: Parameter, current: Value) -> tuple[Value, ...]:
     return (current / 4,) if current else (0.25,)
 
 
-def _optional_arrays(binding: Sample) -> Iterator[Variation]:
+def _optional_arrays(sample: Sample) -> Iterator[Variation]:
     groups: dict[object, list[str]] = {}
-    for slot in binding.spare:
+    for slot in sample.spare:
         groups.setdefault(slot.kind if slot.kind in _TOGETHER else slot, []).append(slot.parameter)
     for names in groups.values():
         yield Variation(f"with {names[0]}", Sort.INPUT, arrays=tuple(names))
 
 
-def _sharded(binding: Sample, settings: list[Variation]) -> Iterator[Variation]:
-    if binding.signature.target.framework != "jax" or binding.mesh_axis:
+def _sharded(sample: Sample, settings: list[Variation]) -> Iterator[Variation]:
+    if sample.signature.target.framework != "jax" or sample.mesh_axis:
         return
-    if not binding.operation or not binding.operation.sharded_axis:
+    if not sample.operation or not sample.operation.sharded_axis:
         return
-    for parameter in binding.signature.parameters:
+    for parameter in sample.signature.parameters:
         if naming.MESH_AXIS.fullmatch(parameter.key):
             sharded = Variation(f"{SHARDS} shards", mesh_axis=parameter.name)
             yield sharded
@@ -187,25 +161,25 @@ def _sharded(binding: Sample, settings: list[Variation]) -> Iterator[Variation]:
             return
 
 
-def _blocks(binding: Sample) -> Iterator[Variation]:
-    blocks = [p for p in binding.signature.parameters if p.is_block and "tuple" not in p.annotation]
-    small = binding.block if binding.block > 64 else 16
+def _blocks(sample: Sample) -> Iterator[Variation]:
+    blocks = [p for p in sample.signature.parameters if p.is_block and "tuple" not in p.annotation]
+    small = sample.block if sample.block > 64 else 16
     if len(blocks) > 1:
         for first, name in enumerate(("unequal blocks", "unequal blocks, reversed")):
             values = {p.name: small << (index + first) % 2 for index, p in enumerate(blocks)}
             yield Variation(name, Sort.BLOCKS, values)
-    elif blocks and small < binding.block:
+    elif blocks and small < sample.block:
         yield Variation(f"{blocks[0].key}={small}", Sort.BLOCKS, {blocks[0].name: small})
-    own = {p.name: p.default for p in blocks if p.default and p.name in binding.values}
-    if own and "T" in binding.axes and binding.length("T") >= 128 and max(own.values()) <= 256:
+    own = {p.name: p.default for p in blocks if p.default and p.name in sample.values}
+    if own and "T" in sample.axes and sample.length("T") >= 128 and max(own.values()) <= 256:
         yield Variation("default blocks", Sort.BLOCKS, own, sizes={"T": max(own.values()) * 2})
 
 
-def _shapes(binding: Sample) -> Iterator[Variation]:
+def _shapes(sample: Sample) -> Iterator[Variation]:
     def resized(name: str, **sizes: int) -> Variation:
         return Variation(name, Sort.SHAPE, sizes=sizes)
 
-    axes, block, tokens = binding.axes, binding.block, binding.length("T")
+    axes, block, tokens = sample.axes, sample.block, sample.length("T")
     is_sequence = bool(axes & {"T", "S"}) and tokens >= 128 and not axes & {"C"}
     for axis, what in (("C", "classes"), ("D", "features")):
         if axis in axes:
@@ -215,7 +189,7 @@ def _shapes(binding: Sample) -> Iterator[Variation]:
     if is_sequence:
         yield resized(f"{2 * block + 1} tokens", T=2 * block + 1)
         yield resized(f"{block - 1} tokens", T=block - 1)
-        states = tuple(slot.parameter for slot in binding.spare if slot.kind is Kind.STATE)
+        states = tuple(slot.parameter for slot in sample.spare if slot.kind is Kind.STATE)
         if states and "T" in axes:
             yield Variation("one decode step", Sort.INPUT, arrays=states[:1], sizes={"T": 1})
     elif "T" in axes:
@@ -225,7 +199,7 @@ def _shapes(binding: Sample) -> Iterator[Variation]:
     if axes >= {"S", "T"}:
         yield resized("more keys than queries", S=2 * tokens)
     if "K" in axes:
-        width = binding.length("K")
+        width = sample.length("K")
         yield resized("uneven widths", K=width * 3 // 4, V=width * 5 // 4 if "V" in axes else width)
     if is_sequence:
         yield resized(f"{6 * block} tokens", T=6 * block, B=1, Q=1)

@@ -85,7 +85,7 @@ class Tolerance:
         return kinder
 
 
-def yardstick(
+def tolerance(
     expected: Array,
     dtype: str,
     *,
@@ -95,7 +95,7 @@ def yardstick(
     known_loss: float = 0.0,
     gradient: bool = False,
 ) -> Tolerance:
-    """A yardstick with the floor as its allowance.
+    """A tolerance with the floor as its allowance.
 
     `terms` is the length of the longest sum, whose float32 rounding grows with its root.
     `natural_size` is the output's size on ordinary input; results far below it are differences
