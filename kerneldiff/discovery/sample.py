@@ -67,6 +67,13 @@ class Sample:
     tentative: bool = False  # Of use only if the operation's definition confirms it.
     origin: Origin = Origin.INFERRED
     answer: Target | None = None  # Gives the right result for the same arguments.
+    training: bool = False
+    own_weights: bool = False
+    environment: Mapping[str, str] = field(default_factory=dict)
+    layout: str = ""  # Of its signals in memory: see `laid_out`.
+    cotangent_layout: str = ""
+    # The object was called before, on other values, with these arguments in place of `values`.
+    earlier: tuple[Mapping[str, Value], ...] = ()
 
     @property
     def axes(self) -> set[str]:

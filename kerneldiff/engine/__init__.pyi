@@ -10,8 +10,8 @@ from .measuring import Measurer as Measurer
 from .releases import Survey as Survey
 from .releases import check_releases as check_releases
 from .result import EntryResult as EntryResult
+from .samples.calls import make_call as make_call
 from .samples.drawing import draw as draw
-from .samples.drawing import make_call as make_call
 from .samples.drawing import rounded as rounded
 from .samples.probes import FORMAT as FORMAT
 from .samples.probes import Probe as Probe

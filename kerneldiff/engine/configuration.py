@@ -8,7 +8,8 @@ from itertools import pairwise
 from kerneldiff.discovery import Sample
 from kerneldiff.engine.kernel import Kernel
 from kerneldiff.engine.oracles.definition import DefinitionMatch, Key
-from kerneldiff.engine.samples.drawing import Inputs, digest, draw, layout, make_call
+from kerneldiff.engine.samples.calls import make_call
+from kerneldiff.engine.samples.drawing import Inputs, digest, draw, layout
 from kerneldiff.engine.search.variations import Variation
 from kerneldiff.judging import Result, Tolerance, limits, tolerance
 from kerneldiff.model import Origin, Pass

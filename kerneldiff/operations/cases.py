@@ -63,6 +63,7 @@ class Case:
     tails: bool = False  # Tiny results count at their own scale.
     dtypes: tuple[str, ...] = ("float32", "bfloat16", "float16")
     shows_magnitude: bool = False
+    seed: int = 0  # Another gives fresh values of the same sort.
 
     @property
     def name(self) -> str:

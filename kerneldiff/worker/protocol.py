@@ -21,6 +21,9 @@ class Tensor:
 
     data: Array
     dtype: str
+    # In PyTorch, how it lies in memory, counted in elements. None: contiguous. Where a stride is
+    # 0, `data` is constant along that axis.
+    strides: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,14 @@ class Sharding:
 
 
 @dataclass(frozen=True)
+class Invocation:
+    """An earlier call on the same object, or of the same function. Its result is dropped."""
+
+    arguments: dict[str, Value]
+    method: str = ""
+
+
+@dataclass(frozen=True)
 class Call:
     """One evaluation.
 
@@ -93,7 +104,13 @@ class Call:
     target: Target
     arguments: dict[str, Value]
     construct: dict[str, Value] | None = None
+    method: str = ""  # Of the constructed object; empty calls the object itself.
+    before: tuple[Invocation, ...] = ()
     dtype: str = "float32"  # Of a layer's weights.
+    training: bool = False  # A layer's mode.
+    own_weights: bool = False  # A layer keeps the weights that it starts with.
+    environment: dict[str, str] = field(default_factory=dict)  # Variables, also during import.
+    cotangent_layout: str = ""  # Or "transposed", "sliced" or "broadcast"; see `laid_out`.
     differentiate: tuple[str, ...] = ()  # Arguments whose gradients are wanted.
     seeded_outputs: tuple[str, ...] | None = None  # These get a cotangent; None: all floats.
     sharding: Sharding | None = None
@@ -134,6 +151,7 @@ class Outcome:
     message: str = ""  # "ValueError: ...", without this machine's paths.
     outputs: dict[str, Tensor] = field(default_factory=dict)
     gradients: dict[str, Tensor] = field(default_factory=dict)
+    overwritten: tuple[str, ...] = ()  # The arguments that the forward pass wrote into.
     gradient_status: str = "ok"  # The forward pass can work where the backward does not.
     gradient_message: str = ""
     backend: str = ""  # What really ran: xla, pallas-tpu, pallas-gpu, triton or torch.
@@ -147,6 +165,23 @@ class Outcome:
     deterministic: bool = True  # On an accelerator: whether a repeat gave the same bytes.
     notes: tuple[str, ...] = ()  # For the user, such as "loaded without vllm".
     value: Value = None  # What a probe's `cases()` returned.
+
+
+def laid_out(tensor: Tensor, layout: str) -> Tensor:
+    """The same values, transposed or sliced in memory; or its first row, broadcast."""
+    data = tensor.data
+    if not layout or not data.ndim or not data.size:
+        return tensor
+    if layout == "broadcast":
+        view = np.broadcast_to(np.ascontiguousarray(data[:1]), data.shape)
+    elif layout == "transposed" and data.ndim > 1:
+        view = np.ascontiguousarray(data.swapaxes(-1, -2)).swapaxes(-1, -2)
+    elif layout == "sliced" and data.ndim > 1:
+        view = np.concatenate([data, data], axis=-1)[..., : data.shape[-1]]
+    else:
+        view = np.repeat(data, 2, axis=-1)[..., ::2]
+    strides = tuple(step // view.itemsize for step in view.strides)
+    return Tensor(np.ascontiguousarray(view), tensor.dtype, strides)
 
 
 def cotangent(position: int, shape: tuple[int, ...]) -> Array:

@@ -21,7 +21,7 @@ _RECORDS = {
 }
 _HEADER_SIZE = struct.Struct("<Q")
 _STATUSES = ("ok", "refused", "crashed", "timeout", "unavailable")
-_BACKENDS = ("", "xla", "pallas-tpu", "pallas-gpu", "triton", "torch")
+_BACKENDS = ("", "xla", "pallas-tpu", "pallas-gpu", "triton", "torch", "numpy", "native", "cuda")
 _EXECUTIONS = ("hardware", "interpreter", "emulation")
 _LONGEST_REPLY_HEADER = 8 << 20
 _DEEPEST = 32

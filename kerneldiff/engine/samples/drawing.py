@@ -1,4 +1,4 @@
-"""The bytes that a case gives a sample, and the call that carries them."""
+"""The bytes that a case gives a sample."""
 
 import hashlib
 import math
@@ -9,21 +9,14 @@ from functools import lru_cache
 import ml_dtypes
 import numpy as np
 
-from kerneldiff.discovery import CONSTRUCTOR, INPUT_DTYPE, SHARDS, Sample, Size, Slot
+from kerneldiff.discovery import Sample, Slot
 from kerneldiff.operations import INTEGERS, Case, Draft, Field, Kind, encode, ordinary
 from kerneldiff.worker.protocol import (
     Array,
-    Build,
-    Call,
-    DType,
-    Namespace,
-    Sharding,
     Tensor,
-    Value,
 )
 
 Inputs = Mapping[str, Tensor]  # By parameter.
-_MESH_AXIS = "shards"
 _MOST_VALUES = 1 << 21
 
 
@@ -41,9 +34,11 @@ def draw(sample: Sample, case: Case, dtype: str) -> Inputs | None:
         if slot.seen:
             values = _fitted(slot.seen.data, sample.shape(slot))
         else:
-            values = _ordinary(slot.role, slot.kind, sample.shape(slot), tuple(sizes.items()))
+            values = _ordinary(
+                slot.role, slot.kind, sample.shape(slot), tuple(sizes.items()), case.seed
+            )
         fields.append(Field(slot.role, slot.kind, slot.axes, values.copy()))
-    draft = Draft(fields, sample.options(), dtype, np.random.default_rng(0))
+    draft = Draft(fields, sample.options(), dtype, np.random.default_rng(case.seed))
     case.bend(draft, case.magnitude)
     if sample.operation and sample.operation.confine:
         sample.operation.confine(draft)
@@ -72,9 +67,11 @@ def _fitted(values: Array, shape: tuple[int, ...]) -> Array:
 
 @lru_cache(maxsize=32)
 def _ordinary(
-    role: str, kind: Kind, shape: tuple[int, ...], sizes: tuple[tuple[str, int], ...]
+    role: str, kind: Kind, shape: tuple[int, ...], sizes: tuple[tuple[str, int], ...], seed: int
 ) -> Array:
-    return ordinary(kind, shape, dict(sizes), np.random.default_rng(zlib.crc32(role.encode())))
+    return ordinary(
+        kind, shape, dict(sizes), np.random.default_rng(zlib.crc32(role.encode()) + seed)
+    )
 
 
 @np.errstate(all="ignore")
@@ -99,43 +96,3 @@ def digest(inputs: Inputs) -> str:
     for tensor in inputs.values():
         hashed.update(f"{tensor.dtype}{tensor.data.shape}".encode() + tensor.data.tobytes())
     return hashed.hexdigest()
-
-
-def make_call(sample: Sample, inputs: Inputs, dtype: str) -> Call:
-    """With every gradient that the inputs have."""
-    signature = sample.signature
-    given: dict[str, Value] = {
-        name: _resolve(sample, value, dtype) for name, value in sample.values.items()
-    }
-    given |= inputs
-    if sample.mesh_axis:
-        given[sample.mesh_axis] = _MESH_AXIS
-    for name, kind in signature.configs.items():
-        prefix = f"{name}."
-        fields = {k.removeprefix(prefix): given.pop(k) for k in list(given) if k.startswith(prefix)}
-        if fields or any(p.name == name and p.required for p in signature.parameters):
-            given[name] = Build(kind, fields) if kind else Namespace(fields)
-    ordered = {p.name: given[p.name] for p in signature.parameters if p.name in given}
-    construct = {k.removeprefix(CONSTRUCTOR): v for k, v in ordered.items() if "." in k}
-    return Call(
-        signature.target,
-        {name: value for name, value in ordered.items() if "." not in name},
-        construct=construct if signature.constructed else None,
-        dtype=dtype,
-        differentiate=tuple(slot.parameter for slot in sample.slots if slot.differentiable),
-        sharding=_sharding(sample),
-    )
-
-
-def _resolve(sample: Sample, value: Value, dtype: str) -> Value:
-    if isinstance(value, Size):
-        return sample.length(value.axis)
-    return DType(dtype) if value == INPUT_DTYPE else value
-
-
-def _sharding(sample: Sample) -> Sharding | None:
-    if not sample.mesh_axis:
-        return None
-    axis = sample.operation.sharded_axis if sample.operation else None
-    split = {slot.parameter: slot.axes.index(axis) for slot in sample.slots if axis in slot.axes}
-    return Sharding(_MESH_AXIS, SHARDS if split else 1, split)

@@ -20,7 +20,8 @@ from kerneldiff.discovery import (
 )
 from kerneldiff.engine.kernel import Kernel
 from kerneldiff.engine.oracles.definition import DefinitionMatch, match
-from kerneldiff.engine.samples.drawing import draw, make_call
+from kerneldiff.engine.samples.calls import make_call
+from kerneldiff.engine.samples.drawing import draw
 from kerneldiff.operations import ORDINARY
 from kerneldiff.support import in_parallel
 from kerneldiff.worker.protocol import Outcome
