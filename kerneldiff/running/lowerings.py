@@ -16,7 +16,7 @@ class Lowerings:
 
     def __init__(self, execute: Execute) -> None:
         self._execute = execute
-        self._known: dict[str, Outcome] = {}
+        self._known: dict[object, Outcome] = {}
         self._homes: dict[tuple[str, str], Site] = {}
 
     def home(self, site: Site, call: Call, lowered: Outcome) -> Site:
@@ -27,22 +27,23 @@ class Lowerings:
     def of(self, site: Site, calls: dict[Key, Call]) -> dict[Key, Outcome]:
         """For those of the calls whose whole outcome a program decides."""
         forms = {
-            key: key.code + _form(site, call)
+            # The digest of code is blind to line numbers, so traced lines are one release's.
+            key: (key.code, _form(site, call), call.trace and site.release)
             for key, call in calls.items()
             if _is_one_program(call)
         }
         examples = {form: key for key, form in forms.items() if form not in self._known}
         asked = {key: replace(calls[key], lower_only=True) for key in examples.values()}
-        failed: dict[str, Outcome] = {}
+        failed: dict[object, Outcome] = {}
         for key, outcome in self._execute(site, asked):
             (self._known if outcome.status == "ok" else failed)[forms[key]] = outcome
         return {key: failed.get(form) or self._known[form] for key, form in forms.items()}
 
 
 def _is_one_program(call: Call) -> bool:
-    """Overflows have source lines, which a program lacks."""
+    """Which lines overflow, and which branches are taken, depends on the values."""
     traced = call.target.framework == "jax" and call.target.probe is None
-    return traced and not (call.lower_only or call.hazards)
+    return traced and not (call.lower_only or call.hazards or call.branches)
 
 
 def _form(site: Site, call: Call) -> str:

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from kerneldiff.environments import Site, fingerprint
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.options import Options
+from kerneldiff.running.anchors import Anchors, anchors_of, relocated
 from kerneldiff.running.process import WORKER_FOLDER
 from kerneldiff.support import mark_used, read_checked, write_checked
 from kerneldiff.worker import wire
@@ -55,9 +56,11 @@ class Results:
         return Key(fingerprint(site.environment.key, device, worker, inputs), code)
 
     def get(self, site: Site, key: Key) -> Outcome | None:
-        outcome = self._read(key.name)
-        if outcome and outcome.overflows:
-            outcome = self._read(_name_with_lines(site, key, outcome))
+        first = self._read(key.name)
+        outcome = first and relocated(*first, site.release)
+        if first and not outcome:
+            again = self._read(_name_with_lines(site, key, first[1]))
+            outcome = again and relocated(*again, site.release)
         return outcome and self.with_numbers(key, outcome)
 
     def put(self, site: Site, key: Key, outcome: Outcome) -> Outcome:
@@ -66,15 +69,16 @@ class Results:
             return outcome
         shared = self.put_numbers(key, outcome)
         stored = replace(outcome, outputs={}, gradients={}) if shared else outcome
-        self._write(key.name, stored)
-        if outcome.overflows:
-            self._write(_name_with_lines(site, key, outcome), stored)
+        first = self._read(key.name)
+        is_respelled = first and not relocated(*first, site.release)
+        name = _name_with_lines(site, key, first[1]) if first and is_respelled else key.name
+        self._write(name, stored, anchors_of(stored, site.release))
         return self._sharing(key, stored, outcome) if shared else outcome
 
     def put_numbers(self, key: Key, outcome: Outcome) -> bool:
         """False if they are no program's."""
         if shared := bool(outcome.program and outcome.outputs):
-            self._write(key.of_program(outcome).name, outcome)
+            self._write(key.of_program(outcome).name, outcome, {})
         return shared
 
     def lacks_numbers(self, key: Key, lowered: Outcome) -> bool:
@@ -85,7 +89,7 @@ class Results:
         if not outcome.program:
             return outcome
         ran = self._read(key.of_program(outcome).name)
-        return ran and self._sharing(key, outcome, ran)
+        return ran and self._sharing(key, outcome, ran[0])
 
     def _sharing(self, key: Key, outcome: Outcome, ran: Outcome) -> Outcome:
         program = key.of_program(outcome)
@@ -96,31 +100,27 @@ class Results:
             }
             for part, tensors in enumerate((ran.outputs, ran.gradients))
         )
-        return replace(
-            outcome, outputs=outputs, gradients=gradients, deterministic=ran.deterministic
-        )
+        return replace(outcome, outputs=outputs, gradients=gradients, noise=ran.noise)
 
-    def _write(self, name: str, outcome: Outcome) -> None:
+    def _write(self, name: str, outcome: Outcome, anchors: Anchors) -> None:
         with contextlib.suppress(OSError, CouldNotCheck):  # On a full disk the run goes on.
-            write_checked(self._path(name), wire.encode(outcome))
+            write_checked(self._path(name), wire.encode((outcome, anchors)))
 
-    def _read(self, name: str) -> Outcome | None:
+    def _read(self, name: str) -> tuple[Outcome, Anchors] | None:
         try:
-            outcome = wire.decode(read_checked(self._path(name)) or b"")
+            entry = wire.decode(read_checked(self._path(name)) or b"")
         except wire.WireError:
             return None
         mark_used(self._path(name))
-        return outcome if isinstance(outcome, Outcome) else None
+        return entry if isinstance(entry, tuple) else None
 
     def _path(self, name: str) -> Path:
         return self._folder / name[:2] / name[2:]
 
 
-def _name_with_lines(site: Site, key: Key, outcome: Outcome) -> str:
-    """The digest of code is blind to line numbers, and an overflow has one."""
-    return fingerprint(
-        key.name, [site.release.files.get(found.path) for found in outcome.overflows]
-    )
+def _name_with_lines(site: Site, key: Key, anchors: Anchors) -> str:
+    """For the same code in another layout, where the first outcome's lines cannot be found."""
+    return fingerprint(key.name, [site.release.files.get(path) for path in sorted(anchors)])
 
 
 @functools.cache

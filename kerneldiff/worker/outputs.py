@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .protocol import Outcome, Tensor
+from .protocol import Array, Outcome, Tensor
 
 _DEEPEST = 6
 
@@ -30,13 +30,23 @@ def to_tensor(array: Any) -> Tensor:
     return Tensor(data, name)
 
 
-def same_bytes(first: Outcome, second: Outcome) -> bool:
-    """Whether a repeat gave the very same outputs and gradients."""
+def with_noise(first: Outcome, repeat: Outcome) -> Outcome:
     one, other = (
-        [tensor.data.tobytes() for tensor in (*run.outputs.values(), *run.gradients.values())]
-        for run in (first, second)
+        run.outputs | {f"gradient of {name}": value for name, value in run.gradients.items()}
+        for run in (first, repeat)
     )
-    return one == other
+    noise = {name: _distance(one[name].data, other[name].data) for name in one if name in other}
+    return dataclasses.replace(first, noise=noise)
+
+
+def _distance(first: Array, repeat: Array) -> float:
+    """Relative L2. It is 1 where the two do not even agree on the shape, or on what is finite."""
+    finite = np.isfinite(first)
+    if not np.array_equal(finite, np.isfinite(repeat)):
+        return 1.0
+    one, other = (part[finite].astype(np.result_type(part, float)) for part in (first, repeat))
+    size = max(np.linalg.norm(one), np.linalg.norm(other))
+    return float(np.linalg.norm(one - other) / size) if size else 0.0
 
 
 def _walk(

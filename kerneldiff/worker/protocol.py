@@ -115,8 +115,9 @@ class Call:
     seeded_outputs: tuple[str, ...] | None = None  # These get a cotangent; None: all floats.
     sharding: Sharding | None = None
     float64: bool = False  # Re-evaluate in float64, with narrowing casts lifted.
-    hazards: bool = False  # Report overflows, of the forward pass.
-    trace: bool = False  # Report the release's functions that ran.
+    hazards: bool = False  # Report overflows, of both passes.
+    trace: bool = False  # Report the release's functions and lines that ran.
+    branches: bool = False  # With `trace`: settle `guarded_lines`, at the cost of another run.
     lower_only: bool = False  # For JAX: report `program` and run nothing.
 
 
@@ -145,6 +146,10 @@ class Outcome:
     (None keeps its place and is left out), the key or field for a dict or dataclass, joined
     with dots when nested. A call that returns no array gives the arguments that it wrote into,
     by their names. Gradients are named by argument, and a layer's by "self.<weight>".
+
+    `lines` holds, by path, the lines that ran inside functions, and the first line of the
+    statement that holds each. `guarded_lines` were traced or compiled, and are not known to have
+    run: they lie in a branch that values choose, or in a Triton kernel on a GPU.
     """
 
     status: str
@@ -160,9 +165,14 @@ class Outcome:
     matmul_bits: int = 23  # Mantissa bits of a default-precision float32 matmul's operands.
     program: str = ""  # Digest of the lowered program and its outputs' names; or empty.
     executed: tuple[tuple[str, str], ...] = ()  # Path and bare name, with `trace`.
+    lines: dict[str, tuple[int, ...]] = field(default_factory=dict)  # With `trace`.
+    guarded_lines: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    out_of_bounds: str = ""  # Such as "_scan reads out of bounds", from Triton's interpreter.
+    launches: str = ""  # Digest of every Triton launch's IR, grid and scalars; or empty.
     overflows: tuple[Overflow, ...] = ()
     missing_module: str = ""  # With `unavailable`: the import that failed.
-    deterministic: bool = True  # On an accelerator: whether a repeat gave the same bytes.
+    # On an accelerator: a repeat's relative L2 distance, by output or "gradient of NAME".
+    noise: dict[str, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # For the user, such as "loaded without vllm".
     value: Value = None  # What a probe's `cases()` returned.
 

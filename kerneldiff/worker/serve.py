@@ -14,6 +14,7 @@ from .failures import describe, failure
 from .frames import receive, send
 from .protocol import Outcome
 from .settings import WorkerSettings
+from .tracing import remember_cached_lines
 
 _RARELY = (50_000, 20, 20)  # By default a tenth of the time of tracing goes on collecting garbage.
 
@@ -28,6 +29,7 @@ def serve(plan: dict[str, Any]) -> None:
         plan["root"], roots, plan["device"], plan["numerics"], plan["scratch"]
     )
     sys.path[:0] = roots
+    remember_cached_lines(settings)
 
     gc.disable()  # An import makes many objects and little garbage.
     try:

@@ -20,3 +20,24 @@ def statements_at(file: str, line: int) -> list[ast.stmt]:
     except (OSError, SyntaxError, ValueError):
         return []
     return [n for n in nodes if isinstance(n, ast.stmt) and n.lineno <= line <= (n.end_lineno or 0)]
+
+
+def first_line(file: str, line: int) -> int:
+    """Of the innermost statement that holds the line."""
+    return _first_lines(file).get(line, line)
+
+
+@functools.cache
+def _first_lines(file: str) -> dict[int, int]:
+    try:
+        waiting: list[ast.AST] = [parse(file)]
+    except (OSError, SyntaxError, ValueError):
+        return {}
+    firsts = {}
+    for node in waiting:  # Outer statements come first, and inner ones overwrite them.
+        if isinstance(node, ast.stmt):
+            firsts.update(
+                dict.fromkeys(range(node.lineno, (node.end_lineno or 0) + 1), node.lineno)
+            )
+        waiting += [part for part in ast.iter_child_nodes(node) if not isinstance(part, ast.expr)]
+    return firsts

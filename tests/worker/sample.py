@@ -28,6 +28,11 @@ class Sample:
         (line,) = (n for n, s in enumerate(self._file.read_text().splitlines(), 1) if text in s)
         return line
 
+    def named(self, lines):
+        """The comments at the ends of these lines."""
+        text = self._file.read_text().splitlines()
+        return {text[n - 1].partition("  # ")[2] for n in lines[self._file.name]} - {""}
+
 
 def tensor(values, dtype="float32"):
     return Tensor(np.array(values, "float32" if dtype == "bfloat16" else dtype), dtype)

@@ -19,3 +19,4 @@ def test_the_functions_that_ran_are_reported_on_request():
         )
     assert traced.executed == (("kernels.py", "helper"), ("kernels.py", "kernel"))
     assert untraced.executed == ()
+    assert (list(traced.lines), untraced.lines) == (["kernels.py"], {})

@@ -67,6 +67,11 @@ def test_a_launch_is_reported_with_its_helpers(kernels):
     outcome = kernels("apply", formula("scan"), trace=True)
     assert (outcome.backend, outcome.execution) == ("triton", "interpreter")
     assert [name for _, name in outcome.executed] == ["_formula", "_map_kernel", "_recur", "apply"]
+    ran = set(outcome.lines["kernels.py"])
+    assert {
+        kernels.line_of(text) for text in ("tl.associative_scan", "decay_a * d", "0.5, n")
+    } < ran
+    assert kernels.line_of("return exp(x)") not in ran
 
 
 def test_maximum_drops_a_nan_as_a_gpu_does(kernels):
@@ -112,6 +117,7 @@ def test_an_access_out_of_bounds_is_contained_and_noted(kernels):
     assert outcome.notes == tuple(
         f"_stray_kernel {verb} out of bounds" for verb in ("reads", "writes")
     )
+    assert outcome.out_of_bounds == "_stray_kernel reads out of bounds"
 
 
 @pytest.mark.parametrize(

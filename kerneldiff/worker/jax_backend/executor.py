@@ -14,12 +14,13 @@ from jax._src import core
 
 from ..failures import Unavailable, describe
 from ..loading import load
-from ..outputs import same_bytes, to_tensor
+from ..outputs import to_tensor, with_noise
 from ..probes import run_probe
 from ..protocol import Call, Outcome, Tensor
 from ..settings import WorkerSettings
 from ..stand_ins import refusing_stand_ins
 from . import matmuls
+from .branches import followed
 from .chips import Pretence, describe_device, is_healthy
 from .evaluation import Results, as_array, evaluation
 from .float64 import in_float64
@@ -55,16 +56,18 @@ class JaxExecutor:
         function, notes = load(target.module, target.qualname, self._settings, target.path)
         filename = str(Path(self._settings.root, target.path))
         self._pretence.of_target = self._pretence.written_for(filename)
-        outcome = self._attempt(call, function)
+        worked, outcome = call, self._attempt(call, function)
         if outcome.status != "ok" and call.differentiate and not self.spent:
-            backward = outcome
-            outcome = self._attempt(dataclasses.replace(call, differentiate=()), function)
+            backward, worked = outcome, dataclasses.replace(call, differentiate=())
+            outcome = self._attempt(worked, function)
             if outcome.status == "ok":
                 outcome = dataclasses.replace(
                     outcome, gradient_status=backward.status, gradient_message=backward.message
                 )
         if call.hazards and outcome.status == "ok" and not call.lower_only:
-            outcome = self._with_hazards(outcome, call, function)
+            outcome = self._with_hazards(outcome, worked, function)
+        if call.branches and outcome.guarded_lines and outcome.status == "ok":
+            outcome = self._with_branches(outcome, worked, function)
         return dataclasses.replace(outcome, notes=(*notes, *outcome.notes))
 
     def _attempt(self, call: Call, function: Any) -> Outcome:
@@ -99,9 +102,9 @@ class JaxExecutor:
             return self._eagerly(plan, call, lambda: run_probe(call))
         inputs = [as_array(tensor) for tensor in tensors]
         evaluate = evaluation(function, call, self._settings)
-        self._trace(plan, call, evaluate, inputs)
+        self._trace(plan, evaluate, inputs)
         if call.float64:
-            plan = self._plans.traced_somehow(plan, call, evaluate, inputs)
+            plan = self._plans.traced_somehow(plan, evaluate, inputs)
             program = plan.variant("float64", in_float64, inputs, self._executables)
             pairs = zip(tensors, inputs, strict=True)
             unrounded = [t.data.astype(float) if is_float(x.dtype) else x for t, x in pairs]
@@ -116,24 +119,24 @@ class JaxExecutor:
                 raise
             other = Plan(chip=plan.chip, second_choice=True)
             try:
-                self._plans.trace(other, call, evaluate, inputs)
+                self._plans.trace(other, evaluate, inputs)
                 outcome = self._compiled(other, call, inputs)
             except Exception:
                 raise first from None
             vars(plan).update(vars(other))
             return outcome
 
-    def _trace(self, plan: Plan, call: Call, evaluate: Any, inputs: list[Any]) -> None:
+    def _trace(self, plan: Plan, evaluate: Any, inputs: list[Any]) -> None:
         """A wrapper that refuses this device is told of each chip, until it launches a kernel."""
         try:
-            self._plans.trace(plan, call, evaluate, inputs)
+            self._plans.trace(plan, evaluate, inputs)
         except Exception as error:
             if self._pretence.of_target or not wants_other_hardware(str(error)):
                 raise
             for chip in ("tpu", "gpu"):
                 self._pretence.of_target, other = chip, Plan(chip=chip)
                 with contextlib.suppress(Exception):
-                    self._plans.trace(other, call, evaluate, inputs)
+                    self._plans.trace(other, evaluate, inputs)
                 if PallasLaunch(f"pallas-{chip}", True) in other.kernels:
                     vars(plan).update(vars(other))
                     return
@@ -156,25 +159,35 @@ class JaxExecutor:
     def _eagerly(self, plan: Plan, call: Call, run: Callable[[], Outcome]) -> Outcome:
         if call.lower_only:
             return Outcome("ok")
-        with self._plans.running_eagerly(plan, call):
+        with self._plans.running_eagerly(plan):
             return self._repeated(run)
 
     def _repeated(self, run: Callable[[], Outcome]) -> Outcome:
         outcome = run()
         if self._settings.device == "cpu":
             return outcome
-        return dataclasses.replace(outcome, deterministic=same_bytes(outcome, run()))
+        return with_noise(outcome, run())
+
+    def _with_branches(self, outcome: Outcome, call: Call, function: Any) -> Outcome:
+        try:
+            plan, taken = self._reinterpreted("branches", followed, call, function)
+            return plan.with_lines(outcome, taken, self._settings)
+        except Exception as error:
+            note = f"its branches were not followed: {self._failure(error).message}"
+            return dataclasses.replace(outcome, notes=(*outcome.notes, note))
+
+    def _reinterpreted(self, name: str, make: Any, call: Call, function: Any) -> tuple[Plan, Any]:
+        plan, tensors = self._plans.of(call)
+        inputs = [as_array(tensor) for tensor in tensors]
+        evaluate = evaluation(function, call, self._settings)
+        self._plans.trace(plan, evaluate, inputs)
+        plan = self._plans.traced_somehow(plan, evaluate, inputs)
+        return plan, plan.variant(name, make, inputs, self._executables, self._settings)(inputs)
 
     def _with_hazards(self, outcome: Outcome, call: Call, function: Any) -> Outcome:
-        forward = dataclasses.replace(call, differentiate=(), trace=False)
-        plan, tensors = self._plans.of(forward)
-        inputs = [as_array(tensor) for tensor in tensors]
         try:
-            evaluate = evaluation(function, forward, self._settings)
-            self._plans.trace(plan, forward, evaluate, inputs)
-            plan = self._plans.traced_somehow(plan, forward, evaluate, inputs)
-            find = plan.variant("hazards", watched, inputs, self._executables, self._settings)
-            return dataclasses.replace(outcome, overflows=find(inputs))
+            _, overflows = self._reinterpreted("hazards", watched, call, function)
+            return dataclasses.replace(outcome, overflows=overflows)
         except Exception as error:
             note = f"not searched for hidden overflows: {self._failure(error).message}"
             return dataclasses.replace(outcome, notes=(*outcome.notes, note))
@@ -182,13 +195,14 @@ class JaxExecutor:
     def _labelled(self, outcome: Outcome, plan: Plan, call: Call) -> Outcome:
         chip = self._settings.numerics if self._emulating else self._settings.device
         execution = "interpreter" if any(k.interpreted for k in plan.kernels) else "hardware"
+        if call.trace:
+            outcome = plan.with_lines(outcome, set(), self._settings)
         return dataclasses.replace(
             outcome,
             backend=min(plan.kernels).backend if plan.kernels else "xla",
             execution="emulation" if self._emulating and not call.float64 else execution,
             device=self._device,
             matmul_bits=matmuls.MATMUL_BITS.get(chip, matmuls.FULL_BITS),
-            executed=plan.recorder.executed() if call.trace and plan.recorder else (),
         )
 
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from types import CodeType
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 from jax._src import core
 
-_TRACER = "trace_to_jaxpr"  # How the names begin of the functions that start a trace.
+from ..settings import WorkerSettings
+from ..tracing import Line, step_at
+
+TRACER = "trace_to_jaxpr"  # How the names begin of the functions that start a trace.
 
 
 def opened(jaxpr: Any) -> tuple[Any, Sequence[Any]]:
@@ -26,13 +28,15 @@ def inner_jaxprs(params: Mapping[str, Any]) -> Iterator[Any]:
         yield from filter(is_jaxpr, value if isinstance(value, (tuple, list)) else [value])
 
 
-def equations(jaxpr: Any) -> Iterator[Any]:
+def equations(
+    jaxpr: Any, inside: Callable[[Any], Iterable[Any]] = lambda one: inner_jaxprs(one.params)
+) -> Iterator[Any]:
     """At every depth; those of a shared jaxpr once."""
     waiting, seen = [jaxpr], set()
     while waiting:
         for equation in waiting.pop().eqns:
             yield equation
-            for inner in inner_jaxprs(equation.params):
+            for inner in inside(equation):
                 if id(inner) not in seen:
                     seen.add(id(inner))
                     waiting.append(inner)
@@ -60,16 +64,19 @@ def stack_of(equation: Any) -> Iterator[tuple[str, int]]:
     """
     traceback = equation.source_info.traceback
     for frame in traceback.frames if traceback is not None else ():
-        if frame.function_name.startswith(_TRACER):
+        if frame.function_name.startswith(TRACER):
             return
         yield frame.file_name, frame.line_num
 
 
-def traced_code(jaxpr: Any) -> Iterator[CodeType]:
-    """The code of every frame that `stack_of` gives for any equation, with repeats."""
-    for equation in equations(jaxpr):
-        traceback = equation.source_info.traceback
-        for code in traceback.raw_frames()[0] if traceback is not None else ():
-            if code.co_name.startswith(_TRACER):
+def steps_in(found: Iterable[Any], settings: WorkerSettings) -> set[Line]:
+    """The release's part of what `stack_of` gives for these equations."""
+    tracebacks = {id(one.source_info.traceback): one.source_info.traceback for one in found}
+    steps = set()
+    for traceback in tracebacks.values():
+        for code, offset in zip(*traceback.raw_frames(), strict=True) if traceback else ():
+            if code.co_name.startswith(TRACER):
                 break
-            yield code
+            if code.co_filename.startswith(settings.prefixes):
+                steps.add(step_at(code, traceback.code_addr2line(code, offset)))
+    return steps

@@ -1,4 +1,4 @@
-"""Traces a call once for each shape, and notes which functions and kernels that took."""
+"""Traces a call once for each shape, and notes which lines and kernels that took."""
 
 from __future__ import annotations
 
@@ -13,13 +13,14 @@ import jax.numpy as jnp
 from ..failures import Unavailable
 from ..protocol import Call, Outcome, Tensor
 from ..settings import WorkerSettings
-from ..tracing import of_release
+from ..tracing import Line, steps_of, with_lines
 from ..values import take_apart
-from .jaxprs import is_float, traced_code
+from .branches import named_steps, that_ran
+from .jaxprs import is_float
 from .limits import needs_values
 from .pallas import Interpreters, PallasLaunch
 from .programs import Recent
-from .reuse import EarlierTraces, NestingRecorder
+from .recording import EarlierTraces, NestingRecorder, Visit
 from .triton_calls import triton_code
 
 
@@ -33,7 +34,11 @@ class Plan:
     chip: str = ""  # What a wrapper had to be told before it would launch its kernel.
     second_choice: bool = False
     failed: Outcome | None = None
-    recorder: NestingRecorder | None = None
+    visits: set[Visit] = dataclasses.field(default_factory=set)  # Of the latest run, if eager.
+    named: set[Line] = dataclasses.field(default_factory=set)  # The lines that made an equation.
+    live: set[Line] = dataclasses.field(default_factory=set)  # Those of them outside branches.
+    compiled: set[Line] = dataclasses.field(default_factory=set)  # Of Triton kernels.
+    traced_from: dict[Line | None, set[Visit]] | None = None  # By earlier eager runs.
     kernels: set[PallasLaunch] = dataclasses.field(default_factory=set)
     variants: dict[str, Any] = dataclasses.field(default_factory=dict)
     specialised: Recent[Plan] = dataclasses.field(default_factory=Recent)
@@ -42,6 +47,11 @@ class Plan:
         if name not in self.variants:
             self.variants[name] = make(self.jaxpr, *arguments)
         return self.variants[name]
+
+    def with_lines(self, outcome: Outcome, taken: set[Line], settings: WorkerSettings) -> Outcome:
+        ran = that_ran(self.visits, self.named, self.live | (taken & self.named))
+        seen = self.named.union(self.compiled, (step for step, _ in self.visits))
+        return with_lines(outcome, ran, seen - ran, settings)
 
 
 class Plans:
@@ -57,30 +67,30 @@ class Plans:
         if call.target.probe is not None:
             return self._known.get(call.target, lambda: Plan(eager=True)), tensors
         same = dataclasses.replace(
-            call, float64=False, hazards=False, trace=False, lower_only=False
+            call, float64=False, hazards=False, trace=False, branches=False, lower_only=False
         )
         return self._known.get(take_apart(same, tensors), Plan), tensors
 
-    def trace(self, plan: Plan, call: Call, evaluate: Any, inputs: Sequence[Any]) -> None:
+    def trace(self, plan: Plan, evaluate: Any, inputs: Sequence[Any]) -> None:
         """Gives the plan a jaxpr, or marks it as eager."""
-        if plan.eager or (plan.jaxpr is not None and (plan.recorder or not call.trace)):
+        if plan.eager or plan.jaxpr is not None:
             return
         try:
-            self._make_jaxpr(plan, call, evaluate, inputs)
-            if not self._complete_recording(plan):
+            self._make_jaxpr(plan, evaluate, inputs)
+            if (visits := self._precedents.completed(plan.visits, plan.named)) is None:
                 jax.clear_caches()
-                self._make_jaxpr(plan, call, evaluate, inputs)
-                self._complete_recording(plan)
+                self._make_jaxpr(plan, evaluate, inputs)
+            plan.visits = visits or plan.visits
         except Exception as error:
             if not needs_values(error):
                 raise
-            plan.eager, plan.recorder = True, None
+            plan.eager = True
             return
         plan.kernels = self._interpreters.kernels_in(plan.jaxpr)
-        if plan.recorder and PallasLaunch("triton", False) in plan.kernels:
-            plan.recorder.add(triton_code(plan.jaxpr))
+        if PallasLaunch("triton", False) in plan.kernels:
+            plan.compiled = steps_of(triton_code(plan.jaxpr))
 
-    def traced_somehow(self, plan: Plan, call: Call, evaluate: Any, inputs: list[Any]) -> Plan:
+    def traced_somehow(self, plan: Plan, evaluate: Any, inputs: list[Any]) -> Plan:
         """Code that needs values often needs only lengths and indices, so fix those."""
         if not plan.eager:
             return plan
@@ -91,42 +101,44 @@ class Plans:
                 return evaluate([jnp.asarray(fixed.get(n, a)) for n, a in enumerate(arrays)])
 
         specialised = plan.specialised.get(tuple(x.tobytes() for x in fixed.values()), Plan)
-        self.trace(specialised, call, with_fixed_integers, inputs)
+        self.trace(specialised, with_fixed_integers, inputs)
         if specialised.eager:
             raise Unavailable("it needs the values of its inputs, so it cannot be traced")
         return specialised
 
     @contextmanager
-    def running_eagerly(self, plan: Plan, call: Call) -> Iterator[None]:
-        first_look = plan.recorder is None
-        if first_look:
-            jax.clear_caches()  # With no jaxpr, nothing would tell that a trace was reused.
+    def running_eagerly(self, plan: Plan) -> Iterator[None]:
+        """With no jaxpr, a line that runs again is taken to reuse the traces that it once began."""
+        if plan.traced_from is None:
+            jax.clear_caches()
+            plan.traced_from = {}
         self._interpreters.launched = plan.kernels
         try:
-            with self._observing(plan, call.trace or first_look):
+            with self._observing(plan) as recorder:
                 yield
         finally:
             self._interpreters.launched = set()
+        for caller, visits in recorder.traced_from.items():
+            plan.traced_from.setdefault(caller, set()).update(visits)
+        for caller in {None, *(step for step, guard in plan.visits if guard is None)}:
+            plan.visits |= plan.traced_from.get(caller, set())
 
-    def _complete_recording(self, plan: Plan) -> bool:
-        if plan.recorder is None:
-            return True
-        named = of_release(traced_code(plan.jaxpr), self._settings)
-        return self._precedents.complete(plan.recorder, named)
-
-    def _make_jaxpr(self, plan: Plan, call: Call, evaluate: Any, inputs: Sequence[Any]) -> None:
-        with self._observing(plan, call.trace):
+    def _make_jaxpr(self, plan: Plan, evaluate: Any, inputs: Sequence[Any]) -> None:
+        with self._observing(plan):
             plan.jaxpr, shapes = jax.make_jaxpr(evaluate, return_shape=True)(inputs)
         plan.structure = jax.tree_util.tree_structure(shapes)
+        plan.named, plan.live = named_steps(plan.jaxpr, self._settings)
 
     @contextmanager
-    def _observing(self, plan: Plan, record: bool) -> Iterator[None]:
+    def _observing(self, plan: Plan) -> Iterator[NestingRecorder]:
+        """Records whether asked to or not, since a later call may reuse what this one traces."""
         if plan.second_choice != self._interpreters.second_choice:
             jax.clear_caches()
             self._interpreters.second_choice = plan.second_choice
-        if not record:
-            yield
-            return
-        plan.recorder = plan.recorder or NestingRecorder(self._settings)
-        with plan.recorder.recording():
-            yield
+        recorder = NestingRecorder(self._settings)
+        plan.visits = recorder.visits
+        try:
+            with recorder.recording():
+                yield recorder
+        finally:
+            self._precedents.learn(recorder)

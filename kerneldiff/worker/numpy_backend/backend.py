@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from ..failures import failure
 from ..probes import run_probe
 from ..protocol import Call, Outcome
 from ..settings import WorkerSettings
-from ..tracing import Recorder
+from ..tracing import Recorder, with_lines
 
 
 class Backend:
@@ -24,4 +22,4 @@ class Backend:
                 outcome = run_probe(call)
         except (Exception, SystemExit) as error:
             outcome = failure(error, self._settings)
-        return replace(outcome, executed=recorder.executed())
+        return with_lines(outcome, recorder.steps, set(), self._settings)

@@ -14,12 +14,12 @@ import torch
 
 from ..failures import failure
 from ..loading import load
-from ..outputs import same_bytes
+from ..outputs import with_noise
 from ..probes import run_probe
 from ..protocol import Call, Outcome, Tensor
 from ..settings import WorkerSettings
 from ..stand_ins import refusing_stand_ins
-from ..tracing import Recorder
+from ..tracing import Recorder, steps_of, with_lines
 from . import gpu
 from .calling import Evaluation
 from .interception import intercepting, reach_callbacks
@@ -60,7 +60,7 @@ class TorchExecutor:
     def execute(self, call: Call) -> Outcome:
         if self._settings.device == "tpu":
             return Outcome("unavailable", "PyTorch code does not run on a TPU")
-        if self._settings.device == "gpu" and not (call.float64 or call.hazards):
+        if self._settings.device == "gpu" and not (call.float64 or call.hazards or call.branches):
             return self._on_gpu(call)
         outcome = self._attempt(call, self._session(call, pretend=True))
         if "unavailable" in (outcome.status, outcome.gradient_status):
@@ -74,7 +74,7 @@ class TorchExecutor:
         first = self._attempt(call, self._session(call, on_gpu=True))
         if first.status == "ok" and not self.spent:
             second = self._attempt(replace(call, trace=False), self._session(call, on_gpu=True))
-            return replace(first, deterministic=same_bytes(first, second))
+            return with_noise(first, second)
         return first
 
     def _session(self, call: Call, pretend: bool = False, on_gpu: bool = False) -> Session:
@@ -88,7 +88,10 @@ class TorchExecutor:
             outcome = self._evaluate(call, session, recorder)
         except (Exception, SystemExit) as error:
             outcome = self._failure(error, session)
-        recorder.add(session.compiled)
+        if call.trace:
+            ran = recorder.steps | session.steps
+            outcome = with_lines(outcome, ran, steps_of(session.compiled), self._settings)
+        strays = sorted(session.out_of_bounds)
         interpreted = session.launched and not session.on_gpu
         execution = "emulation" if session.emulate else "interpreter"
         tf32 = session.used_tf32 or (session.on_gpu and torch.backends.cuda.matmul.allow_tf32)
@@ -98,9 +101,9 @@ class TorchExecutor:
             execution=execution if interpreted else "hardware",
             device=self._gpu_name if session.on_gpu else "cpu",
             matmul_bits=10 if tf32 else 23,
-            executed=recorder.executed() if call.trace else (),
+            out_of_bounds="; ".join(stray for stray in strays if " reads " in stray),
             overflows=tuple(session.overflows),
-            notes=(*outcome.notes, *sorted(session.notes)),
+            notes=(*outcome.notes, *strays),
         )
 
     @functools.cached_property
@@ -122,7 +125,6 @@ class TorchExecutor:
         with self._running(session), recorder.recording(call.trace):
             with refusing_stand_ins():
                 outcome = Outcome("ok", outputs=evaluation.forward(), notes=notes)
-            session.watch = False
             return (
                 self._with_gradients(outcome, evaluation, session)
                 if call.differentiate

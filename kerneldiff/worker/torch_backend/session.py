@@ -10,6 +10,7 @@ from types import CodeType, FrameType
 from ..hazard_sites import NEVER_OVERFLOW, hazard_at
 from ..protocol import Overflow
 from ..settings import WorkerSettings
+from ..tracing import Line
 
 
 @dataclass
@@ -24,8 +25,9 @@ class Session:
     launched: bool = False
     used_tf32: bool = False
     compiled: set[CodeType] = field(default_factory=set)  # Kernels that a tracer misses.
+    steps: set[Line] = field(default_factory=set)  # Of interpreted kernels.
+    out_of_bounds: set[str] = field(default_factory=set)
     overflows: dict[Overflow, None] = field(default_factory=dict)
-    notes: set[str] = field(default_factory=set)
 
     @property
     def emulate(self) -> bool:

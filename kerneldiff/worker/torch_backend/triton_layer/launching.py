@@ -16,6 +16,7 @@ from triton.runtime.jit import TensorWrapper
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from ...failures import Unavailable, describe, frames
+from ...tracing import untraced
 from ..session import Session
 from ..tensors import claimed_dtype
 from .blocks import block
@@ -23,7 +24,7 @@ from .builder import Builder
 from .errors import StaticAssertion
 from .language import Language
 from .memory import Memory
-from .rewriting import as_tensor
+from .rewriting import as_tensor, take_steps
 
 _RENAMED = {"bool": "int1", "float8_e4m3fn": "float8e4nv", "float8_e5m2": "float8e5"}
 _ANNOTATED = {
@@ -77,7 +78,7 @@ class Interpreter:
         if self._shared:
             self._language.install()
         try:
-            with np.errstate(all="ignore"), torch._C.DisableTorchFunction():
+            with np.errstate(all="ignore"), torch._C.DisableTorchFunction(), untraced():
                 yield
         except Exception as error:
             if isinstance(error, Unavailable) or _would_not_compile(error):
@@ -85,6 +86,7 @@ class Interpreter:
             reason = describe(error, session.settings)
             raise Unavailable(f"the interpreter cannot run this kernel ({reason})") from error
         finally:
+            session.steps |= take_steps()
             if self._shared:
                 self._language.remove()
 

@@ -100,7 +100,7 @@ class Memory:
             return cells, index, None
         if self._by_range.keys() & set(np.unique(signed >> _RANGE_BITS).tolist()) - {number}:
             raise Unavailable("a kernel reaches several buffers in one access")
-        self._session.notes.add(f"{self._kernel} {verb} out of bounds")
+        self._session.out_of_bounds.add(f"{self._kernel} {verb} out of bounds")
         return cells, index, index.view(np.uint64) < cells.size
 
     def _cell(self, name: str) -> np.dtype[Any]:

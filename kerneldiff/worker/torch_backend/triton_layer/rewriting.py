@@ -7,13 +7,18 @@ import builtins
 import functools
 import operator
 from collections.abc import Callable, Iterator
+from types import CodeType
 from typing import Any
 
 import numpy as np
 import triton.language as tl
 
+from ...tracing import Line, step_at
 from .blocks import Tensor, block, unwrap
 from .source import source_lines
+
+_marks: list[list[Line]] = []  # Kernels say where they are, which is far cheaper than a tracer.
+_reached: set[int] = set()
 
 
 class BranchOnBlock(Exception):
@@ -23,10 +28,10 @@ class BranchOnBlock(Exception):
 def rewrite(kernel: Any, adapt: Callable[[Any], Any]) -> Callable[..., Any]:
     """`adapt` gives the interpreted form of a value that the kernel takes from outside."""
     original = kernel.fn
-    tree = _Rewriter().visit(ast.parse(kernel.src))
     lines, first = source_lines(original)
     above = next(n for n, line in enumerate(lines) if line.lstrip().startswith("def "))
-    ast.increment_lineno(ast.fix_missing_locations(tree), first + above - 1)
+    tree = ast.increment_lineno(ast.parse(kernel.src), first + above - 1)
+    tree = ast.fix_missing_locations(_Rewriter().visit(_Marker(original.__code__).visit(tree)))
 
     cells = zip(original.__code__.co_freevars, original.__closure__ or (), strict=True)
     outside = {**original.__globals__, **{name: cell.cell_contents for name, cell in cells}}
@@ -37,6 +42,13 @@ def rewrite(kernel: Any, adapt: Callable[[Any], Any]) -> Callable[..., Any]:
     (function,) = defined.values()
     function.__defaults__ = tuple(map(adapt, original.__defaults__ or ()))
     return function  # type: ignore[no-any-return]
+
+
+def take_steps() -> set[Line]:
+    """The lines of kernels that have run since the last time."""
+    steps = {step for mark in _reached for step in _marks[mark]}
+    _reached.clear()
+    return steps
 
 
 def as_tensor(value: Any) -> Any:
@@ -95,6 +107,7 @@ _HELPERS = {
     "min": functools.partial(_extreme, "min"),
     "max": functools.partial(_extreme, "max"),
     "print": lambda *args, **kwargs: None,
+    "<reach>": _reached.add,
     "<tensor>": as_tensor,
     "<constant>": unwrap,
     "<truth>": _truth,
@@ -106,6 +119,20 @@ _HELPERS = {
 
 def _helper(name: str, *args: ast.expr) -> ast.expr:
     return ast.copy_location(ast.Call(ast.Name(f"<{name}>", ast.Load()), list(args), []), args[-1])
+
+
+class _Marker(ast.NodeTransformer):
+    def __init__(self, code: CodeType) -> None:
+        self._code = code
+
+    def visit(self, node: ast.AST) -> Any:
+        if not isinstance(node, ast.stmt) or isinstance(node, (ast.FunctionDef, ast.Assert)):
+            return self.generic_visit(node)
+        own = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
+        last = max([node.lineno, *(part.end_lineno or 0 for part in own)])
+        _marks.append([step_at(self._code, line) for line in range(node.lineno, last + 1)])
+        mark = _helper("reach", ast.copy_location(ast.Constant(len(_marks) - 1), node))
+        return [ast.copy_location(ast.Expr(mark), node), self.generic_visit(node)]
 
 
 class _Rewriter(ast.NodeTransformer):
