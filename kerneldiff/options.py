@@ -33,6 +33,7 @@ def silent(message: str) -> None:
 class Options:
     static: bool = False
     only: tuple[str, ...] = ()
+    focus: tuple[str, ...] = ()  # Claims, by whose words the engine orders and steers its work.
     path: str | None = None
     rules: tuple[Path, ...] = ()
     probes: tuple[Path, ...] = ()

@@ -125,7 +125,8 @@ def test_any_spelling_gives_the_same_configuration(read, spell, name, listed, ne
         f"[{spell('packages')}.{name}]\n{spell('only')} = {listed.format('scan')}\n"
     )
     (package,) = read(text.replace("\n", newline).encode(encoding)).packages
-    assert (package.name, package.only, package.fail_on) == ("my-kernels", ("scan",), ("masked",))
+    assert (package.name, package.fail_on) == ("my-kernels", ("masked",))
+    assert package.options.only == ("scan",)
 
 
 KEYS = st.sampled_from(

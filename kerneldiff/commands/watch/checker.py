@@ -32,11 +32,11 @@ class Checker:
     @cached_property
     def basis(self) -> str:
         """Changes with anything that could change which releases are clean."""
-        package, options = self._package, self._package.options
+        options = self._package.options
         files = [*options.probes, *(f for r in options.rules for f in sorted(r.glob("*.toml")))]
         return cache_key(
             self._pin.fingerprint,
-            *map(str, (package.only, self._counted, options.static, options.path)),
+            *map(str, (options.only, self._counted, options.static, options.path)),
             options.device,
             options.numerics,
             *(hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.is_file()),
@@ -66,16 +66,11 @@ class Checker:
         return outcome
 
     def _compare(self, old: Listed, new: Listed) -> Report:
-        package = self._package
-        reports = [self._compare_part(old, new, only) for only in package.only or (None,)]
-        return findings.joined(reports)
-
-    def _compare_part(self, old: Listed, new: Listed, only: str | None) -> Report:
         from kerneldiff.commands.diff import compare
 
         name, options = self._package.name, self._package.options
         try:
-            options = replace(options, only=(only,) if only else (), budget=self._time_left())
+            options = replace(options, budget=self._time_left())
             options.progress(f"Checking {name} {old.version} → {new.version}")
             report = compare(old.fetch(), new.fetch(), options)
         except KerneldiffError as error:

@@ -1,15 +1,25 @@
 """`kerneldiff.toml`, or `[tool.kerneldiff]` in pyproject.toml."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
+from pydantic import AfterValidator, BeforeValidator
 
-from kerneldiff.commands.watch.table import ConfigTable, parse_toml
+from kerneldiff.commands.watch.table import (
+    ConfigTable,
+    Duration,
+    ExistingPath,
+    Several,
+    Text,
+    one_of,
+    parse_toml,
+    validated,
+)
 from kerneldiff.errors import InputError
 from kerneldiff.judging import LENGTH, parse_fail_on
 from kerneldiff.options import Device, Numerics, Options
@@ -20,16 +30,11 @@ VERSION = 1
 FILE = "kerneldiff.toml"
 STATE_FILE = ".kerneldiff-state.json"
 
-_SHARED_KEYS = ("fail-on", "budget", "timeout", "static", "pre", "device", "numerics", "rules")
-_TOP_KEYS = ("version", "packages", "pins", "state", *_SHARED_KEYS)
-_PACKAGE_KEYS = ("only", "path", "probes", "pin", "ignore", "accepted", *_SHARED_KEYS)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Package:
     name: str
     options: Options
-    only: tuple[str, ...]
     fail_on: tuple[str, ...]
     pin: Version | None
     ignored: frozenset[Version]
@@ -43,6 +48,82 @@ class Config:
     pins: tuple[Path, ...] | None  # None: the usual files beside the configuration.
     state: Path
     fail_on: tuple[str, ...]
+
+
+def _fail_on(names: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        return parse_fail_on(names or "never")
+    except InputError as error:
+        raise ValueError(f"is wrong: {error}") from None
+
+
+def _version(text: str) -> str:
+    try:
+        return str(Version(text.removeprefix("==")))
+    except InvalidVersion:
+        raise ValueError(f"must be one version, not {text!r}") from None
+
+
+def _fingerprint(text: str) -> str:
+    if not re.fullmatch(f"[0-9a-fA-F]{{{LENGTH}}}", text):
+        raise ValueError(f"must be the {LENGTH} characters that watch prints, not {text!r}")
+    return text.lower()
+
+
+def _by_name(packages: Any) -> dict[str, Any]:
+    """A list of names stands for empty tables."""
+    listed = packages if isinstance(packages, dict | list) else [packages]
+    tables = {}
+    for written in listed:
+        try:
+            name = canonicalize_name(written, validate=True)
+        except (InvalidName, TypeError):
+            raise ValueError(f"holds {written!r}, which is not a package name") from None
+        if name in tables:
+            raise ValueError(f"names {name} twice")
+        tables[str(name)] = listed[written] if isinstance(listed, dict) else {}
+    return tables
+
+
+_OneVersion = Annotated[Text, AfterValidator(_version)]
+
+
+class _Acceptance(ConfigTable):
+    fingerprint: Several[Annotated[Text, AfterValidator(_fingerprint)]]
+    reason: Text
+
+
+class _SharedKeys(ConfigTable):
+    """Here and below, a key with the name of a field of `Options` sets that field."""
+
+    fail_on: Annotated[Several[Text], AfterValidator(_fail_on)] = ()
+    budget: Duration | None = None
+    timeout: Duration | None = None
+    static: bool = False
+    pre: bool = False
+    device: Annotated[Text, one_of(get_args(Device))] | None = None
+    numerics: Annotated[Text, one_of(get_args(Numerics))] | None = None
+    rules: Several[ExistingPath] = ()
+
+    def options(self) -> dict[str, Any]:
+        names = self.model_fields_set & {field.name for field in fields(Options)}
+        return {name: getattr(self, name) for name in names}
+
+
+class _PackageKeys(_SharedKeys):
+    only: Several[Text] = ()
+    path: Text | None = None
+    probes: Several[ExistingPath] = ()
+    pin: _OneVersion | None = None
+    ignore: Several[_OneVersion] = ()
+    accepted: Several[_Acceptance] = ()
+
+
+class _TopKeys(_SharedKeys):
+    version: int | str = VERSION
+    packages: Annotated[Mapping[str, _PackageKeys], BeforeValidator(_by_name)] = {}
+    pins: Several[ExistingPath] | None = None
+    state: Text = STATE_FILE
 
 
 def find_config(folder: Path) -> Path | None:
@@ -61,21 +142,20 @@ def load_config(path: Path | None, options: Options) -> Config:
     if path is None or document is None:
         where = path or f"{FILE} or pyproject.toml"
         raise InputError(f"No configuration in {where}; `kerneldiff watch --init` writes one")
-    name = "tool.kerneldiff" if path.name == "pyproject.toml" else ""
     # Before the keys, which a later version may well have more of.
     if isinstance(document, dict) and str(document.get("version", VERSION)) != str(VERSION):
         found = document["version"]
         raise InputError(f"{path}: version is {found!r}; this kerneldiff reads version {VERSION}")
-    top = ConfigTable(document, str(path), name, _TOP_KEYS)
-    packages = tuple(_packages(top, path.parent, options))
-    if not packages:
-        raise top.error("packages", "names no package to watch")
+    table = "tool.kerneldiff" if path.name == "pyproject.toml" else ""
+    top = validated(_TopKeys, document, path, table)
+    if not top.packages:
+        raise InputError(f"{path}: packages names no package to watch")
     return Config(
         path=path,
-        packages=packages,
-        pins=_paths(top, "pins", path.parent),
-        state=path.parent / (top.text("state") or STATE_FILE),
-        fail_on=_fail_on(top),
+        packages=tuple(_package(name, own, top, options) for name, own in top.packages.items()),
+        pins=None if top.pins is None else tuple(map(Path, top.pins)),
+        state=path.parent / top.state,
+        fail_on=top.fail_on,
     )
 
 
@@ -85,88 +165,18 @@ def _own_table(path: Path) -> Any:
     return document if nested is None and path.name != "pyproject.toml" else nested
 
 
-def _packages(top: ConfigTable, folder: Path, options: Options) -> Iterator[Package]:
-    listed = top.raw("packages")
-    if not isinstance(listed, dict):
-        listed = {name: {} for name in top.texts("packages") or ()}
-    shared = _settings(top, folder)
+def _package(name: str, own: _PackageKeys, top: _TopKeys, flags: Options) -> Package:
     defaults = Options()
-    seen = set()
-    for written, value in listed.items():
-        try:
-            name = canonicalize_name(written, validate=True)
-        except InvalidName:
-            raise top.error("packages", f"holds {written!r}, which is not a package name") from None
-        if name in seen:
-            raise top.error("packages", f"names {name} twice")
-        seen.add(name)
-        table = ConfigTable(value, top.file, top.at(f"packages.{written}"), _PACKAGE_KEYS)
-        settings = {
-            key: setting
-            for key, setting in (shared | _settings(table, folder)).items()
-            if getattr(options, key) == getattr(defaults, key)
-        }
-        yield Package(
-            name=name,
-            options=replace(options, **settings),
-            only=options.only or table.texts("only") or (),
-            fail_on=_fail_on(table) or _fail_on(top),
-            pin=_version(table, "pin", text) if (text := table.text("pin")) else None,
-            ignored=frozenset(_version(table, "ignore", t) for t in table.texts("ignore") or ()),
-            accepted=dict(_accepted(table)),
-        )
-
-
-def _settings(table: ConfigTable, folder: Path) -> dict[str, Any]:
     settings = {
-        "budget": table.seconds("budget"),
-        "timeout": table.seconds("timeout"),
-        "static": table.flag("static"),
-        "pre": table.flag("pre"),
-        "device": table.choice("device", get_args(Device)),
-        "numerics": table.choice("numerics", get_args(Numerics)),
-        "path": table.text("path"),
-        "rules": _paths(table, "rules", folder),
-        "probes": _paths(table, "probes", folder),
+        key: value
+        for key, value in (top.options() | own.options()).items()
+        if getattr(flags, key) == getattr(defaults, key)
     }
-    return {key: value for key, value in settings.items() if value is not None}
-
-
-def _paths(table: ConfigTable, key: str, folder: Path) -> tuple[Path, ...] | None:
-    if (texts := table.texts(key)) is None:
-        return None
-    paths = tuple(folder / text.replace("\\", "/") for text in texts)
-    for path in paths:
-        try:
-            path.stat()
-        except OSError as error:
-            raise table.error(key, f"names {path}: {error.strerror}") from None
-    return paths
-
-
-def _fail_on(table: ConfigTable) -> tuple[str, ...]:
-    names = table.texts("fail-on")
-    try:
-        return parse_fail_on(("never",) if names == () else names or ())
-    except InputError as error:
-        raise table.error("fail-on", f"is wrong: {error}") from None
-
-
-def _version(table: ConfigTable, key: str, text: str) -> Version:
-    try:
-        return Version(text.removeprefix("=="))
-    except InvalidVersion:
-        raise table.error(key, f"must be one version, not {text!r}") from None
-
-
-def _accepted(table: ConfigTable) -> Iterator[tuple[str, str]]:
-    listed = table.raw("accepted") or []
-    for value in listed if isinstance(listed, list) else [listed]:
-        entry = ConfigTable(value, table.file, table.at("accepted"), ("fingerprint", "reason"))
-        for found in entry.texts("fingerprint") or ("",):
-            if not re.fullmatch(f"[0-9a-fA-F]{{{LENGTH}}}", found):
-                problem = f"must be the {LENGTH} characters that watch prints, not {found!r}"
-                raise entry.error("fingerprint", problem)
-            if (reason := entry.text("reason")) is None:
-                raise entry.error("reason", f"is missing for {found}")
-            yield found.lower(), reason
+    return Package(
+        name=name,
+        options=replace(flags, **settings),
+        fail_on=own.fail_on or top.fail_on,
+        pin=Version(own.pin) if own.pin else None,
+        ignored=frozenset(map(Version, own.ignore)),
+        accepted={found: entry.reason for entry in own.accepted for found in entry.fingerprint},
+    )
