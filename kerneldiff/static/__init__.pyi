@@ -2,8 +2,11 @@ from .changes.analysis import StaticResult as StaticResult
 from .changes.analysis import diff_code as diff_code
 from .changes.analysis import survey_code as survey_code
 from .changes.examples import check_own_rules as check_own_rules
+from .changes.statements import ChangedStatement as ChangedStatement
+from .changes.statements import Lines as Lines
 from .index.code import CodeIndex as CodeIndex
 from .index.code import Definition as Definition
+from .index.code import usable_files as usable_files
 from .index.graph import Graph as Graph
 from .index.graph import closure as closure
 from .index.graph import is_version as is_version

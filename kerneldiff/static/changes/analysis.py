@@ -9,6 +9,7 @@ from kerneldiff.model import Change, FileChange, Skipped
 from kerneldiff.options import Options, is_named
 from kerneldiff.static.changes.files import file_changes
 from kerneldiff.static.changes.review import Review
+from kerneldiff.static.changes.statements import ChangedStatement, changed_statements, unread_files
 from kerneldiff.static.index.code import CodeIndex, Definition, in_force
 from kerneldiff.static.index.facts import facts
 from kerneldiff.static.index.names import Symbol
@@ -33,6 +34,7 @@ class StaticResult:
     changed: tuple[Pair, ...]  # Every definition outside tests whose behaviour may differ.
     moved: Mapping[str, str]  # New dotted name to old; also where an export switched between two.
     matched: bool  # False when `--path`, or with `--static` `--only`, matches nothing.
+    statements: tuple[ChangedStatement, ...] = ()  # All that a run has to account for.
 
 
 @contextmanager
@@ -54,8 +56,8 @@ def diff_code(
 ) -> StaticResult:
     """With `files`, other Python files are left unread."""
     before, after = old.release.files, new.release.files
-    paths = sorted({path for path, _ in before.items() ^ after.items()})
-    paths = [path for path in paths if is_within(path, options.path)]
+    differing = sorted({path for path, _ in before.items() ^ after.items()})
+    paths = [path for path in differing if is_within(path, options.path)]
     paths = [path for path in paths if files is None or path in files or not path.endswith(".py")]
     review = Review(options, new.release.version)
     first, second = sorted((old, new), key=id)
@@ -77,6 +79,10 @@ def diff_code(
             review.compare(source, [m for m in readable if _is_named(old, new, m, options)])
         rebound = list(rebindings(pairing, matches))
         review.rebindings(pairing, [one for one in rebound if _is_wanted(old, new, one, options)])
+        named = [match for match in matches if _is_named(old, new, match, options)]
+        statements = changed_statements(pairing, named, rebound, paths)
+        unread = sorted({*differing} - {*paths} | {*broken})
+        statements += unread_files(old.release, new.release, unread)
         matches += [match for one in rebound for match in one.matches()]
         if not _only(options):
             for path in python:
@@ -86,6 +92,7 @@ def diff_code(
             if is_within("", options.path):
                 review.requirements(old.release, new.release)
         changed = [*_changed(old, new, matches), *_unreadable(old, new, broken)]
+        changed += _reading(pairing, statements, changed)
         changes = review.changes()
         holding = {change.path for change in changes}
         if only := _only(options):
@@ -97,6 +104,7 @@ def diff_code(
             tuple(dict.fromkeys(changed)),
             pairing.moved | counterparts(pairing, rebound),
             bool(changes) or _matches(new, options) or _matches(old, options),
+            tuple(statements),
         )
 
 
@@ -181,6 +189,17 @@ def _changed(old: CodeIndex, new: CodeIndex, matches: list[SymbolPair]) -> Itera
         pair = Pair(before and old.definition(before), after and new.definition(after))
         if (pair.old or pair.new) and (after is None or in_force(after)):
             yield pair
+
+
+def _reading(
+    pairing: Pairing, statements: list[ChangedStatement], changed: list[Pair]
+) -> list[Pair]:
+    """The other definitions that a changed setting or file reaches."""
+    users = {user for one in statements for user in one.users} - {pair.new for pair in changed}
+    return [
+        Pair(pairing.old.lookup(pairing.moved.get(user.dotted, user.dotted)), user)
+        for user in sorted(users)
+    ]
 
 
 def _namesake(code: CodeIndex, symbol: Symbol) -> Symbol | None:

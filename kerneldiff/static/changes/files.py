@@ -7,11 +7,10 @@ from itertools import islice
 
 from kerneldiff.model import FileChange
 from kerneldiff.sources import Release
-from kerneldiff.static.index.paths import is_test_path
+from kerneldiff.static.index.paths import is_native_path, is_test_path
 
-_COMPILED = re.compile(
-    r"\.(cuh?|c|cc|cpp|cxx|h|hh|hpp|hxx|inl|inc|hip|metal|mm|cl|sycl|rs|pyx|pxd|f90|ptx|s|asm|ll"
-    r"|mlir|td|cubin|fatbin|hsaco|so(\.[\d.]+)?|dylib|dll|pyd|a|o|bc|bin|npy|npz|pt|safetensors)$"
+_NUMBERS = re.compile(
+    r"\.(bin|npy|npz|pt|safetensors)$"
     r"|(^|/)[^/]*(autotun|tuned|tuning|configs?/)[^.]*.*\.(json|ya?ml|csv)$",
     re.IGNORECASE,
 )
@@ -31,7 +30,7 @@ def file_changes(
             continue
         if is_test_path(path) and path not in with_findings:
             continue
-        if _COMPILED.search(path):
+        if is_native_path(path) or _NUMBERS.search(path):
             status, diff = "not-analysed", _diff(old, new, path)
         elif status and path.endswith(".py"):
             diff = ""

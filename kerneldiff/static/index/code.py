@@ -188,6 +188,11 @@ class CodeIndex:
         return next(filter(None, own), None) or next(iter(external), None)
 
 
+def usable_files(code: CodeIndex) -> frozenset[str]:
+    """The files other than Python that a run could read: no docs, metadata or tests."""
+    return code.graph.resources.usable
+
+
 _LOCAL_IMPORT = re.compile(
     r"^[ \t]+(?:from ([\w.]+) import |import ([\w.]+)(?: as \w+)?[ \t]*(?:#.*)?$)", re.MULTILINE
 )

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -31,6 +32,7 @@ class Facts:
     signature: str = ""  # The names and annotations of a function's parameters.
     calculates: bool = False  # It has an arithmetic operator.
     size: int = 0
+    annotations: tuple[str, ...] = ()  # The dotted names in those of its parameters, or its own.
     error: str | None = None
 
 
@@ -65,6 +67,20 @@ def _signature(given: ast.arguments) -> str:
     parts = (part for one in parameters if one.annotation for part in ast.walk(one.annotation))
     said = (vars(part).get(name) for part in parts for name in ("id", "attr", "value"))
     return " ".join([*(one.arg for one in parameters), *(s for s in said if isinstance(s, str))])
+
+
+def _annotations(node: ast.stmt) -> tuple[str, ...]:
+    typed = [*node.args.args, *node.args.kwonlyargs] if isinstance(node, _FUNCTIONS) else [node]
+    pending = [getattr(one, "annotation", None) for one in typed]
+    names = []
+    for part in filter(None, pending):
+        if name := dotted_name(part):
+            names.append(name)
+        elif isinstance(part, ast.Constant):
+            names += re.findall(r"[A-Z]\w+", part.value) if isinstance(part.value, str) else []
+        else:
+            pending += ast.iter_child_nodes(part)
+    return tuple(dict.fromkeys(names))
 
 
 @dataclass
@@ -110,6 +126,7 @@ class _FactReader:
             _signature(node.args) if isinstance(node, _FUNCTIONS) else "",
             "BinOp" in self.tokens or "AugAssign" in self.tokens,
             len(self.tokens),
+            _annotations(node),
         )
 
     def refer(self, index: int, reference: NameUse) -> None:

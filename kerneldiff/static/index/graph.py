@@ -7,6 +7,7 @@ from kerneldiff.static.index.facts import SELF, digest, facts
 from kerneldiff.static.index.names import Names, Symbol
 from kerneldiff.static.index.outline import DEFINITIONS, Declaration
 from kerneldiff.static.index.paths import is_private
+from kerneldiff.static.index.resources import Resources
 
 _REGISTERS = re.compile(r"regist|custom_op|triton_op|\.impl$|dispatch|\.def_?[a-z_]+$", re.I)
 _VERSION = re.compile(r"_*(release_|git_)?(version|commit|git_hash)(_info|_tuple|_id)?_*", re.I)
@@ -39,6 +40,7 @@ def outermost(binding: Declaration) -> Declaration:
 class Graph:
     def __init__(self, names: Names) -> None:
         self.names = names
+        self.resources = Resources(names)
         self._uses: dict[Symbol, list[Symbol]] = {}
         self._users: dict[Symbol, list[Symbol]] = {}
         self._content: dict[Symbol, str] = {}
@@ -61,6 +63,9 @@ class Graph:
         for test in binding.conditions:
             for name in re.findall(r"[A-Za-z_][\w.]*", test):
                 yield from (t.symbol for t in self.names.resolve(path, name) if t.symbol)
+        for name in facts(binding).annotations:  # An argument brings its class's code and defaults.
+            classes = (t.symbol for t in self.names.resolve(path, name) if t.symbol)
+            yield from (found for found in classes if found.binding.kind == "class")
         yield from (Symbol(path, amendment) for amendment in binding.amendments)
         if binding.kind == "class":
             yield from self._in_force(path, binding.members.bindings + binding.members.effects)
@@ -135,6 +140,15 @@ class Graph:
                 yield Symbol(path, binding)
                 pending += binding.members.bindings if binding.kind == "class" else []
 
+    def loaders(self, paths: list[str]) -> dict[str, list[Symbol]]:
+        """For each of these data or native files, the statements that may load it."""
+        found: dict[str, list[Symbol]] = {path: [] for path in paths}
+        for file, words in self.resources.possible_loaders(paths) if paths else ():
+            for symbol in self.holding(file, words):
+                for path in self.resources.loaded_by(symbol) & found.keys():
+                    found[path].append(symbol)
+        return found
+
     def content(self, symbol: Symbol) -> str:
         """A digest of the statement, and of what each name in it means."""
         if symbol not in self._content:
@@ -160,6 +174,9 @@ class Graph:
 
         reached = closure([symbol], step)
         parts = {self.content(one) for one in reached}
+        files = self.names.release.files
+        loaded = {path for one in reached for path in self.resources.loaded_by(one)}
+        parts |= {digest(path, files[path]) for path in loaded}
         # Importing a module runs its statements, and those of the packages above it.
         for path in {path for one in reached for path in self._imported_with(one.path)}:
             for effect in self.names.scope(path).effects:

@@ -48,7 +48,7 @@ class Declaration:
         scope = Scope(self)
         try:
             if self.kind == "class" and isinstance(node := self.node, ast.ClassDef):
-                scope.read(node.body, Lines(self.text, self.start))
+                scope.read(node.body, SourceLines(self.text, self.start))
         except SyntaxError:
             pass  # Its facts carry the error.
         return scope
@@ -59,7 +59,7 @@ def _statement(text: str, start: int) -> ast.stmt:
     return parse(text, start).body[0]
 
 
-class Lines:
+class SourceLines:
     def __init__(self, text: str, start: int) -> None:
         self.lines, self.start = text.split("\n"), start
 
@@ -109,7 +109,9 @@ class Scope:
         self.bindings.append(binding)
         self.by_name.setdefault(name, []).append(binding)
 
-    def read(self, body: list[ast.stmt], lines: Lines, conditions: tuple[str, ...] = ()) -> None:
+    def read(
+        self, body: list[ast.stmt], lines: SourceLines, conditions: tuple[str, ...] = ()
+    ) -> None:
         for node in body:
             match node:
                 case ast.If() if "__name__" in (test := ast.unparse(node.test)):
@@ -135,7 +137,7 @@ class Scope:
                 case _ if not is_docstring(node) and not isinstance(node, ast.Pass):
                     self._add(node, lines, conditions)
 
-    def _add(self, node: ast.stmt, lines: Lines, conditions: tuple[str, ...]) -> None:
+    def _add(self, node: ast.stmt, lines: SourceLines, conditions: tuple[str, ...]) -> None:
         decorators = getattr(node, "decorator_list", [])
         start, end = (decorators or [node])[0].lineno, node.end_lineno or node.lineno
         text = lines.whole(start, end) if hasattr(node, "body") else lines.of(node)

@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from kerneldiff.static.index.outline import DECORATOR, Declaration, Lines, Scope
+from kerneldiff.static.index.outline import DECORATOR, Declaration, Scope, SourceLines
 from kerneldiff.static.index.syntax import describe, parse
 
 _STRING = (
@@ -32,7 +32,7 @@ def outline(text: str) -> Scope:
     except SyntaxError:
         scope = Scope()  # Either the file is broken, or its layout misled the split.
     try:
-        scope.read(parse(text).body, Lines(text, 1))
+        scope.read(parse(text).body, SourceLines(text, 1))
     except SyntaxError as error:
         scope.error = describe(error)
     return scope
@@ -49,7 +49,7 @@ def _outline_lazily(text: str) -> Scope:
         elif header := _HEADER.match(text, first):
             top = decorators[0][0] if decorators else first
             if plain := text[begin:top]:
-                scope.read(parse(plain, line).body, Lines(plain, line))
+                scope.read(parse(plain, line).body, SourceLines(plain, line))
             line += plain.count("\n")
             body = _without_trailing_comments(text[top:last])
             binding = Declaration(
@@ -63,7 +63,7 @@ def _outline_lazily(text: str) -> Scope:
             )
             scope.bind(header[2], binding)
             begin, line, decorators = last, line + text.count("\n", top, last), []
-    scope.read(parse(text[begin:], line).body, Lines(text[begin:], line))
+    scope.read(parse(text[begin:], line).body, SourceLines(text[begin:], line))
     return scope
 
 

@@ -169,7 +169,7 @@ class Pairing:
 
     def _readers(self) -> Iterator[Symbol]:
         """Statements that mention a constant or an import whose meaning changed."""
-        pending = [(path, name) for path in self.paths for name in self._rebound(path)]
+        pending = [(path, name) for path in self.paths for name in self.rebound(path)]
         seen = set(pending)
         for path, name in pending:
             files = self.new.names.mentions.users(self.new.release.module_name(path), name)
@@ -186,7 +186,9 @@ class Pairing:
                 readers = (b for b in owner.members.bindings if new.binding.short_name in b.text)
                 yield from (Symbol(new.path, binding) for binding in readers)
 
-    def _rebound(self, path: str) -> Iterator[str]:
+    def rebound(self, path: str) -> Iterator[str]:
+        """The names that a file binds in another way, and to something else."""
+
         def said(scope: Scope, name: str) -> list[Hashable]:
             return [
                 (b.source, b.imported)
@@ -233,13 +235,13 @@ class Pairing:
         binding = symbol.binding
         if not is_version(binding):
             parts = [facts(binding).shape, *binding.conditions]
-            parts += [self._reference(code, symbol, r) for r in facts(binding).references]
+            parts += [self.meaning_of(code, symbol, r) for r in facts(binding).references]
             effects = (a for a in binding.amendments if a.kind == "effect")
             parts += [self._meaning(code, Symbol(symbol.path, effect)) for effect in effects]
             self._meanings[key] = digest(*parts)
         return self._meanings[key]
 
-    def _reference(self, code: CodeIndex, symbol: Symbol, reference: NameUse) -> str:
+    def meaning_of(self, code: CodeIndex, symbol: Symbol, reference: NameUse) -> str:
         owner = symbol.binding.owner
         root = reference.name.partition(".")[0]
         if reference.origin == SELF and not (owner and root in owner.members.by_name):
