@@ -17,7 +17,7 @@ from .settings import WorkerSettings
 from .statements import first_line
 
 
-class Line(NamedTuple):
+class SourceLine(NamedTuple):
     """A line that Python ran. Functions are told apart by their first line."""
 
     file: str
@@ -30,11 +30,11 @@ class Line(NamedTuple):
         return self[:3]
 
 
-def step_at(code: CodeType, line: int) -> Line:
-    return Line(code.co_filename, code.co_name, code.co_firstlineno, line)
+def step_at(code: CodeType, line: int) -> SourceLine:
+    return SourceLine(code.co_filename, code.co_name, code.co_firstlineno, line)
 
 
-def steps_of(codes: Iterable[CodeType]) -> set[Line]:
+def steps_of(codes: Iterable[CodeType]) -> set[SourceLine]:
     return {step_at(code, line) for code in codes for _, _, line in code.co_lines() if line}
 
 
@@ -42,7 +42,7 @@ class Recorder:
     """Collects the lines of the release's functions that run on this thread while `recording`."""
 
     def __init__(self, settings: WorkerSettings) -> None:
-        self.steps: set[Line] = set()
+        self.steps: set[SourceLine] = set()
         self._settings = settings
         self._prefixes = settings.prefixes
 
@@ -51,7 +51,7 @@ class Recorder:
         with _tracing(self._on_call if enabled else None):
             yield
 
-    def add(self, steps: Iterable[Line]) -> None:
+    def add(self, steps: Iterable[SourceLine]) -> None:
         """As if they had run just now."""
         self.steps.update(steps)
 
@@ -73,12 +73,12 @@ class Recorder:
 
         return on_event
 
-    def _leave(self, frame: FrameType, steps: set[Line]) -> None:
+    def _leave(self, frame: FrameType, steps: set[SourceLine]) -> None:
         self.steps |= steps
 
 
 def with_lines(
-    outcome: Outcome, ran: set[Line], guarded: set[Line], settings: WorkerSettings
+    outcome: Outcome, ran: set[SourceLine], guarded: set[SourceLine], settings: WorkerSettings
 ) -> Outcome:
     lines, unsure = _by_path(ran, settings), _by_path(guarded, settings)
     functions = {(settings.relative(step.file), step.function) for step in ran | guarded}
@@ -94,7 +94,7 @@ def with_lines(
     )
 
 
-def _by_path(steps: set[Line], settings: WorkerSettings) -> dict[str, set[int]]:
+def _by_path(steps: set[SourceLine], settings: WorkerSettings) -> dict[str, set[int]]:
     by_file = defaultdict(set)
     for step in steps:
         by_file[step.file].add(step.line)
@@ -129,7 +129,7 @@ def remember_cached_lines(settings: WorkerSettings) -> None:
         if code is None or not code.co_filename.startswith(settings.prefixes):
             return make_cache(function, *options)
 
-        def compute(*args: Any, **kwargs: Any) -> tuple[Any, set[Line]]:
+        def compute(*args: Any, **kwargs: Any) -> tuple[Any, set[SourceLine]]:
             recorder = Recorder(settings)
             try:
                 with recorder.recording():
@@ -149,7 +149,7 @@ def remember_cached_lines(settings: WorkerSettings) -> None:
     vars(functools)["_lru_cache_wrapper"] = make
 
 
-def _credit(steps: set[Line]) -> None:
+def _credit(steps: set[SourceLine]) -> None:
     recorder = getattr(sys.gettrace(), "__self__", None)
     if isinstance(recorder, Recorder):
         recorder.add(steps)

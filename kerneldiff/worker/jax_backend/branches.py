@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from ..settings import WorkerSettings
-from ..tracing import Line
+from ..tracing import SourceLine
 from .jaxprs import equations, inner_jaxprs, opened, steps_in
 from .programs import Program, Recent
 from .recording import Visit
@@ -17,13 +17,13 @@ from .reinterpret import Reinterpreter, Values
 _MOST_BRANCHES = 1024  # Later ones are taken not to have run.
 
 
-def named_steps(jaxpr: Any, settings: WorkerSettings) -> tuple[set[Line], set[Line]]:
+def named_steps(jaxpr: Any, settings: WorkerSettings) -> tuple[set[SourceLine], set[SourceLine]]:
     """The lines that made an equation, and those of them that no value can bypass."""
     named = steps_in(equations(jaxpr), settings)
     return named, steps_in(equations(jaxpr, _always_entered), settings)
 
 
-def that_ran(visits: set[Visit], named: set[Line], live: set[Line]) -> set[Line]:
+def that_ran(visits: set[Visit], named: set[SourceLine], live: set[SourceLine]) -> set[SourceLine]:
     """A line that made no equation shares the fate of its function, and of its branch."""
     entered = {step.owner for step in live}
     bypassed = {step.owner for step in named} - entered
@@ -44,7 +44,7 @@ def _always_entered(equation: Any) -> Iterator[Any]:
 
 def followed(
     closed: Any, inputs: Sequence[Any], executables: Recent[Any], settings: WorkerSettings
-) -> Callable[[Sequence[Any]], set[Line]]:
+) -> Callable[[Sequence[Any]], set[SourceLine]]:
     follower = _Follower(settings)
 
     def flags(constants: Values, arguments: Values) -> Values:
@@ -54,7 +54,7 @@ def followed(
 
     program = Program(flags, opened(closed)[1], inputs, executables)
 
-    def find(inputs: Sequence[Any]) -> set[Line]:
+    def find(inputs: Sequence[Any]) -> set[SourceLine]:
         raised = zip(follower.bodies, program.run(inputs)[0], strict=False)
         return {step for steps, flag in raised if flag for step in steps}
 
@@ -65,7 +65,7 @@ class _Follower(Reinterpreter):
     def __init__(self, settings: WorkerSettings) -> None:
         super().__init__()
         self._settings = settings
-        self.bodies: dict[frozenset[Line], int] = {}
+        self.bodies: dict[frozenset[SourceLine], int] = {}
 
     def _carrying(self, state: Any, jaxpr: Any, arguments: Values) -> tuple[Any, list[Any]]:
         if steps := frozenset(steps_in(equations(jaxpr, _always_entered), self._settings)):

@@ -9,7 +9,7 @@ import jax
 from jax._src import core
 
 from ..settings import WorkerSettings
-from ..tracing import Line, step_at
+from ..tracing import SourceLine, step_at
 
 TRACER = "trace_to_jaxpr"  # How the names begin of the functions that start a trace.
 
@@ -69,7 +69,7 @@ def stack_of(equation: Any) -> Iterator[tuple[str, int]]:
         yield frame.file_name, frame.line_num
 
 
-def steps_in(found: Iterable[Any], settings: WorkerSettings) -> set[Line]:
+def steps_in(found: Iterable[Any], settings: WorkerSettings) -> set[SourceLine]:
     """The release's part of what `stack_of` gives for these equations."""
     tracebacks = {id(one.source_info.traceback): one.source_info.traceback for one in found}
     steps = set()

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from ..failures import Unavailable
 from ..protocol import Call, Outcome, Tensor
 from ..settings import WorkerSettings
-from ..tracing import Line, steps_of, with_lines
+from ..tracing import SourceLine, steps_of, with_lines
 from ..values import take_apart
 from .branches import named_steps, that_ran
 from .jaxprs import is_float
@@ -35,10 +35,14 @@ class Plan:
     second_choice: bool = False
     failed: Outcome | None = None
     visits: set[Visit] = dataclasses.field(default_factory=set)  # Of the latest run, if eager.
-    named: set[Line] = dataclasses.field(default_factory=set)  # The lines that made an equation.
-    live: set[Line] = dataclasses.field(default_factory=set)  # Those of them outside branches.
-    compiled: set[Line] = dataclasses.field(default_factory=set)  # Of Triton kernels.
-    traced_from: dict[Line | None, set[Visit]] | None = None  # By earlier eager runs.
+    named: set[SourceLine] = dataclasses.field(
+        default_factory=set
+    )  # The lines that made an equation.
+    live: set[SourceLine] = dataclasses.field(
+        default_factory=set
+    )  # Those of them outside branches.
+    compiled: set[SourceLine] = dataclasses.field(default_factory=set)  # Of Triton kernels.
+    traced_from: dict[SourceLine | None, set[Visit]] | None = None  # By earlier eager runs.
     kernels: set[PallasLaunch] = dataclasses.field(default_factory=set)
     variants: dict[str, Any] = dataclasses.field(default_factory=dict)
     specialised: Recent[Plan] = dataclasses.field(default_factory=Recent)
@@ -48,7 +52,9 @@ class Plan:
             self.variants[name] = make(self.jaxpr, *arguments)
         return self.variants[name]
 
-    def with_lines(self, outcome: Outcome, taken: set[Line], settings: WorkerSettings) -> Outcome:
+    def with_lines(
+        self, outcome: Outcome, taken: set[SourceLine], settings: WorkerSettings
+    ) -> Outcome:
         ran = that_ran(self.visits, self.named, self.live | (taken & self.named))
         seen = self.named.union(self.compiled, (step for step, _ in self.visits))
         return with_lines(outcome, ran, seen - ran, settings)

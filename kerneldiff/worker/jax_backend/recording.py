@@ -11,11 +11,11 @@ from typing import Any
 from jax._src import source_info_util
 
 from ..settings import WorkerSettings
-from ..tracing import Line, Recorder, step_at
+from ..tracing import Recorder, SourceLine, step_at
 from .jaxprs import TRACER
 
 Function = tuple[str, str, int]
-Visit = tuple[Line, Function | None]  # With the innermost branch or loop body that it was in.
+Visit = tuple[SourceLine, Function | None]  # With the innermost branch or loop body that it was in.
 
 
 @dataclasses.dataclass
@@ -33,9 +33,9 @@ class NestingRecorder(Recorder):
         self._stack = [_Activation(None)]
         self.visits = self._stack[0].visits
         self.within: dict[Function, set[frozenset[Visit]]] = defaultdict(set)
-        self.traced_from: dict[Line | None, set[Visit]] = defaultdict(set)
+        self.traced_from: dict[SourceLine | None, set[Visit]] = defaultdict(set)
 
-    def add(self, steps: Iterable[Line]) -> None:
+    def add(self, steps: Iterable[SourceLine]) -> None:
         self._stack[-1].visits.update((step, None) for step in steps)
 
     def _follow(self, frame: FrameType) -> Any:
@@ -43,7 +43,7 @@ class NestingRecorder(Recorder):
         self._stack.append(_Activation(frame, traceback=_ascribe_to(None)))
         return super()._follow(frame)
 
-    def _leave(self, frame: FrameType, steps: set[Line]) -> None:
+    def _leave(self, frame: FrameType, steps: set[SourceLine]) -> None:
         left = self._stack.pop()
         _ascribe_to(left.traceback)
         function, caller = step_at(frame.f_code, 0).owner, self._stack[-1].frame
@@ -87,7 +87,7 @@ class EarlierTraces:
         for function, ways in recorder.within.items():
             self._within[function] |= ways
 
-    def completed(self, visits: set[Visit], named: set[Line]) -> set[Visit] | None:
+    def completed(self, visits: set[Visit], named: set[SourceLine]) -> set[Visit] | None:
         """With what JAX skipped. None if that is in doubt, and the call must be traced afresh.
 
         The jaxpr has `named` the lines that made an equation, but not those that only chose a

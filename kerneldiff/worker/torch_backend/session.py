@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 from ..hazard_sites import NEVER_OVERFLOW, hazard_at
 from ..protocol import Overflow
 from ..settings import WorkerSettings
-from ..tracing import Line
+from ..tracing import SourceLine
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Session:
     launched: bool = False
     used_tf32: bool = False
     compiled: set[CodeType] = field(default_factory=set)  # Kernels that a tracer misses.
-    steps: set[Line] = field(default_factory=set)  # Of interpreted kernels.
+    steps: set[SourceLine] = field(default_factory=set)  # Of interpreted kernels.
     out_of_bounds: set[str] = field(default_factory=set)
     overflows: dict[Overflow, None] = field(default_factory=dict)
 

@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 import triton.language as tl
 
-from ...tracing import Line, step_at
+from ...tracing import SourceLine, step_at
 from .blocks import Tensor, block, unwrap
 from .source import source_lines
 
-_marks: list[list[Line]] = []  # Kernels say where they are, which is far cheaper than a tracer.
+_marks: list[
+    list[SourceLine]
+] = []  # Kernels say where they are, which is far cheaper than a tracer.
 _reached: set[int] = set()
 
 
@@ -44,7 +46,7 @@ def rewrite(kernel: Any, adapt: Callable[[Any], Any]) -> Callable[..., Any]:
     return function  # type: ignore[no-any-return]
 
 
-def take_steps() -> set[Line]:
+def take_steps() -> set[SourceLine]:
     """The lines of kernels that have run since the last time."""
     steps = {step for mark in _reached for step in _marks[mark]}
     _reached.clear()
