@@ -1,5 +1,7 @@
 """The built-in rules, a user's own, and the rule file's format."""
 
+from pathlib import Path
+
 import pytest
 
 import kerneldiff
@@ -7,7 +9,8 @@ from kerneldiff.errors import InputError
 from kerneldiff.model import Family
 from kerneldiff.options import Options
 from kerneldiff.static.changes.examples import check_own_rules, example_changes, example_faults
-from kerneldiff.static.rules.loading import FORMAT, load_rules
+from kerneldiff.static.rules.loading import load_rules
+from kerneldiff.static.rules.model import FORMAT
 from tests.static import rule_reference
 from tests.static.reading import diff, function, told
 from tests.support.cli import run_cli
@@ -49,6 +52,11 @@ def test_the_documented_rule_works_on_the_command_line(tmp_path):
     (change,) = run.report["changes"]
     assert (run.code, change["rule"], change["action"]) == (1, "bits", "narrowed")
     assert change["effect"] == "x is quantised to 4 bits, was 8"
+
+
+def test_the_built_in_files_pass_the_check_that_a_users_get():
+    checked = load_rules([Path(__file__).parents[2] / "rules"])
+    assert [rule.effects for rule in checked] == [rule.effects for rule in load_rules()]
 
 
 def test_a_users_examples_are_checked(tmp_path):
