@@ -45,9 +45,9 @@ class LocalExecutor:
         return self._installed[environment]
 
     def execute(self, site: Site, calls: Sequence[Call]) -> Generator[Outcome, None, None]:
-        for framework, group in itertools.groupby(calls, lambda call: call.target.framework):
+        for process, group in itertools.groupby(calls, _process_of):
             batch = list(group)
-            kind = (tree_key(site.release), site.environment.key, framework)
+            kind = (tree_key(site.release), site.environment.key, process)
             if kind not in self._given_up:
                 try:
                     self.install(site.environment)
@@ -104,3 +104,8 @@ class LocalExecutor:
             why = f"not tried after {losses} calls in a row where {outcome.message}"
             status = "timeout" if outcome.status == "timeout" else "unavailable"
             self._given_up[key] = Outcome(status, why)
+
+
+def _process_of(call: Call) -> Hashable:
+    """Variables are read on import and kept in caches, so each set of them gets its own worker."""
+    return call.target.framework, *sorted(call.environment.items())

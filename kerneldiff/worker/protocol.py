@@ -14,6 +14,8 @@ Array = NDArray[Any]
 # of these.
 Value = Any
 
+STATE = "state."  # Begins the name of an output that an object kept, and did not return.
+
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
@@ -21,7 +23,7 @@ class Tensor:
 
     data: Array
     dtype: str
-    # In PyTorch, how it lies in memory, counted in elements. None: contiguous. Where a stride is
+    # Outside JAX, how it lies in memory, counted in elements. None: contiguous. Where a stride is
     # 0, `data` is constant along that axis.
     strides: tuple[int, ...] | None = None
 
@@ -69,7 +71,7 @@ class Target:
 
     module: str
     qualname: str
-    framework: str  # jax or torch.
+    framework: str  # jax, torch or numpy.
     path: str = ""  # The defining file, relative to the release's root.
     probe: str | None = None  # A probe's source; `qualname` is then cases, run or expected.
 
@@ -145,7 +147,9 @@ class Outcome:
     Outputs are named by their place in the result: "0" for a lone array, "0", "1" for a tuple
     (None keeps its place and is left out), the key or field for a dict or dataclass, joined
     with dots when nested. A call that returns no array gives the arguments that it wrote into,
-    by their names. Gradients are named by argument, and a layer's by "self.<weight>".
+    by their names. After the outputs comes what the calls changed in their object, as
+    "state.NAME": state that is missing did not change. Gradients are named by argument, and a
+    layer's by "self.<weight>".
 
     `lines` holds, by path, the lines that ran inside functions, and the first line of the
     statement that holds each. `guarded_lines` were traced or compiled, and are not known to have

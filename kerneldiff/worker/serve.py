@@ -46,7 +46,9 @@ def serve(plan: dict[str, Any]) -> None:
 
     while (message := receive(calls)) is not None:
         try:
-            outcome = backend.execute(wire.decode(message))
+            call = wire.decode(message)
+            os.environ.update(call.environment)  # A worker is only ever given one set of them.
+            outcome = backend.execute(call)
         except BaseException as error:
             outcome = failure(error, settings)
         send(outcomes, _reply(outcome, bool(getattr(backend, "spent", False)), settings))

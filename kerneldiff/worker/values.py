@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
+import random
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, is_dataclass
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from .failures import Unavailable
 from .protocol import Array, Build, DType, Namespace, RandomKey, Reference, Tensor, Value
 
 
@@ -85,6 +87,32 @@ def invoke(function: Any, arguments: Mapping[str, Any], signature_of: Any = None
         spread = parameter.kind == parameter.VAR_POSITIONAL and isinstance(value, (tuple, list))
         positional.extend(value if spread else [value])
     return function(*positional, **keywords)
+
+
+def method_of(instance: Any, name: str) -> Any:
+    """With no name, the object itself."""
+    found = getattr(instance, name, None) if name else instance
+    if not callable(found):
+        lacks = f"has no method {name}" if name else "cannot be called"
+        raise Unavailable(f"a {type(instance).__name__} {lacks}")
+    return found
+
+
+def memory_of(tensor: Tensor) -> Array:
+    """The flat memory that gives the tensor, read with its strides. Its gaps hold other values."""
+    data, strides = tensor.data, tensor.strides or ()
+    places = sum(
+        (index * step for index, step in zip(np.indices(data.shape), strides, strict=True)),
+        np.zeros(data.shape, int),
+    )
+    memory = np.resize(data.ravel()[::-1], np.max(places, initial=-1) + 1)
+    memory[places] = data
+    return memory
+
+
+def seed_python() -> None:
+    random.seed(0)
+    np.random.seed(0)
 
 
 def parameters_of(function: Any) -> list[inspect.Parameter]:

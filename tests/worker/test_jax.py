@@ -13,6 +13,7 @@ from kerneldiff.running.runner import Runner
 from kerneldiff.worker.protocol import (
     Build,
     DType,
+    Invocation,
     Namespace,
     Overflow,
     RandomKey,
@@ -211,3 +212,11 @@ def test_a_jax_that_lacks_the_device_says_so(monkeypatch):
     with Runner(Options(python=Path(sys.executable), device="gpu")) as runner:
         outcome = Sample(runner, "jax", "plain.py")("triple", X)
     assert (outcome.status, outcome.message) == ("unavailable", "JAX finds no GPU here, only: cpu")
+
+
+def test_a_method_gives_its_state_too_and_that_gets_no_cotangent(plain):
+    before = (Invocation({"x": tensor([1, 1])}, "add"),)
+    settings = {"construct": {"start": 0.5}, "method": "add", "before": before}
+    outcome = plain("Total", X, differentiate=("x",), cotangent_layout="broadcast", **settings)
+    assert values(outcome.outputs) == {"0": [[0.5, 3], [1, 6]], "state.total": [2, 4.5]}
+    assert_array_equal(outcome.gradients["x"].data, 3 * cotangent(0, (2, 2))[0])

@@ -6,10 +6,10 @@ from numpy.testing import assert_array_equal
 
 from kerneldiff.options import Options
 from kerneldiff.running.runner import Runner
-from kerneldiff.worker.protocol import Overflow, Tensor, cotangent
+from kerneldiff.worker.protocol import Invocation, Overflow, Tensor, cotangent, laid_out
 from kerneldiff.worker.values import seeded_weight
 from tests.support.torch_env import torch_python
-from tests.worker.sample import Sample, tensor, values
+from tests.worker.sample import Sample, result, tensor, values
 
 X = {"x": tensor([0.5, 3])}
 
@@ -114,3 +114,44 @@ def test_a_layer_has_weights_seeded_by_name_and_no_dropout(plain, extra, setting
     outcome = plain("Layer", {"x": x}, construct=construct, differentiate=("x",), **settings)
     assert_array_equal(outcome.outputs["0"].data, seeded_weight("linear.weight", (4, 4)).T)
     assert_array_equal(outcome.gradients["self.linear.weight"].data, cotangent(0, (4, 4)).T)
+
+
+@pytest.mark.parametrize("float64", [False, True])
+@pytest.mark.parametrize(
+    ("layout", "strides"), [("transposed", [1, 2]), ("sliced", [6, 1]), ("broadcast", [0, 1])]
+)
+def test_arguments_and_cotangents_lie_in_memory_as_asked(plain, layout, strides, float64):
+    x = laid_out(tensor([[1, 2, 3], [4, 5, 6]]), layout)
+    settings = {"differentiate": ("x",), "cotangent_layout": layout, "float64": float64}
+    outcome = plain("ShowsStrides", {"x": x}, **settings)
+    assert values(outcome.outputs) == {"0": x.data.tolist(), "1": strides}
+    seed = laid_out(Tensor(cotangent(0, (2, 3)), "float32"), layout).data
+    assert_array_equal(outcome.gradients["x"].data, seed + 10 * strides[0] + 100 * strides[1])
+
+
+def test_the_arguments_that_were_written_into_are_named(plain):
+    assert plain("double_in_place", X, differentiate=("x",)).overwritten == ("x",)
+    assert plain("scale_and_sum", X).overwritten == ()
+
+
+def test_the_state_that_calls_change_follows_the_outputs(plain):
+    settings = {"construct": {}, "before": (Invocation({"x": tensor([1, 1])}),)}
+    trained = plain("Tracker", X, training=True, differentiate=("x",), **settings)
+    assert list(trained.outputs) == ["0", "state.total"]
+    assert_array_equal(trained.outputs["state.total"].data, [1.5, 4])
+    assert list(plain("Tracker", X, **settings).outputs) == ["0"]
+
+
+def test_random_draws_are_the_same_in_float64(plain):
+    settings = {"construct": {}, "method": "noisy", "training": True}
+    x = {"x": tensor(np.zeros(64))}
+    native, wide = (result(plain("Tracker", x, float64=on, **settings)) for on in (False, True))
+    assert 16 < np.count_nonzero(native) < 48
+    assert_array_equal(native, wide)
+
+
+def test_own_weights_do_not_depend_on_other_layers_or_on_precision(plain):
+    own = result(plain("Tracker", X, construct={}, own_weights=True))
+    assert not np.allclose(own, result(plain("Tracker", X, construct={})))
+    for settings in ({"construct": {"extra": True}}, {"construct": {}, "float64": True}):
+        assert np.allclose(own, result(plain("Tracker", X, own_weights=True, **settings)))

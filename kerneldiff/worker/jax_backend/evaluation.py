@@ -14,9 +14,10 @@ from jax._src import xla_bridge
 from ..failures import Unavailable
 from ..loading import load
 from ..outputs import named_outputs
-from ..protocol import Call, RandomKey, Reference, Sharding, Tensor, cotangent
+from ..protocol import STATE, Call, Invocation, Reference, Sharding, Tensor, cotangent, laid_out
 from ..settings import WorkerSettings
-from ..values import Makers, invoke, realise
+from ..state import as_state
+from ..values import Makers, invoke, realise, seed_python
 from . import layers
 from .jaxprs import is_float
 from .sharding import shard_map
@@ -38,14 +39,15 @@ def evaluation(
     def evaluate(arrays: Sequence[Any]) -> Results:
         supply = iter(arrays)
         makers = Makers(lambda _: next(supply), _scalar_type, jax.random.PRNGKey, resolve)
-        arguments = realise(call.arguments, makers)
-        if call.construct is None:
+        arguments, construct = realise((call.arguments, call.construct), makers)
+        steps = [Invocation(realise(one.arguments, makers), one.method) for one in call.before]
+        steps.append(Invocation(arguments, call.method))
+        seed_python()
+        if construct is None:
             layer = layers.plain(target)
         else:
-            built = invoke(target, layers.with_streams(realise(call.construct, makers)))
-            drew_weights = any(isinstance(value, RandomKey) for value in call.construct.values())
-            layer = layers.adapt(built, arguments, call.dtype, drew_weights)
-        return _differentiate(layer, arguments, call)
+            layer = layers.adapt(invoke(target, layers.with_streams(construct)), steps, call)
+        return _differentiate(layer, steps, call)
 
     return evaluate
 
@@ -57,12 +59,17 @@ def _scalar_type(name: str) -> Any:
     return found
 
 
-def _differentiate(layer: layers.Layer, arguments: Named, call: Call) -> Results:
+def _differentiate(layer: layers.Layer, steps: layers.Steps, call: Call) -> Results:
+    arguments = steps[-1].arguments
+
+    def apply(weights: Named, given: Named) -> Named:
+        return _outputs(*layer.apply(weights, [*steps[:-1], Invocation(dict(given), call.method)]))
+
     def forward(weights: Named, varied: Named) -> Named:
         given = {**arguments, **varied}
         if call.sharding is None:
-            return _outputs(layer.apply(weights, given))
-        return _sharded(layer, weights, given, call.sharding)
+            return apply(weights, given)
+        return _sharded(apply, weights, given, call.sharding)
 
     if not call.differentiate:
         return forward(layer.weights, {}), {}
@@ -77,6 +84,7 @@ def _differentiate(layer: layers.Layer, arguments: Named, call: Call) -> Results
             name: output
             for name, output in outputs.items()
             if is_float(output.dtype) and (seeded is None or name in seeded)
+            if not name.startswith(STATE)
         }
         return chosen, outputs
 
@@ -84,7 +92,7 @@ def _differentiate(layer: layers.Layer, arguments: Named, call: Call) -> Results
     if not chosen:
         return outputs, {}
     cotangents = {
-        name: jnp.asarray(cotangent(place, output.shape).astype(output.dtype))
+        name: _cotangent(place, output, call.cotangent_layout)
         for place, (name, output) in enumerate(outputs.items())
         if name in chosen
     }
@@ -94,15 +102,22 @@ def _differentiate(layer: layers.Layer, arguments: Named, call: Call) -> Results
     return outputs, gradients
 
 
-def _outputs(result: Any) -> Named:
+def _cotangent(place: int, output: Any, layout: str) -> Any:
+    seed = laid_out(Tensor(cotangent(place, output.shape), "float32"), layout)
+    return jnp.asarray(seed.data.astype(output.dtype))
+
+
+def _outputs(result: Any, state: Named) -> Named:
     # JAX sorts the keys of a plain dict, and the order decides each output's cotangent.
-    outputs = OrderedDict(named_outputs(result, _is_array))
+    outputs = OrderedDict(named_outputs(result, _is_array) | as_state(state))
     if not outputs:
         raise Unavailable("it returns no array")
     return outputs
 
 
-def _sharded(layer: layers.Layer, weights: Named, arguments: Named, sharding: Sharding) -> Named:
+def _sharded(
+    apply: Callable[[Named, Named], Named], weights: Named, arguments: Named, sharding: Sharding
+) -> Named:
     devices = xla_bridge.devices()[: sharding.devices]
     if len(devices) < sharding.devices:
         raise Unavailable(f"needs {sharding.devices} devices, and there are {len(devices)}")
@@ -112,7 +127,7 @@ def _sharded(layer: layers.Layer, weights: Named, arguments: Named, sharding: Sh
     for name, axis in sharding.split.items():
         specs[name] = spec(*[None] * (axis % arrays[name].ndim), sharding.axis_name)
     return shard_map(  # type: ignore[no-any-return]
-        lambda weights, local: _outputs(layer.apply(weights, {**arguments, **local})),
+        lambda weights, local: apply(weights, {**arguments, **local}),
         jax.sharding.Mesh(np.array(devices), (sharding.axis_name,)),
         in_specs=(spec(), specs),
         out_specs=spec(),

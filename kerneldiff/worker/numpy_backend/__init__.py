@@ -1,1 +1,1 @@
-"""Probes of code that uses no framework."""
+"""Code that uses no framework."""

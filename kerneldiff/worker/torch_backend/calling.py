@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import inspect
-import math
 import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 
 from ..failures import Unavailable
 from ..loading import load
 from ..outputs import named_outputs
-from ..protocol import Call, Reference, Tensor, cotangent
-from ..values import Makers, invoke, parameters_of, realise, seeded_weight
+from ..protocol import Call, Outcome, Reference, Tensor, cotangent, laid_out
+from ..state import arguments_among, as_state, changed
+from ..values import Makers, invoke, method_of, parameters_of, realise, seed_python
+from . import layers
 from .session import Session
 from .tensors import claimed_dtype, from_torch, to_torch, torch_dtype
 
@@ -27,27 +27,25 @@ class Evaluation:
         self._leaves: dict[str, Any] = {}
         self._outputs: dict[str, Any] = {}
 
-    def forward(self) -> dict[str, Tensor]:
-        call, target = self._call, self._target
-        torch.manual_seed(0)
-        if call.construct is not None:
-            target = invoke(target, realise(call.construct, self._makers))
-        if isinstance(target, torch.nn.Module):
-            target.eval()  # Some layers override it, and return nothing.
-            self._seed(target)
+    def forward(self) -> Outcome:
+        call, target = self._call, self._built()
+        initial = layers.state_of(target)
+        for earlier in call.before:
+            with torch.no_grad():
+                _apply(method_of(target, earlier.method), realise(earlier.arguments, self._makers))
         arguments = realise(call.arguments, self._makers)
         for name in call.differentiate:
             if _is_float(arguments.get(name)):
-                self._leaves[name] = arguments[name].requires_grad_()
-                arguments[name] = arguments[name].clone()  # A leaf may not be written into.
-        torch.manual_seed(0)
-        self._outputs = named_outputs(_apply(target, arguments), torch.is_tensor) or {
-            name: arguments[name]
-            for name, given in call.arguments.items()
-            if isinstance(given, Tensor) and _differs(arguments[name], given)
-        }
+                arguments[name] = self._tracked(name, arguments[name])
+        tensors = named_outputs(arguments, layers.is_plain)
+        given = _copies(tensors)
+        _seed()
+        result = _apply(method_of(target, call.method), arguments)
+        written = changed(given, _copies(tensors))
+        self._outputs = named_outputs(result, torch.is_tensor) or {n: tensors[n] for n in written}
         # Copied now, since a backward kernel may reuse an output's memory.
-        return {name: from_torch(tensor) for name, tensor in self._outputs.items()}
+        outputs = _copies(self._outputs) | as_state(changed(initial, layers.state_of(target)))
+        return Outcome("ok", outputs=outputs, overwritten=arguments_among(written))
 
     def backward(self) -> dict[str, Tensor]:
         """An argument that receives no gradient is left out."""
@@ -57,7 +55,8 @@ class Evaluation:
             if _is_float(tensor) and tensor.requires_grad and (seeded is None or name in seeded):
                 dtype = str(claimed_dtype(tensor, self._session)).removeprefix("torch.")
                 roots.append(tensor)
-                seeds.append(self._tensor(Tensor(cotangent(place, tuple(tensor.shape)), dtype)))
+                seed = Tensor(cotangent(place, tuple(tensor.shape)), dtype)
+                seeds.append(self._tensor(laid_out(seed, self._call.cotangent_layout)))
         if not roots:
             raise Unavailable("the result is not differentiable")
         # The public `backward` imports SymPy, only to compare shapes.
@@ -72,25 +71,27 @@ class Evaluation:
         )
         return {n: from_torch(t.grad) for n, t in self._leaves.items() if t.grad is not None}
 
-    def _seed(self, layer: Any) -> None:
-        dtype = self._call.dtype
-        for name, weight in layer.named_parameters():
-            if weight.is_floating_point():
-                shape = tuple(weight.shape)
-                data = seeded_weight(name, shape, fan_in=math.prod(shape[1:]))
-                weight.data = self._tensor(Tensor(data, dtype))
-                if weight.requires_grad and self._call.differentiate:
-                    self._leaves[f"self.{name}"] = weight
-                else:
-                    weight.requires_grad_(False)
-        # Tables that a layer derives for itself keep their type, as when a checkpoint is loaded.
-        saved = layer.state_dict().keys()
-        for name, buffer in layer.named_buffers():
-            if name in saved and buffer.is_floating_point():
-                rounded = from_torch(buffer, rounded_to=torch_dtype(dtype))
-                buffer.data = self._tensor(rounded)
-        if self._session.on_gpu:
-            layer.cuda()
+    def _built(self) -> Any:
+        call = self._call
+
+        def build() -> Any:
+            _seed()
+            return invoke(self._target, realise(call.construct, self._makers))
+
+        built = self._target
+        if call.construct is not None:
+            built = layers.with_own_weights(build) if call.own_weights else build()
+        if isinstance(built, torch.nn.Module):
+            self._leaves |= layers.prepare(built, call, self._session)
+        _seed()
+        return built
+
+    def _tracked(self, name: str, tensor: Any) -> Any:
+        """The same memory, but no leaf, since a leaf may not be written into."""
+        self._leaves[name] = tensor.contiguous().detach().requires_grad_()
+        tracked = self._leaves[name].clone()
+        tracked.data = tensor
+        return tracked
 
     def _tensor(self, value: Tensor) -> Any:
         return to_torch(value, self._session)
@@ -134,5 +135,10 @@ def _is_float(value: Any) -> bool:
     return bool(torch.is_tensor(value) and value.is_floating_point())
 
 
-def _differs(tensor: Any, given: Tensor) -> bool:
-    return not np.array_equal(from_torch(tensor).data, given.data, equal_nan=True)
+def _copies(tensors: Mapping[str, Any]) -> dict[str, Tensor]:
+    return {name: from_torch(tensor) for name, tensor in tensors.items()}
+
+
+def _seed() -> None:
+    torch.manual_seed(0)
+    seed_python()

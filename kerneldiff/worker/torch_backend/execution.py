@@ -124,7 +124,7 @@ class TorchExecutor:
         evaluation = Evaluation(function, call, session)
         with self._running(session), recorder.recording(call.trace):
             with refusing_stand_ins():
-                outcome = Outcome("ok", outputs=evaluation.forward(), notes=notes)
+                outcome = replace(evaluation.forward(), notes=notes)
             return (
                 self._with_gradients(outcome, evaluation, session)
                 if call.differentiate

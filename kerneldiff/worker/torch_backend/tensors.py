@@ -9,6 +9,7 @@ import torch
 
 from ..failures import Unavailable
 from ..protocol import Tensor
+from ..values import memory_of
 from .session import Session
 
 NARROW = (torch.float16, torch.bfloat16, torch.float32)
@@ -24,11 +25,16 @@ def torch_dtype(name: str) -> Any:
 def to_torch(value: Tensor, session: Session) -> Any:
     """A copy, so that a kernel may write into it."""
     dtype = torch_dtype(value.dtype)
+    memory = value.data if value.strides is None else memory_of(value)
     with torch._C.DisableTorchFunction():
-        tensor = torch.from_numpy(np.array(value.data, order="C"))
+        tensor = torch.from_numpy(np.array(memory, order="C"))
         if session.wide and dtype in (*NARROW, torch.float64):
-            return claim(tensor.to(torch.float64, copy=True), dtype)
-        return tensor.to("cuda" if session.on_gpu else "cpu", dtype, copy=True)
+            tensor = claim(tensor.to(torch.float64, copy=True), dtype)
+        else:
+            tensor = tensor.to("cuda" if session.on_gpu else "cpu", dtype, copy=True)
+        if value.strides is not None:
+            tensor.as_strided_(value.data.shape, value.strides)
+        return tensor
 
 
 def from_torch(tensor: Any, rounded_to: Any = None) -> Tensor:

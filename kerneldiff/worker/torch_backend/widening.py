@@ -19,6 +19,9 @@ from .tensors import NARROW, claim, claimed_dtype
 
 _FLOATS = (*NARROW, torch.float64)
 _WRITES = re.compile(r"\w*[^_]_|__(set|i)\w+")
+DRAWS = re.compile(
+    r"randn?(_like)?|normal|(kaiming_)?(uniform|normal)_|(exponential|cauchy|log_normal)_"
+)
 _NAMED_CASTS = {
     "float": torch.float32,
     "half": torch.float16,
@@ -43,6 +46,8 @@ def run_wide(
     named = next((item for item in given if isinstance(item, torch.dtype)), None)
     if name == "view" and named is not None:
         return _reinterpret(session, args[0], named)
+    if DRAWS.fullmatch(name) and not any(t.requires_grad and name == "normal" for t in floats):
+        return _draw(session, function, name, args, kwargs)
     if name in _NAMED_CASTS:
         function, named = torch.Tensor.double, _NAMED_CASTS[name]
     elif name in ("to", "type_as") and named is None:
@@ -61,6 +66,29 @@ def run_wide(
         if tensor.dtype == torch.float64 and not any(tensor is other for other in floats):
             claim(tensor, named if named in _FLOATS else _promoted(floats, session))
     return result
+
+
+def _draw(
+    session: Session, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """In the native run's type, because another type gets other numbers from the same seed."""
+
+    def narrow(item: Any) -> Any:
+        is_float = isinstance(item, torch.Tensor) and item.dtype in _FLOATS
+        return item.detach().to(claimed_dtype(item, session)) if is_float else item
+
+    torch.set_default_dtype(torch.float32)
+    try:
+        drawn = function(*map(narrow, args), **{key: narrow(v) for key, v in kwargs.items()})
+    finally:
+        torch.set_default_dtype(torch.float64)
+    filled = (
+        next(tensors_in((*args, *kwargs.values()))) if name.endswith("_") else kwargs.get("out")
+    )
+    if filled is None:
+        return claim(drawn.detach().double().requires_grad_(drawn.requires_grad), drawn.dtype)
+    filled.detach().copy_(drawn)
+    return filled
 
 
 def _widen(item: Any, tensors: bool) -> Any:

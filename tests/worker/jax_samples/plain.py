@@ -195,3 +195,12 @@ class Layer:
 
     def __call__(self, x):
         return x @ self.weight
+
+
+class Total:
+    def __init__(self, start):
+        self.total = jnp.full(2, start)
+
+    def add(self, x):
+        self.total += x
+        return jnp.stack([x, 2 * x])

@@ -125,3 +125,32 @@ class Layer(torch.nn.Module):
 
     def forward(self, x):
         return self.dropout(self.linear(x))
+
+
+class ShowsStrides(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 1, torch.tensor(x.stride())
+
+    @staticmethod
+    def backward(ctx, grad, _):
+        return grad + 10 * grad.stride(0) + 100 * grad.stride(1)
+
+
+class Tracker(torch.nn.Module):
+    def __init__(self, extra=False):
+        super().__init__()
+        self.unused = torch.nn.Linear(2, 2) if extra else None
+        self.linear = torch.nn.Linear(2, 2)
+        self.gain = torch.nn.Parameter(torch.randn(2) / 4)
+        self.register_buffer("total", torch.zeros(2))
+        self.register_buffer("constant", torch.ones(2))
+
+    def forward(self, x):
+        if self.training:
+            self.total += x.detach()
+        self._last = x
+        return self.linear(x) * self.gain
+
+    def noisy(self, x):
+        return torch.nn.functional.dropout(x + torch.rand_like(x), 0.5, self.training)
