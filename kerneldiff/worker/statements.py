@@ -22,9 +22,10 @@ def statements_at(file: str, line: int) -> list[ast.stmt]:
     return [n for n in nodes if isinstance(n, ast.stmt) and n.lineno <= line <= (n.end_lineno or 0)]
 
 
-def first_line(file: str, line: int) -> int:
-    """Of the innermost statement that holds the line."""
-    return _first_lines(file).get(line, line)
+def first_lines(file: str, lines: set[int]) -> set[int]:
+    """Of the innermost statement that holds each."""
+    firsts = _first_lines(file)
+    return {firsts.get(line, line) for line in lines}
 
 
 @functools.cache

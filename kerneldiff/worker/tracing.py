@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from .protocol import Outcome
 from .settings import WorkerSettings
-from .statements import first_line
+from .statements import first_lines
 
 
 class SourceLine(NamedTuple):
@@ -81,7 +81,7 @@ def with_lines(
     outcome: Outcome, ran: set[SourceLine], guarded: set[SourceLine], settings: WorkerSettings
 ) -> Outcome:
     lines, unsure = _by_path(ran, settings), _by_path(guarded, settings)
-    functions = {(settings.relative(step.file), step.function) for step in ran | guarded}
+    functions = {(settings.relative(file), name) for file, name in {s[:2] for s in ran | guarded}}
     return replace(
         outcome,
         executed=tuple(sorted((path, name) for path, name in functions if path and name[0] != "<")),
@@ -99,7 +99,7 @@ def _by_path(steps: set[SourceLine], settings: WorkerSettings) -> dict[str, set[
     for step in steps:
         by_file[step.file].add(step.line)
     return {
-        path: lines | {first_line(file, line) for line in lines}
+        path: lines | first_lines(file, lines)
         for file, lines in sorted(by_file.items())
         if (path := settings.relative(file))
     }

@@ -19,7 +19,7 @@ from ..probes import run_probe
 from ..protocol import Call, Outcome, Tensor
 from ..settings import WorkerSettings
 from ..stand_ins import refusing_stand_ins
-from ..tracing import Recorder, steps_of, with_lines
+from ..tracing import Recorder, with_lines
 from . import gpu
 from .calling import Evaluation
 from .interception import intercepting, reach_callbacks
@@ -90,7 +90,7 @@ class TorchExecutor:
             outcome = self._failure(error, session)
         if call.trace:
             ran = recorder.steps | session.steps
-            outcome = with_lines(outcome, ran, steps_of(session.compiled), self._settings)
+            outcome = with_lines(outcome, ran, session.guarded, self._settings)
         strays = sorted(session.out_of_bounds)
         interpreted = session.launched and not session.on_gpu
         execution = "emulation" if session.emulate else "interpreter"

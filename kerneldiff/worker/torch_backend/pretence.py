@@ -80,6 +80,8 @@ def pretend_gpu(settings: WorkerSettings) -> None:
         setattr(torch.cuda, name, answering(value))
     for name in ("device", "device_of", "stream", "Stream", "Event"):
         setattr(torch.cuda, name, type(name, (_Idle,), {}))
+    # For each kind of absent device, the usual one formats a stack trace and keeps it.
+    torch.manual_seed = lambda seed: torch.default_generator.manual_seed(int(seed))
     torch.set_default_device = answering(None)
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, answering(None))

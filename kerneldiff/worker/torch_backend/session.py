@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import traceback
 from dataclasses import dataclass, field
-from types import CodeType, FrameType
+from types import FrameType
 
 from ..hazard_sites import NEVER_OVERFLOW, hazard_at
 from ..protocol import Overflow
@@ -24,8 +24,8 @@ class Session:
 
     launched: bool = False
     used_tf32: bool = False
-    compiled: set[CodeType] = field(default_factory=set)  # Kernels that a tracer misses.
     steps: set[SourceLine] = field(default_factory=set)  # Of interpreted kernels.
+    guarded: set[SourceLine] = field(default_factory=set)  # Compiled for a GPU, or masked off.
     out_of_bounds: set[str] = field(default_factory=set)
     overflows: dict[Overflow, None] = field(default_factory=dict)
 

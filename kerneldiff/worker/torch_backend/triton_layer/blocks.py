@@ -1,43 +1,90 @@
-"""Triton's values, made cheaply: building their type objects costs more than the arithmetic."""
+"""Triton's values, for many programs at once.
+
+A value's array has one more axis than its block, in front: one item for each program, or a
+single item where all programs agree. Each element type has a class, so a value is cheap to make.
+"""
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 import triton.language as tl
 
 from ...protocol import Array
+from .errors import Diverged
 
-Tensor = tl.tensor
 unwrap = tl.core._unwrap_if_constexpr
+new = object.__new__
 
-_init_tensor = Tensor.__init__
-_init_block_type = tl.block_type.__init__
-_forms: dict[tuple[str, tuple[int, ...]], dict[str, Any]] = {}
-_block_types: dict[tuple[str, tuple[int, ...]], dict[str, Any]] = {}
-
-
-class Handle:
-    """The interpreter's `TensorHandle`. A scalar's data has the shape (1,)."""
-
-    __slots__ = ("data", "dtype", "padding")
-
-    def __init__(self, data: Array, dtype: Any, padding: Array | None = None) -> None:
-        self.data = data
-        self.dtype = dtype
-        self.padding = padding  # While watching for overflows: the lanes that a mask turned off.
-
-    def get_element_ty(self) -> Any:
-        return self.dtype.element_ty if self.dtype.is_ptr() else self.dtype
+_init_tensor = tl.tensor.__init__
+_classes: dict[str, type[Block]] = {}
+_NEW_AXES = [(slice(None), *[None] * count) for count in range(32)]
 
 
-def block(data: Array, dtype: Any, is_block: bool = True, padding: Array | None = None) -> Any:
-    shape = data.shape if is_block else ()
-    tensor = object.__new__(Tensor)
-    tensor.__dict__.update(_forms.get((dtype.name, shape)) or _form(dtype, shape))
-    tensor.handle = Handle(data, dtype, padding)
-    return tensor
+class Block(tl.tensor):  # type: ignore[misc]
+    """Also serves as its own handle."""
+
+    data: Array
+    dtype: Any
+    kind: str  # The name of `dtype`.
+    padding: Array | None = None  # While watching for overflows: the lanes that a mask turned off.
+
+    handle = property(lambda self: self)
+    type = property(lambda self: _form(self.__class__, self.data.shape[1:]).type)
+    shape = property(lambda self: _form(self.__class__, self.data.shape[1:]).shape)
+    numel = property(lambda self: _form(self.__class__, self.data.shape[1:]).numel)
+    T = property(lambda self: tl.trans(self))
+
+    def __index__(self) -> int:
+        return int(agreed(self.data))
+
+
+def class_of(dtype: Any) -> type[Block]:
+    if dtype.name not in _classes:
+        _classes[dtype.name] = type(dtype.name, (Block,), {"dtype": dtype, "kind": dtype.name})
+    return _classes[dtype.name]
+
+
+def block(data: Array, dtype: Any, padding: Array | None = None) -> Block:
+    result = new(_classes.get(dtype.name) or class_of(dtype))
+    result.data = data
+    if padding is not None:
+        result.padding = spread(padding, data.shape)
+    return result
+
+
+def init_tensor(tensor: Any, handle: Any, type: Any) -> None:
+    """For Triton's own code, which wraps each handle that it gets from the builder."""
+    if isinstance(handle, Block):
+        tensor.__class__, tensor.data, tensor.padding = (
+            handle.__class__,
+            handle.data,
+            handle.padding,
+        )
+    else:
+        _init_tensor(tensor, handle, type)
+
+
+def agreed(values: Array) -> Any:
+    """The one value that all programs have."""
+    if values.size != len(values):
+        raise ValueError("a block is used where only a scalar will do")
+    first = values.item(0)
+    if len(values) > 1 and np.count_nonzero(values != first):
+        raise Diverged(values.ravel())
+    return first
+
+
+def raised(data: Array, ndim: int) -> Array:
+    """With as many axes as this, so that NumPy broadcasts it as Triton does."""
+    return data if data.ndim == ndim else data[_NEW_AXES[ndim - data.ndim]]
+
+
+def aligned(*arrays: Array) -> list[Array]:
+    ndim = max([array.ndim for array in arrays])
+    return [array if array.ndim == ndim else raised(array, ndim) for array in arrays]
 
 
 def spread(data: Array, shape: tuple[int, ...]) -> Array:
@@ -45,29 +92,18 @@ def spread(data: Array, shape: tuple[int, ...]) -> Array:
     if data.shape == shape:
         return data
     whole = np.empty(shape, data.dtype)
-    whole[...] = data
+    whole[...] = raised(data, len(shape))
     return whole
 
 
-def init_tensor(tensor: Any, handle: Any, type: Any) -> None:
-    shape = handle.data.shape if type.is_block() else ()
-    tensor.__dict__.update(_forms.get((type.scalar.name, shape)) or _form(type.scalar, shape))
-    tensor.handle = handle
+def matched(*arrays: Array) -> list[Array]:
+    """All in one shape."""
+    shape = np.broadcast(*aligned(*arrays)).shape
+    return [spread(array, shape) for array in arrays]
 
 
-def init_block_type(block_type: Any, element_ty: Any, shape: Any) -> None:
-    key = (element_ty.name, tuple([getattr(size, "value", size) for size in shape]))
-    if not all(type(size) is int for size in key[1]):
-        _init_block_type(block_type, element_ty, shape)  # Triton says what is wrong.
-    elif key in _block_types:
-        block_type.__dict__.update(_block_types[key])
-    else:
-        _init_block_type(block_type, element_ty, shape)
-        _block_types[key] = dict(vars(block_type))
-
-
-def _form(dtype: Any, shape: tuple[int, ...]) -> dict[str, Any]:
-    model = object.__new__(Tensor)
-    _init_tensor(model, None, tl.block_type(dtype, list(shape)) if shape else dtype)
-    form = _forms[dtype.name, shape] = {**vars(model), "kind": dtype.name, "rank": len(shape)}
-    return form
+@functools.cache
+def _form(kind: type[Block], shape: tuple[int, ...]) -> Any:
+    model = new(tl.tensor)
+    _init_tensor(model, None, tl.block_type(kind.dtype, list(shape)) if shape else kind.dtype)
+    return model

@@ -1,5 +1,21 @@
-"""Why Triton refuses a kernel."""
+"""Why a kernel, or a batch of its programs, stops."""
+
+from ...protocol import Array
 
 
 class StaticAssertion(AssertionError):
     """A kernel's own `static_assert` failed."""
+
+
+class Diverged(Exception):
+    """The programs of a batch go different ways. Those with equal `ways` stay together."""
+
+    def __init__(self, ways: Array) -> None:
+        self.ways = ways
+
+
+class TooManyPrograms(Exception):
+    """This kernel must, or had better, run at most so many programs at once."""
+
+    def __init__(self, most: int) -> None:
+        self.most = most

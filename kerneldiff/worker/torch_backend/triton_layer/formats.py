@@ -5,6 +5,7 @@ Types that NumPy lacks are held, exactly, in float32, and become bits only in me
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,19 @@ _STORED = {
 }
 _HELD = {**_STORED, **dict.fromkeys(("bf16", *_FLOAT8), np.dtype(np.float32))}
 _HELD_WIDE = {**_HELD, **dict.fromkeys(FLOATS, np.dtype(np.float64))}
-_ADDRESS = np.dtype(np.uint64)
+_ADDRESS = np.dtype(np.int64)
+_ROUNDED = frozenset({"bf16", *_FLOAT8})
+_E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6], np.float32)
+_WORTH_PYTORCH = 1024  # NumPy converts float16 one lane at a time.
 
 
 def stored_as(name: str) -> np.dtype[Any]:
     return _STORED[name] if name in _STORED else _other(name)
+
+
+@functools.cache
+def size_of(name: str) -> int:
+    return stored_as(name).itemsize
 
 
 def held_as(name: str, wide: bool) -> np.dtype[Any]:
@@ -43,17 +52,55 @@ def _other(name: str) -> np.dtype[Any]:
 
 
 def convert(data: Array, name: str, wide: bool) -> Array:
-    """Round to the type as a GPU does: to nearest even, or saturating for integers and float8."""
+    """Round to the type as an NVIDIA GPU does."""
     held = held_as(name, wide)
-    if name == "bf16" and not wide:
-        return _round_bfloat16(data.astype(np.float32, copy=False))
-    if name in _FLOAT8:
-        return from_bits(to_bits(data, name), name)
+    if name in _ROUNDED:
+        if name in _FLOAT8:
+            return from_bits(to_bits(data, name), name)
+        if not wide:
+            return _through_pytorch(data.astype(held, copy=False), torch.bfloat16, torch.float32)
+    if data.dtype == held:
+        return data
     if data.dtype.kind == "f" and held.kind in "iu":
-        limits = np.iinfo(held)
-        bounded = np.clip(np.nan_to_num(data.astype(np.float64)), limits.min, limits.max)
-        return np.where(bounded >= limits.max, held.type(limits.max), bounded.astype(held))
-    return data.astype(held, copy=False)
+        return _to_integers(data.astype(np.float64), held)
+    if data.size > _WORTH_PYTORCH and {data.dtype.char, held.char} == {"e", "f"}:
+        return _through_pytorch(data, torch.float16 if name == "fp16" else torch.float32)
+    return data.astype(held)
+
+
+def convert_towards_zero(data: Array, name: str) -> Array:
+    nearest = convert(data, name, False)
+    bits = to_bits(nearest, name)
+    too_large = np.abs(nearest) > np.abs(data)
+    return from_bits((bits.view(f"u{bits.itemsize}") - too_large).view(bits.dtype), name)
+
+
+def _to_integers(data: Array, held: np.dtype[Any]) -> Array:
+    """It saturates, but the narrowest conversion is to 16 bits, and 8 are cut from those."""
+    wider = np.dtype(f"{held.kind}{max(held.itemsize, 2)}")
+    limits = np.iinfo(wider)
+    bounded = np.where(np.isnan(data), 0, np.maximum(data, limits.min))
+    return np.where(bounded >= limits.max, wider.type(limits.max), bounded.astype(wider)).astype(
+        held
+    )
+
+
+def _through_pytorch(data: Array, *dtypes: Any) -> Array:
+    return functools.reduce(torch.Tensor.to, dtypes, torch.from_numpy(data)).numpy()  # type: ignore[no-any-return]
+
+
+def unscaled(data: Array, scales: Array | None, format: str, packs_last: bool) -> Array:
+    """An operand of `dot_scaled`, with K as its last axis."""
+    if format == "E2M1":
+        pairs = data if packs_last else data.swapaxes(-1, -2)
+        data = _E2M1[np.stack([pairs & 15, pairs >> 4], -1)].reshape(*pairs.shape[:-1], -1)
+        data = data if packs_last else data.swapaxes(-1, -2)
+    if scales is None:
+        return data
+    if scales.dtype.kind in "iu":  # Powers of two.
+        exponents = scales.astype(np.uint8)
+        scales = np.where(exponents == 255, np.nan, np.exp2(exponents - 127.0))
+    return np.asarray(data * np.repeat(scales, data.shape[-1] // scales.shape[-1], -1))
 
 
 def truncate(data: Array, mantissa_bits: int) -> Array:
@@ -64,9 +111,9 @@ def truncate(data: Array, mantissa_bits: int) -> Array:
 
 
 def to_bits(data: Array, name: str) -> Array:
+    """bfloat16 must have been rounded already."""
     if name == "bf16":
-        bits = _round_bfloat16(data.astype(np.float32, copy=False)).view(np.uint32)
-        return (bits >> np.uint32(16)).astype(np.uint16)
+        return (data.view(np.uint32) >> np.uint32(16)).astype(np.uint16)
     if name in _FLOAT8:
         largest = torch.finfo(_FLOAT8[name]).max
         bounded = torch.from_numpy(np.clip(data.astype(np.float32), -largest, largest))
@@ -80,10 +127,3 @@ def from_bits(bits: Array, name: str) -> Array:
     if name in _FLOAT8:
         return np.asarray(torch.from_numpy(bits.copy()).view(_FLOAT8[name]).float().numpy())
     return bits
-
-
-def _round_bfloat16(data: Array) -> Array:
-    bits = data.view(np.uint32)
-    odd = (bits >> np.uint32(16)) & np.uint32(1)
-    rounded = ((bits + odd + np.uint32(0x7FFF)) & np.uint32(0xFFFF0000)).view(np.float32)
-    return np.where(np.isnan(data), np.float32(np.nan), rounded)

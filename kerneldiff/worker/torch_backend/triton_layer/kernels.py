@@ -19,6 +19,7 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
 from ...failures import Unavailable, causes
+from ...tracing import steps_of
 from ...triton_kernels import compiled_code, pinned_config
 from ..pretence import DEVICE, answering
 from ..session import Session
@@ -47,7 +48,7 @@ class Kernels:
                 return self._interpreter.launch(session, kernel, grid, warmup, args, kwargs)
             compiled = self._compile_and_run(kernel, *args, grid=grid, warmup=warmup, **kwargs)
             session.used_tf32 |= _uses_tf32(compiled)
-            session.compiled |= compiled_code(kernel)
+            session.guarded |= steps_of(compiled_code(kernel))
             return compiled
 
         JITFunction.run = run

@@ -13,18 +13,23 @@ from triton.runtime import interpreter
 from triton.runtime.jit import JITFunction
 
 from ...failures import Unavailable
-from .blocks import Handle, Tensor, block, init_block_type, init_tensor, unwrap
+from .block_pointers import advance, make_block_ptr
+from .blocks import block, init_tensor, matched, unwrap
 from .builder import Builder
 from .errors import StaticAssertion
 from .formats import convert, held_as
 from .operators import Semantic, short_cuts
-from .pointers import Access, advance, make_block_ptr
+from .pointers import Access
 from .ptx import run_ptx
 from .reductions import Reductions
+from .replaying import replayed
 from .rewriting import as_tensor, loop, rewrite, static_loop
 
 _HINTS = ("multiple_of", "max_contiguous", "max_constancy")
 _SILENT = ("assume", "debug_barrier", "device_assert", "device_print", "static_print")
+# Functions of the standard library that have no branch on a tensor.
+_STRAIGHT = ("sum", "max", "min", "zeros", "zeros_like", "cdiv", "sigmoid", "cumsum", "argmax")
+_WITH_EFFECTS = ("atomic_", "descriptor")
 _ABSENT = object()
 
 
@@ -35,6 +40,7 @@ class Language:
         self._builder = builder
         self._semantic = Semantic(builder)
         self._changes: dict[tuple[Any, str], Any] = {}
+        self._own = self._own_functions()
         self._functions: dict[int, tuple[Any, Callable[..., Any]]] = {}
         self._change_functions()
         self._change_classes()
@@ -59,24 +65,32 @@ class Language:
 
     def function(self, kernel: Any) -> Callable[..., Any]:
         if id(kernel) not in self._functions:
-            self._functions[id(kernel)] = kernel, rewrite(kernel, self.adapt)
+            function = rewrite(kernel, self.adapt)
+            if kernel.__name__ in _STRAIGHT and getattr(tl, kernel.__name__) is kernel:
+                function = replayed(function, self._semantic)
+            self._functions[id(kernel)] = kernel, function
         return self._functions[id(kernel)][1]
 
     def _change_functions(self) -> None:
         for module in (tl, tl.core, tl.math, cuda, cuda.libdevice):
             for name, member in vars(module).items():
                 if tl.core.is_builtin(member):
-                    self._changes[module, name] = functools.partial(
-                        member, _semantic=self._semantic
-                    )
+                    self._changes[module, name] = self._interpreted(name, member)
         for name in vars(libdevice):  # Stubs, which the compiler swaps for the device's.
             if (cuda.libdevice, name) in self._changes:
                 self._changes[libdevice, name] = self._changes[cuda.libdevice, name]
-        for name, function in self._own_functions().items():
+        for name, function in self._own.items():
             self._changes[tl, name] = self._changes[tl.core, name] = function
 
+    def _interpreted(self, name: str, builtin: Any) -> Callable[..., Any]:
+        bound = functools.partial(builtin, _semantic=self._semantic)
+        if any(word in name for word in _WITH_EFFECTS):
+            return bound
+        replay = replayed(bound, self._semantic)
+        return lambda *args, _semantic=None, **kwargs: replay(*args, **kwargs)
+
     def _own_functions(self) -> dict[str, Callable[..., Any]]:
-        access, reductions = Access(self._builder), Reductions(self._builder)
+        access, reductions = Access(self._builder), Reductions(self._semantic)
         return {
             **{
                 name: getattr(access, name)
@@ -86,6 +100,7 @@ class Language:
             **dict.fromkeys(_SILENT, lambda *args, **kwargs: None),
             "make_block_ptr": make_block_ptr,
             "advance": advance,
+            "broadcast": self._semantic.broadcast,
             "reduce": reductions.reduce,
             "associative_scan": reductions.associative_scan,
             "range": loop,
@@ -96,23 +111,15 @@ class Language:
 
     def _change_classes(self) -> None:
         methods: dict[str, Any] = {}
-        for name, member in vars(Tensor).items():
+        for name, member in vars(tl.tensor).items():
             if tl.core.is_builtin(member):
-                methods[name] = _method(functools.partial(member, _semantic=self._semantic))
+                methods[name] = _method(self._interpreted(name, member))
             elif isinstance(member, JITFunction):
                 methods[name] = _method(member)
         methods |= short_cuts(self._builder, dict(methods))
-        methods |= {n: _method(f) for n, f in self._own_functions().items() if n in methods}
-        methods |= {
-            "__init__": init_tensor,
-            "__index__": lambda tensor: int(tensor.handle.data.item()),
-            # Triton's own code writes `if mask`, to ask whether there is one.
-            "__bool__": lambda tensor: bool(
-                tensor.handle.data.size > 1 or tensor.handle.data.item()
-            ),
-            "T": property(lambda tensor: tl.trans(tensor)),
-        }
-        self._changes |= {(Tensor, name): method for name, method in methods.items()}
+        methods |= {name: _method(own) for name, own in self._own.items() if name in methods}
+        methods["__init__"] = init_tensor
+        self._changes |= {(tl.tensor, name): method for name, method in methods.items()}
         for name, member in vars(descriptor := tl.core.tensor_descriptor_base).items():
             if tl.core.is_builtin(member):
                 bound = functools.partial(member, _semantic=self._semantic)
@@ -120,9 +127,8 @@ class Language:
         for owner in (tl.dtype, tl.pointer_type, tl.block_type):
             self._changes[owner, "to_ir"] = lambda dtype, builder: dtype
         self._changes |= {
-            (tl.block_type, "__init__"): init_block_type,
             (JITFunction, "__call__"): lambda kernel, *a, **k: self.function(kernel)(*a, **k),
-            (interpreter, "TensorHandle"): Handle,
+            (interpreter, "TensorHandle"): block,
             (interpreter, "_get_np_dtype"): self._held_as,
         }
 
@@ -136,10 +142,10 @@ class Language:
         if unwrap(pack) != 1 or any(tensor.kind != "fp32" for tensor in inputs):
             raise Unavailable("the interpreter runs inline PTX only on single float32 lanes")
         dtypes = [dtype] if isinstance(dtype, tl.dtype) else list(dtype)
-        wide, is_block = self._builder.session.wide, any(tensor.rank for tensor in inputs)
-        arrays = run_ptx(unwrap(asm), [tensor.handle.data for tensor in inputs], len(dtypes), wide)
+        wide, arrays = self._builder.session.wide, [tensor.data for tensor in inputs]
+        arrays = run_ptx(unwrap(asm), arrays and matched(*arrays), len(dtypes), wide)
         results = [
-            block(convert(data, each.name, wide), each, is_block)
+            block(convert(data, each.name, wide), each)
             for data, each in zip(arrays, dtypes, strict=True)
         ]
         return results[0] if isinstance(dtype, tl.dtype) else tuple(results)

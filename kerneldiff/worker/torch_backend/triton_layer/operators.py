@@ -9,9 +9,9 @@ import numpy as np
 import triton.language as tl
 from triton.language.semantic import TritonSemantic
 
-from .blocks import Tensor, block, spread
+from .blocks import Block, aligned, block, class_of, new, raised
 from .builder import COMPARISONS, Builder, divide_to_zero
-from .formats import FLOATS, stored_as
+from .formats import FLOATS, convert
 
 _INTEGERS = frozenset({"int32", "int64"})
 _REALS = frozenset({"fp32", "fp64"})
@@ -28,37 +28,33 @@ _ARITHMETIC: dict[str, tuple[Callable[..., Any], frozenset[str]]] = {
     "and": (np.bitwise_and, _BITS),
     "or": (np.bitwise_or, _BITS),
 }
+# Pairs of types for which NumPy's promotion is Triton's.
+_PROMOTED = {
+    frozenset({"int32", "int64"}): tl.int64,
+    frozenset({"fp32", "fp16"}): tl.float32,
+    frozenset({"fp32", "bf16"}): tl.float32,
+}
 _ALL = slice(None)
 
 Method = Callable[..., Any]
 
 
 class Semantic(TritonSemantic):  # type: ignore[misc]
-    """Triton's rules for types, with NumPy's for shapes, which are the same and far quicker."""
+    """Triton's rules for types. Operands keep their shapes, since NumPy broadcasts them alike."""
 
     def broadcast_impl_value(self, lhs: Any, rhs: Any) -> tuple[Any, Any]:
-        if not (lhs.rank or rhs.rank):
-            return lhs, rhs
         try:
-            shape = np.broadcast(lhs.handle.data, rhs.handle.data).shape
+            np.broadcast(*aligned(lhs.data, rhs.data))
         except ValueError:
             super().broadcast_impl_value(lhs, rhs)  # Triton says which shapes do not fit.
             raise
-        return _spread(lhs, shape), _spread(rhs, shape)
+        return lhs, rhs
 
-    def where(self, condition: Any, x: Any, y: Any) -> Any:
-        condition = self.cast(condition, tl.int1)
-        x, y = self.binary_op_type_checking_impl(x, y, True, True)
-        chosen = self.builder.create_select(condition.handle, x.handle, y.handle)
-        return block(chosen.data, x.dtype, condition.rank or x.rank, chosen.padding)
+    def broadcast(self, input: Any, other: Any, **_: Any) -> tuple[Any, Any]:
+        return super().broadcast_impl_value(input, other)  # type: ignore[no-any-return]
 
-
-def _spread(tensor: Any, shape: tuple[int, ...]) -> Any:
-    handle = tensor.handle
-    if tensor.rank and handle.data.shape == shape:
-        return tensor
-    padding = None if handle.padding is None else spread(handle.padding, shape)
-    return block(spread(handle.data, shape), tensor.dtype, True, padding)
+    def join(self, a: Any, b: Any) -> Any:
+        return super().join(*self.broadcast(a, b))
 
 
 def short_cuts(builder: Builder, general: dict[str, Method]) -> dict[str, Method]:
@@ -71,63 +67,69 @@ def short_cuts(builder: Builder, general: dict[str, Method]) -> dict[str, Method
         methods[f"__{name}__"] = _binary(
             builder, operation, _NUMBERS, False, general[f"__{name}__"]
         )
-    methods["__add__"] = _offsetting(methods["__add__"])
-    methods["__getitem__"] = _indexing(general["__getitem__"])
+    methods["__getitem__"] = _indexing(builder, general["__getitem__"])
     methods["to"] = _casting(builder, general["to"])
     return methods
+
+
+def _result_class(
+    operation: Any, kinds: frozenset[str], this: type[Block], other: type
+) -> type[Block] | None:
+    """None unless NumPy's own operation gives the right answer."""
+    kind = other.kind if issubclass(other, Block) else ""
+    if this.dtype.is_ptr():
+        return this if operation is np.add and (other is int or kind in _INTEGERS) else None
+    takes_number = (other is int and this.kind != "int1") or (
+        other is float and this.kind in _REALS
+    )
+    same = kind == this.kind or takes_number
+    dtype = this.dtype if same else _PROMOTED.get(frozenset({kind, this.kind}))
+    if dtype is None or dtype.name not in kinds:
+        return None
+    return class_of(tl.int1 if operation in COMPARISONS else dtype)
 
 
 def _binary(
     builder: Builder, operation: Any, kinds: frozenset[str], swap: bool, general: Method
 ) -> Method:
-    compares = operation in COMPARISONS
+    results: dict[tuple[type, type], type[Block] | None] = {}
 
-    def method(this: Any, other: Any, **_: Any) -> Any:
-        kind, dtype, rank = this.kind, this.dtype, this.rank
-        if kind not in kinds or builder.session.watch:
-            return general(this, other)
-        left, sort = this.handle.data, type(other)
-        if sort is Tensor and other.kind == kind:
-            right, rank = other.handle.data, rank or other.rank
-        elif sort is Tensor and kind in _INTEGERS and other.kind in _INTEGERS:
-            right, rank, dtype = other.handle.data, rank or other.rank, tl.int64
-        elif (sort is int and kind != "int1" and abs(other) < 1 << 31) or (
-            sort is float and kind in _REALS
-        ):
-            right = left.dtype.type(other)
-        else:
-            return general(this, other)
+    def method(this: Any, other: Any, _semantic: Any = None) -> Any:
+        sort = type(other)
         try:
-            data = operation(right, left) if swap else operation(left, right)
+            kind = results[type(this), sort]
+        except KeyError:
+            kind = results[type(this), sort] = _result_class(operation, kinds, type(this), sort)
+        if kind is None or builder.careful:
+            return general(this, other)
+        left, right = this.data, other
+        if sort is int:
+            if not -(1 << 31) <= other < 1 << 31:
+                return general(this, other)
+        elif sort is not float:
+            right = other.data
+            if left.ndim > right.ndim:
+                right = raised(right, left.ndim)
+            elif left.ndim < right.ndim:
+                left = raised(left, right.ndim)
+        result = new(kind)
+        try:
+            result.data = operation(right, left) if swap else operation(left, right)
         except ValueError:
             return general(this, other)  # Triton says which shapes do not fit.
-        return block(data, tl.int1 if compares else dtype, rank)
+        return result
 
     return method
 
 
-def _offsetting(add: Method) -> Method:
-    def method(this: Any, other: Any, **_: Any) -> Any:
-        if this.kind[0] == "p":
-            size, sort = stored_as(this.dtype.element_ty.name).itemsize, type(other)
-            if sort is int:
-                step = np.uint64(other * size % (1 << 64))
-                return block(this.handle.data + step, this.dtype, this.rank)
-            if sort is Tensor and other.kind in _INTEGERS:
-                steps = np.multiply(other.handle.data, size, dtype=np.int64).view(np.uint64)
-                return block(this.handle.data + steps, this.dtype, this.rank or other.rank)
-        return add(this, other)
-
-    return method
-
-
-def _indexing(general: Method) -> Method:
-    def method(this: Any, index: Any, **_: Any) -> Any:
-        handle = this.handle
-        if this.rank and handle.padding is None and type(index) is tuple:
-            parts = [part for part in index if part is not None]
-            if len(parts) == this.rank and all(type(p) is slice and p == _ALL for p in parts):
-                return block(handle.data[index], this.dtype)
+def _indexing(builder: Builder, general: Method) -> Method:
+    def method(this: Any, index: Any, _semantic: Any = None) -> Any:
+        if type(index) is tuple and not builder.careful:
+            kept = len(index) - index.count(None)
+            if kept == this.data.ndim - 1 == index.count(_ALL):
+                result = new(type(this))
+                result.data = this.data[(_ALL, *index)]
+                return result
         return general(this, index)
 
     return method
@@ -139,9 +141,8 @@ def _casting(builder: Builder, general: Method) -> Method:
         if plain and type(dtype) is tl.dtype:
             if dtype.name == this.kind:
                 return this
-            if this.kind in _CASTS and dtype.name in _CASTS:
-                handle = builder.cast_impl(this.handle, dtype)
-                return block(handle.data, dtype, this.rank, handle.padding)
+            if this.kind in _CASTS and dtype.name in _CASTS and not builder.careful:
+                return block(convert(this.data, dtype.name, builder.session.wide), dtype)
         return general(this, dtype, *args, **kwargs)
 
     return method

@@ -14,17 +14,15 @@ import numpy as np
 import triton.language as tl
 
 from ...tracing import SourceLine, step_at
-from .blocks import Tensor, block, unwrap
+from .blocks import Block, agreed, block, unwrap
+from .pointers import NOTHING_STORED
 from .source import source_lines
 
 _marks: list[
     list[SourceLine]
 ] = []  # Kernels say where they are, which is far cheaper than a tracer.
 _reached: set[int] = set()
-
-
-class BranchOnBlock(Exception):
-    """An `if` was given many lanes at once."""
+_masked_off: set[int] = set()  # Stores that had no live lane.
 
 
 def rewrite(kernel: Any, adapt: Callable[[Any], Any]) -> Callable[..., Any]:
@@ -46,30 +44,40 @@ def rewrite(kernel: Any, adapt: Callable[[Any], Any]) -> Callable[..., Any]:
     return function  # type: ignore[no-any-return]
 
 
-def take_steps() -> set[SourceLine]:
-    """The lines of kernels that have run since the last time."""
-    steps = {step for mark in _reached for step in _marks[mark]}
+def take_marks() -> tuple[frozenset[int], frozenset[int]]:
+    """The statements that have run since the last time, and those that were masked off."""
+    taken = frozenset(_reached), frozenset(_masked_off)
     _reached.clear()
-    return steps
+    _masked_off.clear()
+    return taken
+
+
+def lines_of(marks: frozenset[int]) -> set[SourceLine]:
+    return {line for mark in marks for line in _marks[mark]}
 
 
 def as_tensor(value: Any) -> Any:
     """A number that is assigned to a name stops being a constant."""
-    if type(value) is Tensor:
+    if isinstance(value, Block):
         return value
     value = unwrap(value)
     if type(value) is int and abs(value) < 1 << 31:
-        return block(np.array([value], np.int32), tl.int32, False)
+        return block(np.array([value], np.int32), tl.int32)
     if isinstance(value, (int, float)):
         return tl.core.to_tensor(value)
     return tuple(map(as_tensor, value)) if type(value) is tuple else value
 
 
 def loop(arg1: Any, arg2: Any = None, step: Any = None, *_: Any, **__: Any) -> Iterator[Any]:
-    """`range`, whose variable is a tensor."""
-    is_long = any(type(bound) is Tensor and bound.kind == "int64" for bound in (arg1, arg2, step))
+    """`range`, whose variable is a tensor. Programs stay together if they take as many turns."""
+    bounds = (*((0, arg1) if arg2 is None else (arg1, arg2)), 1 if step is None else step)
+    is_long = any(isinstance(bound, Block) and bound.kind == "int64" for bound in bounds)
     held, dtype = (np.int64, tl.int64) if is_long else (np.int32, tl.int32)
-    return (block(np.array([n], held), dtype, False) for n in static_loop(arg1, arg2, step))
+    if not any(isinstance(bound, Block) and bound.data.size > 1 for bound in bounds):
+        return (block(np.array([n], held), dtype) for n in range(*bounds))
+    start, end, stride = (as_tensor(bound).data.astype(np.int64) for bound in bounds)
+    turns = agreed(np.maximum(-((start - end) // stride), 0))
+    return (block((start + turn * stride).astype(held), dtype) for turn in range(turns))
 
 
 def static_loop(arg1: Any, arg2: Any = None, step: Any = None) -> range:
@@ -78,27 +86,30 @@ def static_loop(arg1: Any, arg2: Any = None, step: Any = None) -> range:
 
 
 def _truth(value: Any) -> bool:
-    if type(value) is Tensor and value.handle.data.size > 1:
-        raise BranchOnBlock
-    return bool(getattr(value, "condition", value))
+    value = getattr(value, "condition", value)
+    return bool(agreed(value.data.astype(bool)) if isinstance(value, Block) else value)
+
+
+def _effect(mark: int, result: Any) -> None:
+    (_masked_off if result is NOTHING_STORED else _reached).add(mark)
 
 
 def _logical(stop: bool, left: Any, right: Callable[[], Any]) -> Any:
     """`and` and `or`: constants short-circuit, tensors combine lane by lane."""
-    if type(left) is not Tensor:
+    if not isinstance(left, Block):
         return left if bool(left) == stop else right()
-    if type(other := right()) is not Tensor:
+    if not isinstance(other := right(), Block):
         return other if bool(other) == stop else left
     return (operator.or_ if stop else operator.and_)(left.to(tl.int1), other.to(tl.int1))
 
 
 def _not(value: Any) -> Any:
-    return value == 0 if type(value) is Tensor else not value
+    return value == 0 if isinstance(value, Block) else not value
 
 
 def _extreme(name: str, *values: Any, **options: Any) -> Any:
     values = tuple(map(unwrap, values))
-    if any(type(value) is Tensor for value in values):
+    if any(isinstance(value, Block) for value in values):
         pick = getattr(tl, f"{name}imum")
         return functools.reduce(lambda left, right: pick(left, right, **options), values)
     return getattr(builtins, name)(*values)
@@ -110,6 +121,7 @@ _HELPERS = {
     "max": functools.partial(_extreme, "max"),
     "print": lambda *args, **kwargs: None,
     "<reach>": _reached.add,
+    "<effect>": _effect,
     "<tensor>": as_tensor,
     "<constant>": unwrap,
     "<truth>": _truth,
@@ -133,8 +145,10 @@ class _Marker(ast.NodeTransformer):
         own = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
         last = max([node.lineno, *(part.end_lineno or 0 for part in own)])
         _marks.append([step_at(self._code, line) for line in range(node.lineno, last + 1)])
-        mark = _helper("reach", ast.copy_location(ast.Constant(len(_marks) - 1), node))
-        return [ast.copy_location(ast.Expr(mark), node), self.generic_visit(node)]
+        mark = ast.copy_location(ast.Constant(len(_marks) - 1), node)
+        if isinstance(node, ast.Expr):
+            return ast.copy_location(ast.Expr(_helper("effect", mark, node.value)), node)
+        return [ast.copy_location(ast.Expr(_helper("reach", mark)), node), self.generic_visit(node)]
 
 
 class _Rewriter(ast.NodeTransformer):
