@@ -18,6 +18,7 @@ from kerneldiff.static.native.preprocessing import (
     preprocess,
     without_strings,
 )
+from kerneldiff.static.native.vocabulary import dtype_named
 from kerneldiff.support import Memo, decode
 
 _TOKEN = re.compile(rf"{STRING}|[\w.]+|\S", re.DOTALL)
@@ -61,6 +62,11 @@ class Unit:
     @property
     def on_device(self) -> bool:
         return _ON_DEVICE.search(self.head) is not None
+
+    @property
+    def result(self) -> tuple[str | None, ...]:
+        """The dtypes that a function returns or is specialised for."""
+        return tuple(filter(None, map(dtype_named, re.findall(r"\w+", self.head))))
 
     @cached_property
     def tokens(self) -> tuple[str, ...]:

@@ -1,0 +1,96 @@
+"""The Python code that calls compiled code by name."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from kerneldiff.static.expressions.vocabulary import ARRAY_LIBRARIES
+from kerneldiff.static.index.code import CodeIndex
+from kerneldiff.static.index.facts import SELF, facts
+from kerneldiff.static.index.graph import closure
+from kerneldiff.static.index.names import Symbol
+from kerneldiff.static.index.paths import is_test_path
+
+_TELLING = 8  # A string or a method's name this long is no coincidence.
+_FOREIGN = re.compile(rb"\.ops\b|ctypes|ffi|cpp_ext|load_inline|RawKernel|RawModule|getattr\(")
+
+
+class Callers:
+    def __init__(self, code: CodeIndex) -> None:
+        self._code = code
+        self._found: dict[str, list[Symbol]] = {}
+
+    def of(self, names: Iterable[str]) -> list[Symbol]:
+        for name in (names := sorted(names)):
+            if name not in self._found:
+                self._found[name] = list(self._find(name))
+        return list(dict.fromkeys(symbol for name in names for symbol in self._found[name]))
+
+    def entries(self, callers: list[Symbol]) -> list[str]:
+        """The public callables above them, up to the first beyond the file of thin wrappers."""
+        code, homes = self._code, {symbol.path for symbol in callers}
+
+        def is_entry(one: Symbol) -> bool:
+            known = code.graph.is_registered(one) or code.graph.is_public(one)
+            return known and bool(code.definition(one)) and one.binding.name != "_"
+
+        def step(one: Symbol) -> list[Symbol]:
+            return [] if is_entry(one) and one.path not in homes else code.graph.users(one)
+
+        return [code.names.dotted(one) for one in closure(callers, step) if is_entry(one)]
+
+    @cached_property
+    def _files(self) -> dict[str, bytes]:
+        paths = (path for path in self._code.names.paths if not is_test_path(path))
+        return {path: self._code.release.read(path) for path in paths}
+
+    @cached_property
+    def _by_word(self) -> dict[bytes, list[str]]:
+        """Files by the attributes that they take and the strings that they hold."""
+        found = defaultdict(list)
+        for path, data in self._files.items():
+            words = set(re.findall(rb"""[.:"']([A-Za-z_]\w*)""", data))
+            for imported in re.findall(rb"import +(\([^)]*\)|.*)", data):
+                words.update(re.findall(rb"\w+", imported))
+            for word in words:
+                found[word].append(path)
+        return found
+
+    def _find(self, name: str) -> Iterator[Symbol]:
+        # As in `getattr(library, f"quantize_{dtype}")`.
+        stems = [name[: found.end()] for found in re.finditer("_", name) if found.end() > _TELLING]
+        for word in (name, *stems):
+            for path in self._by_word.get(word.encode(), ()):
+                for symbol in self._code.graph.holding(path, {word}):
+                    if symbol.binding.kind != "class" and self._names_it(symbol, word, name):
+                        yield symbol
+
+    def _names_it(self, symbol: Symbol, word: str, name: str) -> bool:
+        said = facts(symbol.binding)
+        telling = len(word) >= _TELLING and _FOREIGN.search(self._files[symbol.path])
+        if word != name:
+            return word in said.words and "getattr(" in symbol.binding.text
+        if telling and (name in said.methods or re.search(_quoted(name), symbol.binding.text)):
+            return True
+        for reference in said.references:
+            if name in reference.name.split(".")[reference.origin == SELF :]:
+                targets = self._code.names.targets(symbol, reference)
+                if not targets or any(_is_foreign(found, rest, name) for found, rest in targets):
+                    return "." in reference.name or bool(targets)
+        return False
+
+
+def _quoted(name: str) -> str:
+    """The argument of a call that looks the name up."""
+    return rf"""(getattr|ffi_call|\w*register\w*_target|\w*Kernel|get_function)\([^()]*["']{name}["']"""
+
+
+def _is_foreign(found: Symbol | None, rest: str, name: str) -> bool:
+    """An attribute of a loaded library, or of a module that has no source here."""
+    parts = rest.split(".")
+    if name not in parts:
+        return False
+    if found:
+        return found.binding.kind == "value"
+    return parts[0] not in ARRAY_LIBRARIES or (parts[1:2] == ["ops"] and "aten" not in parts)

@@ -1,0 +1,117 @@
+"""Who uses a unit, up to the names under which Python can call it.
+
+There are no types, so a use is a mention. Where several files define a name, a mention means the
+nearest.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from os.path import commonprefix
+
+from kerneldiff.sources import Release
+from kerneldiff.static.native.layout import is_header
+from kerneldiff.static.native.units import Unit, native_file
+from kerneldiff.support import Memo
+
+# pybind11 and nanobind, TORCH_LIBRARY, CPython's method tables, and capsules for XLA.
+_REGISTERS = re.compile(r"\.(def|impl)\w*\s*\(|PyMethodDef|Encapsulate|PyCapsule_New|_HANDLER\(")
+_REGISTRATION = re.compile(r'[(\[{,]\s*"(?:\w+::)?(\w+)(?=["(.])')
+_WORDS: Memo[str, frozenset[str]] = Memo(3_000)
+
+
+class Links:
+    def __init__(self, release: Release, paths: list[str]) -> None:
+        self._release, self._paths = release, paths
+        self._users: dict[str, dict[str, list[Unit]]] = {}
+
+    def reaching(self, unit: Unit) -> list[Unit]:
+        """The unit and all that use it, at any distance."""
+        order, seen = [unit], {unit}
+        for one in order:
+            fresh = [user for user in self.users(one) if user not in seen]
+            order += fresh
+            seen.update(fresh)
+        return order
+
+    def exported_names(self, reaching: list[Unit]) -> set[str]:
+        known = {_key(unit) for unit in reaching if not _REGISTERS.search(unit.text)}
+        names = {unit.name for unit in reaching if unit.has_c_name}
+        for unit in reaching:
+            if _REGISTERS.search(unit.text):
+                parts = _REGISTRATION.split(unit.text)[1:]
+                bound = dict.fromkeys(zip(parts[::2], parts[1::2], strict=True))
+                named = {name for name, rest in bound if known & {*re.findall(r"\w+", rest)}}
+                names |= {name for name, _ in bound} if unit is reaching[0] else named
+        return names
+
+    @cached_property
+    def _binding_files(self) -> list[str]:
+        texts = ((path, self._release.text(path)) for path in self._paths if not is_header(path))
+        return [path for path, text in texts if _REGISTERS.search(text) or 'extern "C"' in text]
+
+    @property
+    def has_bindings(self) -> bool:
+        return bool(self._binding_files)
+
+    def all_exported_names(self) -> set[str]:
+        files = (native_file(self._release, path) for path in self._binding_files)
+        return {name for file in files for unit in file.units for name in self.exported_names([unit])}
+
+    def users(self, unit: Unit) -> list[Unit]:
+        if not (key := _key(unit)) or _REGISTERS.search(unit.text):
+            return []
+        if key not in self._users:
+            self._users[key] = defaultdict(list)
+            for home, user in self._mentions(key):
+                self._users[key][home].append(user)
+        return self._users[key][unit.path]
+
+    @cached_property
+    def _files_with(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path in self._paths:
+            for word in self._words(path):
+                found[word].append(path)
+        return found
+
+    def _words(self, path: str) -> frozenset[str]:
+        def scan() -> frozenset[str]:
+            data = self._release.read(path)
+            words = {word.decode() for word in set(re.findall(rb"[A-Za-z_]\w*", data))}
+            if b"##" in data:  # A macro may make names that the file never spells.
+                words.update(*({u.name, *u.words} for u in native_file(self._release, path).units))
+            return frozenset(words)
+
+        return _WORDS.get(self._release.files[path], scan)
+
+    def _mentions(self, key: str) -> Iterator[tuple[str, Unit]]:
+        """Each unit that mentions the name, after each file whose definition it may mean."""
+        files = {p: native_file(self._release, p).units for p in self._files_with.get(key, ())}
+        homes = {p: own for p, units in files.items() if (own := [u for u in units if _key(u) == key])}
+        for path, units in files.items():
+            users = [unit for unit in units if key in unit.words and _key(unit) != key]
+            visible = [p for p, own in homes.items() if p == path or any(map(_is_shared, own))]
+            distance = {home: len(commonprefix([_folder(home), _folder(path)])) for home in visible}
+            nearest = [home for home in visible if distance[home] == max(distance.values())]
+            yield from ((home, user) for home in nearest for user in users)
+
+
+def _key(unit: Unit) -> str:
+    """A member is reached through its class: its own name is too often `run` or `apply`."""
+    return unit.owner or unit.name
+
+
+def _folder(path: str) -> list[str]:
+    return path.split("/")[:-1]
+
+
+def _is_shared(unit: Unit) -> bool:
+    return is_header(unit.path) or is_linkable(unit)
+
+
+def is_linkable(unit: Unit) -> bool:
+    """Another source file can call it, or it runs as the library loads."""
+    private = unit.on_device or "static" in unit.head
+    return unit.kind == "instance" or (unit.kind == "function" and not private)
