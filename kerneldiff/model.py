@@ -21,6 +21,7 @@ class Family(StrEnum):
     TILE_SIZE = "tile-size"
     ALLOCATION = "allocation"
     INDEX_WIDTH = "index-width"
+    SYNCHRONISATION = "synchronisation"
     GUARD = "guard"
     REROUTE = "reroute"
     STUB = "stub"
@@ -154,7 +155,7 @@ class FileChange:
     """A file that is reported as a whole, or that holds a reported edit."""
 
     path: str
-    status: str  # added, removed, modified or not-analysed.
+    status: str  # added, removed, modified, not-analysed, or generated (`path` is a glob).
     release: str
     diff: str = ""  # Unified, possibly cut short; empty for a binary file.
 

@@ -19,6 +19,8 @@ from kerneldiff.sources.index.listing import Index
 from kerneldiff.sources.release.model import Release
 from kerneldiff.support import cache_key
 
+_CODE = tuple(f"*.{end}" for end in ("py", "cu", "cuh", "hip", "c", "cc", "cpp", "h", "hpp"))
+
 
 @dataclass(frozen=True)
 class Listed:
@@ -84,9 +86,9 @@ def _commits(
     if path:
         commits += _touching(repository, [path], last, since)
     else:
-        commits += repository.log("--first-parent", "--reverse", last, *since, "--", "*.py")
+        commits += repository.log("--first-parent", "--reverse", last, *since, "--", *_CODE)
     if not commits:
-        raise InputError(f"No commit of {repository.name} touches {path or 'a Python file'}")
+        raise InputError(f"No commit of {repository.name} touches {path or 'a source file'}")
     return [Listed(c.hash, False, c.date, c.hash, partial(repository.release, c)) for c in commits]
 
 

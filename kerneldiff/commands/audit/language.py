@@ -127,6 +127,7 @@ _MEANS = {
     _any(r"clip\w*|clamp\w*"): {Family.CLIP},
     _any(r"nan to num|scrub\w*|saniti[sz]\w+"): {Family.NAN_SCRUB},
     _any(r"iterations?|series|truncat\w+"): {Family.ITERATION_CAP},
+    _any(r"barriers?|syncthreads|atomics?|data race|race condition"): {Family.SYNCHRONISATION},
     _any(r"eps(?:ilon)?"): {Family.EPSILON},
     _any(r"(?:up|down)?cast\w*|accumulat\w+"): {Family.CAST, Family.ACCUMULATOR},
 }

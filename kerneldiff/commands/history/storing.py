@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 Stored = TypeVar("Stored", bound="DataclassInstance")
 
 _PACKAGE = Path(__file__).parents[2]
-_LIBRARIES = ("libcst", "numpy", "autograd", "ml-dtypes")
+_LIBRARIES = ("libcst", "numpy", "autograd", "ml-dtypes", "tree-sitter-cuda")
 # A release's dependencies are those of its date, which can still arrive for a while after it.
 _SETTLES_IN = timedelta(days=3)
 

@@ -8,6 +8,7 @@ from kerneldiff.report.outline import Item, Line, Section
 from kerneldiff.report.wording import count, family_noun, listing, version
 
 _FILE_STATES = {"added": "new", "removed": "removed", "not-analysed": "not analysed"}
+_FILE_STATES |= {"generated": "generated"}
 _RULE_NOUNS = {"skipped-test": "test skip"}  # Where the family's noun would mislead.
 
 

@@ -16,6 +16,7 @@ from kerneldiff.static.index.names import Symbol
 from kerneldiff.static.index.paths import is_test_path, is_within
 from kerneldiff.static.matching.pairing import Pairing, SymbolPair
 from kerneldiff.static.matching.rebinding import Rebinding, counterparts, rebindings
+from kerneldiff.static.native.changes import NativeComparison, defines, survey_native
 
 _ALLOCATIONS = 200_000
 
@@ -80,7 +81,11 @@ def diff_code(
         rebound = list(rebindings(pairing, matches))
         review.rebindings(pairing, [one for one in rebound if _is_wanted(old, new, one, options)])
         named = [match for match in matches if _is_named(old, new, match, options)]
-        statements = changed_statements(pairing, named, rebound, paths)
+        native = NativeComparison(old, new, options, review.rules).of(paths)
+        review.include(native.changes)
+        review.skipped += native.skipped
+        others = [path for path in paths if path not in native.covered]
+        statements = changed_statements(pairing, named, rebound, others) + native.statements
         unread = sorted({*differing} - {*paths} | {*broken})
         statements += unread_files(old.release, new.release, unread)
         matches += [match for one in rebound for match in one.matches()]
@@ -96,10 +101,10 @@ def diff_code(
         changes = review.changes()
         holding = {change.path for change in changes}
         if only := _only(options):
-            paths = [p for p in paths if p in holding or is_named(p.replace("/", "."), only)]
+            others = [p for p in others if p in holding or is_named(p.replace("/", "."), only)]
         return StaticResult(
             changes,
-            tuple(file_changes(old.release, new.release, paths, holding)),
+            (*file_changes(old.release, new.release, others, holding), *native.files),
             _skipped(broken, review),
             tuple(dict.fromkeys(changed)),
             pairing.moved | counterparts(pairing, rebound),
@@ -125,6 +130,9 @@ def survey_code(code: CodeIndex, options: Options) -> StaticResult:
                 )
         if not only:
             review.build_files(None, code.release, paths)
+        native = survey_native(code, paths, options, review.rules)
+        review.include(native.changes)
+        review.skipped += native.skipped
         return StaticResult(
             review.changes(), (), _skipped(broken, review), (), {}, _matches(code, options)
         )
@@ -158,9 +166,11 @@ def _is_within(match: SymbolPair, options: Options) -> bool:
 
 def _matches(code: CodeIndex, options: Options) -> bool:
     only = _only(options)
-    paths = (path for path in code.release.files if is_within(path, options.path))
+    paths = [path for path in code.release.files if is_within(path, options.path)]
     if not only:
         return not options.path or any(paths)
+    if any(defines(code.release, path, only) for path in paths):
+        return True
     likely = (path for path in paths if path.endswith(".py") and _may_define(code, path, only))
     return any(_holds(code, symbol, only) for path in likely for symbol in code.names.walk(path))
 

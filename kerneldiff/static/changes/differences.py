@@ -62,7 +62,7 @@ def _is_decisive(old: Term, new: Term) -> bool:
 
 def _passes_on(term: Term, numeric: bool) -> bool:
     """Whether the term's arguments are operands of a computation."""
-    if computes(term) or term.op in vocabulary.COMPARISONS or term.op == ":":
+    if computes(term) or term.op in vocabulary.COMPARISONS or term.op in (":", "argument"):
         return True
     return numeric and (not term.is_call or term.on_arrays or term.op.startswith("builtins."))
 

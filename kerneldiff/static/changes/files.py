@@ -31,17 +31,17 @@ def file_changes(
         if is_test_path(path) and path not in with_findings:
             continue
         if is_native_path(path) or _NUMBERS.search(path):
-            status, diff = "not-analysed", _diff(old, new, path)
+            status, diff = "not-analysed", unified_diff(old, new, path)
         elif status and path.endswith(".py"):
             diff = ""
         elif path in with_findings:
-            status, diff = "modified", _diff(old, new, path)
+            status, diff = "modified", unified_diff(old, new, path)
         else:
             continue
         yield FileChange(path=path, status=status, release=new.version, diff=diff)
 
 
-def _diff(old: Release, new: Release, path: str) -> str:
+def unified_diff(old: Release, new: Release, path: str) -> str:
     sides = []
     for release in (old, new):
         data = release.read(path) if path in release.files else b""

@@ -31,6 +31,9 @@ class Review:
     def changes(self) -> tuple[Change, ...]:
         return ranked(self._found)
 
+    def include(self, changes: list[Change]) -> None:
+        self._found += [(change, None) for change in changes]
+
     def _collect(self, symbol: Symbol, find: Callable[[], Iterator[Located]]) -> None:
         try:
             found = list(find())

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from kerneldiff.model import Action
+from kerneldiff.model import Action, Family
 from kerneldiff.static.changes.site_pairs import SitePairs, direction
 from kerneldiff.static.expressions.predicates import dtype_of
 from kerneldiff.static.expressions.terms import Statement, Term
@@ -98,6 +98,8 @@ class SiteChanges:
         statement, other_side = site.statement, self._present[not is_new]
         if statement in self.alignment.unchanged:
             return self._is_bypassed(site)
+        if site.rule.family is Family.SYNCHRONISATION and site.subject is None:
+            return True  # One barrier is like another, and each counts.
         key = self.keys.of(site.anchor)
         if partner := self.alignment.partner.get(statement):
             other_side = Counter(map(self.keys.of, partner.term.ancestry(1)))

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from kerneldiff.model import Action
 from kerneldiff.static.expressions import vocabulary
-from kerneldiff.static.expressions.predicates import dtype_of
+from kerneldiff.static.expressions.predicates import dtype_of, is_integer_dtype
 from kerneldiff.static.expressions.terms import Term
 from kerneldiff.static.matching.alignment import Alignment, Keys, likeness
 from kerneldiff.static.rules.hits import show
@@ -143,4 +143,6 @@ def _level(order: str, term: Term | None) -> float | None:
     if order == "precision":
         return vocabulary.precision_level(show(term))
     dtype = dtype_of(term)
+    if not dtype and is_integer_dtype(term):  # Such as `index_t`, whose width is set elsewhere.
+        return None
     return None if term.is_none else vocabulary.dtype_bits(dtype) if dtype else _INPUT_BITS

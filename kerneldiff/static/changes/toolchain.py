@@ -72,7 +72,7 @@ def _declaration(release: Release, name: str) -> tuple[str, int]:
 
 def text_findings(rule: Rule, path: str, old: Release | None, new: Release) -> Iterator[Hit]:
     """For a rule with `files` and `text`. With no old release, what is present."""
-    if not (rule.files and rule.text and rule.files.search(path)):
+    if not (rule.files and rule.text and rule.files.search(path) and path in new.files):
         return
     before, after = (_occurrences(rule.text, release, path) for release in (old, new))
     added = Action.ADDED if old else Action.PRESENT

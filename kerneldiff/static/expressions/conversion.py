@@ -190,7 +190,13 @@ class Expressions:
         if meaning and not meaning.rest:
             op, label = meaning.name.rpartition(".")[2], meaning.name if meaning.own else ""
             on_arrays = meaning.name.partition(".")[0] in vocabulary.ARRAY_LIBRARIES
-            if meaning.name.startswith("builtins."):
+            library = meaning.name.partition(".")[0]
+            op = vocabulary.DIALECTS.get((library, op), op)
+            if (library, op) == ("tilelang", "infinity"):
+                return self.make("literal", label="inf")
+            if (library, op) == ("tilelang", "Cast"):
+                op, args = "cast", args[::-1]
+            elif meaning.name.startswith("builtins."):
                 op = meaning.name
             elif (dtype := vocabulary.dtype_name(meaning.name)) and len(args) == 1:
                 op, label, args = "cast", "", [*args, self.make("dtype", label=dtype)]

@@ -21,11 +21,15 @@ _INDEX_NAME = re.compile(
 _INDEX_OPS = vocabulary.words(
     """// % << >> arange iota broadcasted_iota program_id num_programs axis_index cdiv argmax argmin
     argsort searchsorted nonzero size stride numel next_power_of_2 builtins.len builtins.int
-    builtins.range"""
+    builtins.range sizeof_expression"""
 )
 _KEEPS_TYPE = vocabulary.words("+ - * neg maximum minimum clip builtins.min builtins.max")
 _KEEPS_FIRST = vocabulary.LAYOUT | {"[]", "sum", "cumsum", "max", "min", "load", "abs"}
 _SCALE_NAME = re.compile(r"(^|[_.])(scale|scaling|temp|temperature)(_factor)?$", re.IGNORECASE)
+_NUMBER_TYPE = re.compile(  # Such as a template's parameter.
+    r"[TU]\d?|T[A-Z_]\w*|\w*[a-z]T|Element\w*|\w*(?i:dtype|acc(um)?_?type|scalar_?type|data_?type)"
+    r"|\w*(?i:scalar|input|output|out|weight|acc|accum|compute|index|idx|offset|state|cache)\w*_t"
+)
 _EPSILON_NAME = re.compile(r"(^|[_.])(eps|epsilon|tiny|smallest_normal)(_|\d*$)", re.IGNORECASE)
 
 
@@ -38,6 +42,11 @@ def dtype_of(term: Term) -> str | None:
     return held.label if held.op == "dtype" else None
 
 
+def is_number_type(term: Term) -> bool:
+    named = term.op in ("global", ".") and _NUMBER_TYPE.fullmatch(term.label)
+    return term.resolved.op == "dtype" or bool(named)
+
+
 def is_integer_dtype(term: Term) -> bool:
     return re.search(r"int|bool|index|idx", dtype_of(term) or term.label.lower()) is not None
 
@@ -46,6 +55,8 @@ def is_index(term: Term, depth: int = 6) -> bool:
     """An integer: a position, a size or a count. Judged by how it is made, else by its name."""
     if term.op in _INDEX_OPS:
         return True
+    if term.integral is not None:
+        return term.integral
     if not depth or term.number is not None:
         return False
     if dtype := term.keyword("dtype"):
@@ -72,6 +83,8 @@ def _buffer_name(pointer: Term) -> str:
 
 
 def _is_floating(term: Term) -> bool:
+    if term.integral is not None:
+        return not term.integral
     held = term.resolved
     if held.op == "literal":
         return held.number is not None and not held.label.isdigit()
@@ -201,6 +214,7 @@ TRAITS: dict[str, tuple[str, Callable[[Term], bool]]] = {
     "index": ("is an integer position, size or count", is_index),
     "maximum": ("is a maximum of other values", _is_maximum),
     "dtype": ("is a dtype", looks_like_dtype),
+    "number-type": ("is a dtype, or in C++ is named like one", is_number_type),
     "integer-dtype": ("is an integer or Boolean dtype", is_integer_dtype),
 }
 RELATIONS = {

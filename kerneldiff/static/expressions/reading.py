@@ -15,7 +15,7 @@ from kerneldiff.static.index.names import Symbol
 from kerneldiff.static.index.outline import DEFINITIONS
 
 _KERNEL = re.compile(
-    r"(triton|gluon|tilelang)\.language|\.pallas\.(?!pallas_call|BlockSpec)[a-z_]+$"
+    r"(triton|gluon|tilelang|helion)\.language|\.pallas\.(?!pallas_call|BlockSpec)[a-z_]+$"
     r"|cutlass\.cute|cuda\.tile\.(?!launch|cdiv)"
 )
 _ARRAY_TYPE = re.compile(r"Array|Tensor|ndarray|\bRef\b")

@@ -63,6 +63,7 @@ class Term:
     definitions: tuple[Statement, ...] = ()  # Those of a local that may reach this use.
     is_call: bool = False
     on_arrays: bool = False  # A call into an array library, or an array's method.
+    integral: bool | None = None  # Of a local whose declared type says.
 
     @cached_property
     def number(self) -> float | None:

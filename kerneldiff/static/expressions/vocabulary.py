@@ -8,7 +8,7 @@ def words(text: str) -> frozenset[str]:
 
 
 ARRAY_LIBRARIES = words(
-    "jax torch triton numpy scipy flax chex einops cupy cuda cutlass tilelang jax_triton mlx"
+    "jax torch triton numpy scipy flax chex einops cupy cuda cutlass tilelang helion jax_triton mlx"
 )
 
 SYNONYMS = {
@@ -17,13 +17,18 @@ SYNONYMS = {
     **dict.fromkeys(["fmax", "clamp_min"], "maximum"),
     **dict.fromkeys(["fmin", "clamp_max"], "minimum"),
     **dict.fromkeys(["mul", "multiply"], "*"),
-    **dict.fromkeys(["div", "divide", "true_divide"], "/"),
+    **dict.fromkeys(["div", "divide", "true_divide", "truediv"], "/"),
     **dict.fromkeys(["sub", "subtract"], "-"),
     **dict.fromkeys(["pow", "power"], "**"),
     **dict.fromkeys(["cat", "concat"], "concatenate"),
     **dict.fromkeys(["range", "static_range", "range_constexpr"], "builtins.range"),
+    **dict.fromkeys(["select", "if_then_else"], "where"),
+    **dict.fromkeys(["sync_threads", "sync_warp", "thread_barrier", "debug_barrier"], "barrier"),
+    **dict.fromkeys(["thread_idx", "block_idx", "bid", "get_thread_binding"], "program_id"),
+    **dict.fromkeys(["ceildiv", "ceil_div"], "cdiv"),
+    **{f"__{name}": f"fast_{name}" for name in ("exp", "exp10", "log", "log2", "sin", "cos")},
+    "rcp_approx": "fast_reciprocal",
     "add": "+",
-    "select": "where",
     "amax": "max",
     "amin": "min",
     "logsigmoid": "log_sigmoid",
@@ -31,11 +36,23 @@ SYNONYMS = {
 }
 KEYWORD_SYNONYMS = {"dim": "axis", "keepdim": "keepdims", "keep_dims": "keepdims"}
 KEYWORD_SYNONYMS |= {"a_min": "min", "a_max": "max", "new_dtype": "dtype"}
+KEYWORD_SYNONYMS |= {"extra_mask": "mask", "padding_mode": "padding_option"}
+
+# Where one kernel language means something else by a name than the array libraries do.
+DIALECTS = {
+    ("tilelang", "max"): "maximum",
+    ("tilelang", "min"): "minimum",
+    ("tilelang", "reduce_max"): "max",
+    ("tilelang", "reduce_sum"): "sum",
+    ("cutlass", "max"): "maximum",
+    ("cutlass", "min"): "minimum",
+}
 
 # The keywords that the arguments after the first stand for.
 PARAMETERS = {
     "clip": ("min", "max"),
     "load": ("mask", "other"),
+    **dict.fromkeys(["alloc_fragment", "alloc_shared", "alloc_local"], ("dtype",)),
     **dict.fromkeys(["tril", "triu"], ("diagonal",)),
     **dict.fromkeys(["sum", "mean", "max", "min", "cumsum", "softmax", "logsumexp"], ("axis",)),
 }
@@ -66,6 +83,7 @@ COMPUTING = re.compile(
     r"|load|store|atomic_\w+|gather|scatter\w*|take\w*|index_\w+|dynamic_\w*slice\w*|ds|dslice"
     r"|pad|roll|flip|sort|argsort|topk|top_k|one_hot|\w*scan|fori_loop|make_block_ptr|advance"
     r"|trans|transpose|swapaxes|permute|nan_to_num|\w+_attention|\w*cross_entropy\w*"
+    r"|gemm\w*|\w*mma\w*|reduce\w*|warp_reduction\w*|shuffle_\w+|fast_\w+"
 )
 OPERATORS = words("+ - * / // % ** @ << >> neg")
 COMPARISONS = words("< <= == !=")

@@ -7,10 +7,11 @@ from functools import cache
 from tree_sitter import Language, Node, Parser
 
 from kerneldiff.static.expressions.conversion import Local
-from kerneldiff.static.expressions.predicates import dtype_of, is_constant, is_index
+from kerneldiff.static.expressions.predicates import dtype_of, is_constant, is_index, is_number_type
 from kerneldiff.static.expressions.terms import Statement, Term
 from kerneldiff.static.native import vocabulary
 from kerneldiff.static.native.expressions import NativeExpressions, one_line, part, text_of
+from kerneldiff.static.native.preprocessing import parsable
 from kerneldiff.static.native.units import Unit
 
 _LOOPS = ("for_statement", "for_range_loop", "while_statement", "do_statement")
@@ -34,9 +35,10 @@ class NativeBody(NativeExpressions):
         self.unit = unit
         self.statements: list[Statement] = []
         self.unparsed: list[Statement] = []  # These are among the others, as far as they were read.
+        self.parameters: list[str] = []
         self.parent: Statement | None = None
         self.in_else = False
-        self.step(Parser(_language()).parse(unit.text.encode()).root_node)
+        self.step(Parser(_language()).parse(parsable(unit.text).encode()).root_node)
 
     def begin(self, kind: str, node: Node, until: Node | None = None) -> None:
         text = text_of(node)[: until.start_byte - node.start_byte] if until else text_of(node)
@@ -75,7 +77,9 @@ class NativeBody(NativeExpressions):
                 name = part(node, "name") or part(node, "declarator")
                 self.alias(node, text_of(name), self.read(part(node, "type")))
             case "optional_type_parameter_declaration":
-                self.declare(node, text_of(part(node, "name")), self.read(part(node, "default_type")))
+                self.declare(
+                    node, text_of(part(node, "name")), self.read(part(node, "default_type"))
+                )
             case "enumerator" if value := part(node, "value"):
                 self.bind(text_of(part(node, "name")), self.read(value))
             case "return_statement":
@@ -203,7 +207,10 @@ class NativeBody(NativeExpressions):
             return
         if vocabulary.ASSERTION.fullmatch(term.op) and term.args:
             self.statement.kind = "guard"
-            self.emit(self.make("assertion", term.args[0]))
+            if re.match(r"(false|0)\b(?! *[<>=!])", term.args[0].text):
+                self.emit(self.make("refusal", self.make("literal", label="True")))
+            else:
+                self.emit(self.make("assertion", term.args[0]))
         elif vocabulary.STATUS_CHECK.fullmatch(term.op) and term.is_call:
             for inner in term.args[:1]:
                 if inner.is_call and "check" not in inner.op.lower():
@@ -225,14 +232,14 @@ class NativeBody(NativeExpressions):
         self.locals[name] = Local((self.statement,), value)
 
     def declare(self, node: Node, name: str, kind: Term) -> None:
-        if name and self.is_number_type(kind):
+        if name and is_number_type(kind):
             self.begin("declaration", node)
             for term in kind.walk():
                 term.statement = self.statement
             self.emit(self.make("declare", self.make("local", label=name), kind))
 
     def alias(self, node: Node, name: str, kind: Term) -> None:
-        if self.is_number_type(kind):
+        if is_number_type(kind):
             self.declare(node, name, kind)
             self.aliases[name] = kind
         else:
@@ -246,14 +253,18 @@ class NativeBody(NativeExpressions):
             return
         for declarator in node.children_by_field_name("declarator"):
             name = _declared_name(declarator)
+            self.parameters += [name] if "parameter" in node.type else []
             self.declare(node, name, self.read(written))
             self.begin("assign", node)
-            kind, value = self.read(written), part(declarator, "value") or part(node, "default_value")
-            if self.is_number_type(kind) and not re.match(r"[^=]*[*\[]", text_of(declarator)):
+            kind, value = (
+                self.read(written),
+                part(declarator, "value") or part(node, "default_value"),
+            )
+            if is_number_type(kind) and not re.match(r"[^=]*[*\[]", text_of(declarator)):
                 known = dtype_of(kind) or ""
                 self.integral[name] = bool(re.search("int|index|idx", known or kind.label))
             parts = [self.read(size) for size in _sizes(declarator)]
-            parts += [kind] if kind.args and not self.is_number_type(kind) else []
+            parts += [kind] if kind.args and not is_number_type(kind) else []
             given = self.read(value) if value else None
             if given and given.op == "tuple" and len(given.args) == 1:
                 given = given.args[0]
@@ -261,7 +272,9 @@ class NativeBody(NativeExpressions):
             if not parts:
                 self.locals[name] = Local()
                 continue
-            term = parts[0] if parts == [given] else self.make("object", *parts, written=text_of(node))
+            term = (
+                parts[0] if parts == [given] else self.make("object", *parts, written=text_of(node))
+            )
             self.bind(name, term, "default" if "parameter" in node.type else "assign")
             if term is not given or not re.match(r"[^=]*[=({]", text_of(node)):
                 self.locals[name] = Local((self.statement,))

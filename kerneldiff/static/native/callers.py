@@ -38,7 +38,9 @@ class Callers:
         def step(one: Symbol) -> list[Symbol]:
             return [] if is_entry(one) and one.path not in homes else code.graph.users(one)
 
-        return [code.names.dotted(one) for one in closure(callers, step) if is_entry(one)]
+        found = list(filter(is_entry, closure(callers, step)))
+        classes = {one.binding.owner for one in found}
+        return [code.names.dotted(one) for one in found if one.binding not in classes]
 
     @cached_property
     def _files(self) -> dict[str, bytes]:

@@ -18,6 +18,7 @@ from kerneldiff.static.index.code import CodeIndex
 from kerneldiff.static.index.paths import is_test_path
 from kerneldiff.static.native.inspection import StatementPair, UnitInspector, UnitReader, is_kernel
 from kerneldiff.static.native.layout import bundled_folders, is_cpp_path, own_sources
+from kerneldiff.static.native.links import registers
 from kerneldiff.static.native.pairing import changed_units
 from kerneldiff.static.native.reach import NativeReach
 from kerneldiff.static.native.units import Unit, native_file
@@ -77,7 +78,9 @@ class NativeComparison:
         result.covered = {*own, *(path for path in paths if path.startswith(self._bundled))}
         generated = self._generated(own)
         written = [path for path in own if not any(path in group for group in generated)]
-        files = [(r, native_file(r, path), path) for path in written for r in (self._old, self._new)]
+        files = [
+            (r, native_file(r, path), path) for path in written for r in (self._old, self._new)
+        ]
         result.skipped += [_unparsed(path, r, file.error) for r, file, path in files if file.error]
         seen: set[object] = set()
         for variant in range(max((file.variants for _, file, _ in files), default=0)):
@@ -86,7 +89,9 @@ class NativeComparison:
             self._whole_file(path)
         for group in generated:
             stem, end = commonprefix(group), commonprefix([path[::-1] for path in group])[::-1]
-            self._folder(f"{stem}*{end[end.rfind('.') :] if '.' in end else ''}", group, "generated")
+            self._folder(
+                f"{stem}*{end[end.rfind('.') :] if '.' in end else ''}", group, "generated"
+            )
         for folder in self._bundled:
             inside = [p for p in paths if p.startswith(folder) and is_cpp_path(p)]
             if inside := [p for p in inside if not is_test_path(p)]:
@@ -107,7 +112,9 @@ class NativeComparison:
         if not is_named(name.replace("/", "."), self._options.only * self._options.static):
             return
         diff = unified_diff(self._old, self._new, paths[0]) if status == "generated" else ""
-        self._result.files.append(FileChange(path=name, status=status, release=self._new.version, diff=diff))
+        self._result.files.append(
+            FileChange(path=name, status=status, release=self._new.version, diff=diff)
+        )
         self._add_file(name, paths)
         if status != "generated":
             count = f"{len(paths):,} C++ file{'s' * (len(paths) > 1)}"
@@ -133,7 +140,9 @@ class NativeComparison:
         named = is_named(path.replace("/", "."), self._options.only * self._options.static)
         if shown or (status and named):
             diff = unified_diff(old, new, path) if shown or status == "not-analysed" else ""
-            file = FileChange(path=path, status=status or "modified", release=new.version, diff=diff)
+            file = FileChange(
+                path=path, status=status or "modified", release=new.version, diff=diff
+            )
             self._result.files.append(file)
 
     def _compare(self, paths: list[str], variant: int, seen: set[object]) -> None:
@@ -155,12 +164,15 @@ class NativeComparison:
                 try:
                     self._inspect(old, new, readers)
                 except RecursionError:
-                    self._result.skipped.append(_unparsed(new.path, self._new, f"{new.name} is too deep"))
+                    self._result.skipped.append(
+                        _unparsed(new.path, self._new, f"{new.name} is too deep")
+                    )
                     self._add_file(new.path, [new.path])
 
     def _inspect(self, old: Unit, new: Unit, readers: tuple[UnitReader, UnitReader]) -> None:
         found = self._inspector.compare(readers[0].body(old), readers[1].body(new))
-        self._result.changes += [_change(hit, new, self._reach, self._new) for hit in found.hits]
+        hits = [] if registers(new) else found.hits
+        self._result.changes += [_change(hit, new, self._reach, self._new) for hit in hits]
         for pair in found.edited:
             self._add_statement(new, pair)
         for statement in found.unparsed[:1]:
@@ -173,12 +185,27 @@ class NativeComparison:
         place = new or old
         if place and reached.live:
             where = unit.path, _function(unit), place.first
-            self._result.statements.append(ChangedStatement(*where, old, new, "native", reached.users))
+            self._result.statements.append(
+                ChangedStatement(*where, old, new, "native", reached.users)
+            )
+
+
+def defines(release: Release, path: str, only: tuple[str, ...]) -> bool:
+    """Whether `--only` names a unit of this file."""
+    if not is_cpp_path(path):
+        return False
+    text = f"{path.replace('/', '.')} {release.text(path)}"
+    if not is_named(text, [re.split(r"::|\.", name)[-1] for name in only]):
+        return False
+    return any(is_named(_dotted(unit), only) for unit in native_file(release, path).units)
+
+
+def _dotted(unit: Unit) -> str:
+    return f"{unit.path.replace('/', '.')}.{unit.qualname}"
 
 
 def _is_wanted(unit: Unit, options: Options) -> bool:
-    name = f"{unit.path.replace('/', '.')}.{unit.qualname}"
-    return not options.static or is_named(name, options.only)
+    return not options.static or is_named(_dotted(unit), options.only)
 
 
 def _function(unit: Unit) -> str:
@@ -188,7 +215,9 @@ def _function(unit: Unit) -> str:
 def _instantiates(unit: Unit) -> bool:
     """It does no more than name a template's arguments, or specialise it as one call."""
     forwards = unit.text.lstrip().startswith("template") and unit.tokens[1:3] == ("<", ">")
-    return unit.kind == "instance" or (forwards and unit.text.count(";") <= 2 and not unit.on_device)
+    return unit.kind == "instance" or (
+        forwards and unit.text.count(";") <= 2 and not unit.on_device
+    )
 
 
 def _unparsed(path: str, release: Release, error: str) -> Skipped:
@@ -212,7 +241,9 @@ def _without_copies(changes: list[Change]) -> list[Change]:
     """One edit, made alike to many specialisations of a kernel, is one line."""
     alike = defaultdict(list)
     for change in sorted(dict.fromkeys(changes), key=lambda change: -change.rank):
-        alike[change.rule, change.action, re.sub(r" \(and \d+ more\)$", "", change.effect)].append(change)
+        alike[change.rule, change.action, re.sub(r" \(and \d+ more\)$", "", change.effect)].append(
+            change
+        )
     return list(_first_of_each(alike.values()))
 
 

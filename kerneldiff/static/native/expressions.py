@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tree_sitter import Node
 
 from kerneldiff.static.expressions.conversion import Local
+from kerneldiff.static.expressions.predicates import is_number_type
 from kerneldiff.static.expressions.terms import Statement, Term
 from kerneldiff.static.native import vocabulary
 from kerneldiff.static.native.spelling import call_term
@@ -81,12 +82,14 @@ class NativeExpressions:
                 return self.make(name, *self.template_arguments(node, name))
             case "number_literal":
                 number = self.make("literal", label=_number(text.lstrip("+-")))
+                if re.search(r"(?i)^(0x[0-9a-f]+|\d+)u?l+u?$", text.lstrip("+-")):
+                    number = self.call("cast", [number, self.make("dtype", label="int64")])
                 return self.make("neg", number) if text.startswith("-") else number
             case "string_literal" | "concatenated_string" | "raw_string_literal":
                 return self.make("literal", label="'text'")
             case "parenthesized_expression" | "dependent_name" | "dependent_type" if inner:
                 return self.read(inner[-1])
-            case "condition_clause":
+            case "condition_clause" | "compound_literal_expression":
                 return self.read(part(node, "value"))
             case "type_descriptor":
                 return self.read(part(node, "type"))
@@ -100,7 +103,9 @@ class NativeExpressions:
             case "conditional_expression":
                 return self.call("where", [self.read(child) for child in inner])
             case "subscript_expression":
-                return self.make("[]", self.read(inner[0]), *map(self.read, inner[1].named_children))
+                return self.make(
+                    "[]", self.read(inner[0]), *map(self.read, inner[1].named_children)
+                )
             case "field_expression":
                 return self._field(node)
             case "cast_expression":
@@ -169,12 +174,6 @@ class NativeExpressions:
             return self.make("global", label=field)
         return self.make(".", self.read(owner), label=field)
 
-    def is_number_type(self, term: Term) -> bool:
-        if term.resolved.op == "dtype":
-            return True
-        named = term.op in ("global", ".") and vocabulary.NUMBER_TYPE.fullmatch(term.label)
-        return bool(named)
-
     def cast(self, value: Term, kind: Node | None) -> Term:
         if re.match(r"(const )?void\b", text_of(kind)):
             return value
@@ -215,7 +214,7 @@ class NativeExpressions:
             extras.append(("template", self.template_arguments(last, name)))
         elif name in self.locals:  # A tensor's element, or a lambda.
             return self.make("[]", self.name(name), *args)
-        elif len(args) == 1 and self.is_number_type(kind := self.read(last)):
+        elif len(args) == 1 and is_number_type(kind := self.read(last)):
             return self.call("cast", [args[0], kind])
         for launch in (child for child in node.children if child.type == "kernel_call_syntax"):
             extras.append(("grid", [self.read(size) for size in launch.named_children[:2]]))
@@ -226,7 +225,9 @@ class NativeExpressions:
         if which == "infinity":
             return self.make("literal", label="inf")
         label = {"lowest": "min", "min": "tiny", "epsilon": "eps"}.get(which, which)
-        return self.make(".", self.make("finfo", self.name(vocabulary.type_name(kind))), label=label)
+        return self.make(
+            ".", self.make("finfo", self.name(vocabulary.type_name(kind))), label=label
+        )
 
 
 def _number(text: str) -> str:

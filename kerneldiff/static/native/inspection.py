@@ -21,7 +21,7 @@ from kerneldiff.static.rules.patterns import Matcher
 StatementPair = tuple[Statement | None, Statement | None]
 
 # On a CPU nothing marks a kernel, but that it stores numbers in a loop.
-_STORES_IN_A_LOOP = re.compile(r"\bfor\s*\(.*\]\s*[-+*]?=(?!=)[^;]*[-+*/]|_mm\d*_\w+\(|\bvec_op::", re.S)
+_COMPUTES = re.compile(r"\]\s*([-+*]=|=(?!=)[^;]{0,200}([-+*/]\s|\())|_mm\d*_\w+\(|\bvec_op::")
 
 
 class UnitReader:
@@ -65,7 +65,8 @@ class Inspection:
 
 
 def is_kernel(unit: Unit) -> bool:
-    return unit.on_device or (unit.kind == "function" and bool(_STORES_IN_A_LOOP.search(unit.text)))
+    loops = unit.kind == "function" and "for" in unit.words and "<<<" not in unit.text
+    return unit.on_device or (loops and _COMPUTES.search(unit.text) is not None)
 
 
 class UnitInspector:
@@ -84,27 +85,46 @@ class UnitInspector:
         every_step = is_kernel(new.unit) or new.unit.kind == "value"
         hits += Reordering(sites, self._detectors["order"], every_step).findings()
         hits += Residue(sites, self._detectors, every_step).findings()
-        edited = list(_edited(alignment))
+        edited = list(_edited(alignment, set(new.unparsed)))
+        if not edited and _declared(old, new) != _declared(new, old):
+            edited = [(None, Statement("declaration", new.unit.path, new.unit.line, []))]
         touched = {statement for pair in edited for statement in pair}
         unparsed = [one for one in (*new.unparsed, *old.unparsed) if one in touched]
         return Inspection(_folded(hits), edited, unparsed)
 
 
-def _edited(alignment: Alignment) -> Iterator[StatementPair]:
+def _declared(body: NativeBody, other: NativeBody) -> object:
+    """What no statement shows: the order of parameters, and where variables live."""
+    places = [token for token in body.unit.tokens if token in ("__shared__", "volatile", "static")]
+    return [name for name in body.parameters if name in other.parameters], places
+
+
+def _edited(alignment: Alignment, unparsed: set[Statement]) -> Iterator[StatementPair]:
     """Also a statement that is as it was, but in another place."""
     partner, position = alignment.partner, {s: n for n, s in enumerate(alignment.old)}
     last = -1
     for new in alignment.new:
         old = partner.get(new)
-        if not old or new not in alignment.unchanged:
+        same = old and new in alignment.unchanged and _doubles(old) == _doubles(new)
+        if not old or not same or (new in unparsed and old.text != new.text):
             yield old, new
             continue
-        same_block = (new.parent and partner.get(new.parent), new.in_else) == (old.parent, old.in_else)
+        same_block = (new.parent and partner.get(new.parent), new.in_else) == (
+            old.parent,
+            old.in_else,
+        )
         if not same_block or (position[old] < last and new.kind != "declaration"):
             yield old, new
         if new.kind != "declaration":
             last = position[old]
     yield from ((old, None) for old in alignment.old if old not in partner)
+
+
+def _doubles(statement: Statement) -> int:
+    """`0.5` and `0.5f` are one number, but the first widens the arithmetic around it."""
+    return len(
+        re.findall(r"(?<![\w.])(\d+\.\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?(?![\w.])", statement.text)
+    )
 
 
 def _folded(hits: list[Hit]) -> list[Hit]:

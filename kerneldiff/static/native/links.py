@@ -21,6 +21,10 @@ _REGISTRATION = re.compile(r'[(\[{,]\s*"(?:\w+::)?(\w+)(?=["(.])')
 _WORDS: Memo[str, frozenset[str]] = Memo(3_000)
 
 
+def registers(unit: Unit) -> bool:
+    return _REGISTERS.search(unit.text) is not None
+
+
 class Links:
     def __init__(self, release: Release, paths: list[str]) -> None:
         self._release, self._paths = release, paths
@@ -36,10 +40,10 @@ class Links:
         return order
 
     def exported_names(self, reaching: list[Unit]) -> set[str]:
-        known = {_key(unit) for unit in reaching if not _REGISTERS.search(unit.text)}
+        known = {_key(unit) for unit in reaching if not registers(unit)}
         names = {unit.name for unit in reaching if unit.has_c_name}
         for unit in reaching:
-            if _REGISTERS.search(unit.text):
+            if registers(unit):
                 parts = _REGISTRATION.split(unit.text)[1:]
                 bound = dict.fromkeys(zip(parts[::2], parts[1::2], strict=True))
                 named = {name for name, rest in bound if known & {*re.findall(r"\w+", rest)}}
@@ -57,10 +61,12 @@ class Links:
 
     def all_exported_names(self) -> set[str]:
         files = (native_file(self._release, path) for path in self._binding_files)
-        return {name for file in files for unit in file.units for name in self.exported_names([unit])}
+        return {
+            name for file in files for unit in file.units for name in self.exported_names([unit])
+        }
 
     def users(self, unit: Unit) -> list[Unit]:
-        if not (key := _key(unit)) or _REGISTERS.search(unit.text):
+        if not (key := _key(unit)) or registers(unit):
             return []
         if key not in self._users:
             self._users[key] = defaultdict(list)
@@ -89,7 +95,9 @@ class Links:
     def _mentions(self, key: str) -> Iterator[tuple[str, Unit]]:
         """Each unit that mentions the name, after each file whose definition it may mean."""
         files = {p: native_file(self._release, p).units for p in self._files_with.get(key, ())}
-        homes = {p: own for p, units in files.items() if (own := [u for u in units if _key(u) == key])}
+        homes = {
+            p: own for p, units in files.items() if (own := [u for u in units if _key(u) == key])
+        }
         for path, units in files.items():
             users = [unit for unit in units if key in unit.words and _key(unit) != key]
             visible = [p for p, own in homes.items() if p == path or any(map(_is_shared, own))]

@@ -14,6 +14,15 @@ _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:\\[ \t]*\n|[^\n])*)", re.MULTIL
 _CONTINUATION = re.compile(r"\\(?=[ \t]*\n)")
 _DEFINE = re.compile(r"\s*(\w+)(?:\(([^)]*)\))?(.*)", re.DOTALL)
 _HINT = re.compile(r'\b_Pragma\s*\("[^"]*"\)|\b[A-Z_]*(UNROLL|PRAGMA)[A-Z_]*(\(\w*\))?(?=\s+for\b)')
+ATTRIBUTE = re.compile(
+    r"\b(?:__launch_bounds__|__attribute__|__align__|alignas|__declspec|__cluster_dims__"
+    r"|__maxnreg__|\w*LAUNCH_BOUNDS\w*)\s*(?=\()"
+)
+# What tree-sitter's grammar lacks, and changes no value.
+_UNKNOWN = re.compile(
+    r"\btypename(?=\s+\w+(::|<))|(?<=\])\s*(__host__\s*)?__device__|\b__vector\b|\bconstexpr(?=\s*\{)"
+)
+_UNENDED = re.compile(r"(?m)^([ \t]*[A-Z][A-Z0-9]*_\w+\([^;{}()]*\))(?=\s+(?!else)[A-Za-z_}])")
 _MOST_VARIANTS = 8
 
 
@@ -61,8 +70,22 @@ def closing(shape: str, start: int) -> int:
 _PAIRS = {
     "(": re.compile(r"[()]"),
     "{": re.compile(r"[{}]"),
-    "<": re.compile(r"\([^()]*\)|->|[<>]"),  # A comparison stands in parentheses.
+    "<": re.compile(r"\((?:[^()]|\([^()]*\))*\)|->|[<>]"),  # A comparison stands in parentheses.
 }
+
+
+def without_groups(text: str, *openers: re.Pattern[str]) -> str:
+    """Blanks each match, and the brackets that follow it."""
+    for opener in openers:
+        while found := opener.search(text):
+            end = closing(text, found.end())
+            text = text[: found.start()] + blank(text[found.start() : end]) + text[end:]
+    return text
+
+
+def parsable(code: str) -> str:
+    code = _UNKNOWN.sub(lambda found: blank(found[0]), without_groups(code, ATTRIBUTE))
+    return _UNENDED.sub(r"\1;", code)
 
 
 def preprocess(text: str, variant: int = 0) -> Preprocessed:

@@ -46,7 +46,11 @@ def call_term(make: Callable[..., Term], name: str, args: list[Term]) -> Term:
         return clip(args[0], make("literal", label="0"), make("literal", label="1"))
     if name == "__ldg" and len(args) == 1:  # A load, through another cache.
         place = args[0]
-        return place.args[0] if place.op == "address" else make("[]", place, make("literal", label="0"))
+        return (
+            place.args[0]
+            if place.op == "address"
+            else make("[]", place, make("literal", label="0"))
+        )
     if vocabulary.BARRIER.fullmatch(name):
         return call("barrier", make("literal", label=name), *args)
     if not (found := vocabulary.MATHS.fullmatch(name)):

@@ -11,11 +11,13 @@ from functools import cached_property
 
 from kerneldiff.sources import Release
 from kerneldiff.static.native.preprocessing import (
+    ATTRIBUTE,
     STRING,
     Macro,
     blank,
     closing,
     preprocess,
+    without_groups,
     without_strings,
 )
 from kerneldiff.static.native.vocabulary import dtype_named
@@ -26,12 +28,9 @@ _START = re.compile(r"(?:[\s;]|(?:public|private|protected)\s*:)*")
 _STOP = re.compile(r"[({;}]")
 _INVOCATION = re.compile(r"[A-Z][A-Z0-9]*(?:_\w+)?\s*(?=\()")
 _TEMPLATE = re.compile(r"\btemplate\s*(?=<)")
+_DECLTYPE = re.compile(r"\bdecltype\s*(?=\()")
 _SCOPE = re.compile(r'(?:^|\s)(?:namespace\b[\w\s:]*|(extern)\s*"\s*"\s*)$')
 _CLASS = re.compile(r"\b(?:struct|class|union)\s+(?:[A-Z_]{4,}\s+(?=\w))?(\w*)[^=]*$")
-_ATTRIBUTE = re.compile(
-    r"\b(?:__launch_bounds__|__attribute__|__align__|alignas|__declspec|__cluster_dims__"
-    r"|__maxnreg__|decltype|\w*LAUNCH_BOUNDS\w*)\s*(?=\()"
-)
 _CALLED = re.compile(r"(operator\s*(?:\(\s*\)|[^\s(][^(]*?)|~?\w+)\s*(?=[(<])")
 _DECLARED = re.compile(r"(\w+)\s*(?:\[[^\]]*\]\s*)*(?:[={;,]|$)")
 _ON_DEVICE = re.compile(r"__global__|__device__|\b[A-Z_]*(DEVICE|DINLINE|GLOBAL)[A-Z_]*\b")
@@ -134,11 +133,14 @@ class _Cutter:
                 continue
             brace, at = stop.start(), closing(shape, stop.start())
             head = _plain_head(shape[start:brace])
-            space, record = _SCOPE.search(head), "(" not in head and _CLASS.search(head)
+            bare = _unbracketed(head)
+            space, record = _SCOPE.search(head), "(" not in bare and _CLASS.search(bare)
             if depth > _DEEPEST:
                 self.error = "it is nested too deeply"
             elif space:
-                yield from self.scope(brace + 1, at - 1, owner, bool(space[1]) or c_names, depth + 1)
+                yield from self.scope(
+                    brace + 1, at - 1, owner, bool(space[1]) or c_names, depth + 1
+                )
             elif record and not re.search(r"\benum\b", head):
                 text = self.code[start:brace].rstrip() + " {};"
                 yield Unit(self.path, "value", record[1], record[1], self.line(start), text)
@@ -192,14 +194,18 @@ class _Cutter:
                 name, opening = "".join(found[1].split()), head.index("(", at)
                 before = _unbracketed(head[: found.start()])
                 break
+        if re.fullmatch(r"[A-Z]+(_[A-Z0-9]+)+", name) and not before.strip():
+            name = "".join(re.findall(r"\w+", head[opening:])[:1])  # A macro writes its head.
         if outside := re.search(r"(\w+)\s*::\s*$", before):
             owner = outside[1]
         written = self.code[start : start + opening]
-        template, kept = _TEMPLATE.search(written), 0
-        if template:
-            kept = closing(self.shape[start : start + opening], template.end())
+        template = _TEMPLATE.search(written)
+        kept = closing(self.shape[start : start + opening], template.end()) if template else 0
         dropped = written[: template.start()] if template else ""
-        text = blank(dropped) + written[len(dropped) : kept] + " void f"
+        constructs = re.match(r"\s*(noexcept\s*)?:", head[closing(head, opening) :])
+        text = (
+            blank(dropped) + written[len(dropped) : kept] + (" f::f" if constructs else " void f")
+        )
         text += "\n" * written.count("\n", kept) + self.code[start + opening : end]
         exported = c_names or re.search(r'extern\s*"C"', written) is not None
         line = self.line(start)
@@ -208,11 +214,7 @@ class _Cutter:
 
 def _plain_head(head: str) -> str:
     """Without template parameters and attributes, at the same length."""
-    for pattern in (_TEMPLATE, _ATTRIBUTE):
-        while found := pattern.search(head):
-            end = closing(head, found.end())
-            head = head[: found.start()] + blank(head[found.start() : end]) + head[end:]
-    return head
+    return without_groups(head, _TEMPLATE, ATTRIBUTE, _DECLTYPE)
 
 
 def _unbracketed(head: str) -> str:

@@ -24,11 +24,6 @@ _DTYPES = {
 }
 _DTYPE_OF = {name: dtype for dtype, names in _DTYPES.items() for name in names.split()}
 _DTYPE_OF |= {f"{u}int{n}_t": f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)}
-# A name that stands for some number format, such as a template's parameter.
-NUMBER_TYPE = re.compile(
-    r"[TU]\d?|T[A-Z_]\w*|\w*[a-z]T|Element\w*|\w*(?i:dtype|acc(um)?_?type|scalar_?type|data_?type)"
-    r"|\w*(?i:scalar|input|output|out|weight|acc|accum|compute|index|idx|offset|state|cache)\w*_t"
-)
 
 LIMITS = {"INFINITY": "inf", "HUGE_VALF": "inf", "CUDART_INF_F": "inf", "NAN": "nan"}
 LIMITS |= {"FLT_MAX": "3.4028235e+38", "FLT_MIN": "1.1754944e-38", "FLT_EPSILON": "1.1920929e-07"}
@@ -53,9 +48,9 @@ ATOMIC = re.compile(r"(?:gpu|unsafe)?[aA]tomic(Add|Sub|Max|Min)(?:_block|_system
 BARRIER = re.compile(r"__sync(threads|warp)|__threadfence\w*|\w*_s_barrier|(cluster_)?sync")
 
 ASSERTION = re.compile(r"assert|\w*(TORCH|TVM_FFI|FLASHINFER|XLA)_I?CHECK\w*|\w*_ASSERT\w*")
-STATUS_CHECK = re.compile(r"(?i)\w*check\w*|\w+_(CALL|TRY|RETURN\w*)")
+STATUS_CHECK = re.compile(r"\w*CHECK\w*|check_?\w*(?i:status|error)s?|\w+_(CALL|TRY|RETURN\w*)")
 PLUMBING = re.compile(
-    r"(cuda|hip|cu)(?!Mem(set|cpy)|Launch|blas)[A-Z]\w*|\w*(printf?|puts|flush)|print_\w+|nvtx\w+"
+    r"(cuda|hip)(?!Mem(set|cpy)|Launch|blas)[A-Z]\w*|\w*printf|print|f?puts|fflush|print_\w+|nvtx\w+"
     r"|\w*(WARN|LOG)(ING|_ONCE|_INFO|_DEBUG)?|\w*LAUNCH_CHECK|\w*STATIC_ASSERT\w*|RECORD_FUNCTION"
     r"|(get_?[cC]urrent_?\w*[sS]tream)|\w*(CUDA|Device|HIP)Guard\w*|CHECK_(DEVICE|CUDA|CPU)\w*"
     r"|\w*SetAttribute\w*|\w*SET_MaxDynamicSharedMemorySize"
