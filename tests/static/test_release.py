@@ -37,11 +37,11 @@ def test_pins(old, new, effects):
     assert [change.effect for change in diff_code(*codes, Options()).changes] == effects
 
 
-def test_compiled_code_is_listed_as_not_analysed_with_its_diff():
-    old = {"csrc/scan.cu": "float a = expf(x);\n", "pkg/lib.so": b"\0\1", "README.md": "a"}
-    new = {"csrc/scan.cu": "float a = __expf(x);\n", "pkg/lib.so": b"\0\2", "README.md": "b"}
+def test_code_in_other_languages_is_listed_as_not_analysed_with_its_diff():
+    old = {"csrc/scan.metal": "float a = expf(x);\n", "pkg/lib.so": b"\0\1", "README.md": "a"}
+    new = {"csrc/scan.metal": "float a = __expf(x);\n", "pkg/lib.so": b"\0\2", "README.md": "b"}
     source, binary = diff(old, new).files
-    assert (source.path, source.status) == ("csrc/scan.cu", "not-analysed")
+    assert (source.path, source.status) == ("csrc/scan.metal", "not-analysed")
     assert "+float a = __expf(x);" in source.diff
     assert (binary.path, binary.status, binary.diff) == ("pkg/lib.so", "not-analysed", "")
 

@@ -121,7 +121,7 @@ def test_what_no_run_reads_is_left_out():
         ("pkg/tuned/n=8.json", "def f(x, n):\n    return x * load(f'tuned/n={n}.json')", "data"),
         ("pkg/_C.abi3.so", "from pkg._C import op\ndef f(x):\n    return op(x)", "native"),
         ("pkg/libk.so", "L = ctypes.CDLL(find())\ndef f(x):\n    return L.op(x)", "native"),
-        ("csrc/k.cu", "def f(x):\n    return torch.ops.pkg.op(x)", "native"),
+        ("csrc/k.metal", "def f(x):\n    return torch.ops.pkg.op(x)", "native"),
     ],
 )
 def test_a_file_reaches_what_loads_it(path, text, kind):

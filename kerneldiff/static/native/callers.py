@@ -85,7 +85,8 @@ class Callers:
 
 def _quoted(name: str) -> str:
     """The argument of a call that looks the name up."""
-    return rf"""(getattr|ffi_call|\w*register\w*_target|\w*Kernel|get_function)\([^()]*["']{name}["']"""
+    lookups = r"getattr|ffi_call|register\w*_target|Kernel|get_function"
+    return rf"""({lookups})\([^()]*["']{name}["']"""
 
 
 def _is_foreign(found: Symbol | None, rest: str, name: str) -> bool:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from os.path import commonprefix
 
 from kerneldiff.model import Change, FileChange, Skipped
 from kerneldiff.options import Options, is_named
@@ -17,7 +16,7 @@ from kerneldiff.static.expressions.terms import Statement
 from kerneldiff.static.index.code import CodeIndex
 from kerneldiff.static.index.paths import is_test_path
 from kerneldiff.static.native.inspection import StatementPair, UnitInspector, UnitReader, is_kernel
-from kerneldiff.static.native.layout import bundled_folders, is_cpp_path, own_sources
+from kerneldiff.static.native.layout import bundled_folders, shared_length, is_cpp_path, own_sources
 from kerneldiff.static.native.links import registers
 from kerneldiff.static.native.pairing import changed_units
 from kerneldiff.static.native.reach import NativeReach
@@ -88,10 +87,7 @@ class NativeComparison:
         for path in written:
             self._whole_file(path)
         for group in generated:
-            stem, end = commonprefix(group), commonprefix([path[::-1] for path in group])[::-1]
-            self._folder(
-                f"{stem}*{end[end.rfind('.') :] if '.' in end else ''}", group, "generated"
-            )
+            self._folder(_glob(group), group, "generated")
         for folder in self._bundled:
             inside = [p for p in paths if p.startswith(folder) and is_cpp_path(p)]
             if inside := [p for p in inside if not is_test_path(p)]:
@@ -206,6 +202,11 @@ def _dotted(unit: Unit) -> str:
 
 def _is_wanted(unit: Unit, options: Options) -> bool:
     return not options.static or is_named(_dotted(unit), options.only)
+
+
+def _glob(paths: list[str]) -> str:
+    stem, suffixes = paths[0][: shared_length(paths)], {path.rpartition(".")[2] for path in paths}
+    return f"{stem}*.{suffixes.pop()}" if len(suffixes) == 1 else f"{stem}*"
 
 
 def _function(unit: Unit) -> str:

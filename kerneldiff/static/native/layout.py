@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from kerneldiff.sources import Release
 from kerneldiff.static.index.paths import is_test_path
@@ -40,3 +41,9 @@ def bundled_folders(releases: Iterable[Release], wanted: str | None) -> tuple[st
 
 def own_sources(paths: Iterable[str], bundled: tuple[str, ...]) -> list[str]:
     return [p for p in paths if is_cpp_path(p) and not (is_test_path(p) or p.startswith(bundled))]
+
+
+def shared_length(sequences: Iterable[Sequence[str]]) -> int:
+    """How far they all begin alike."""
+    columns = zip(*sequences, strict=False)
+    return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns))

@@ -8,10 +8,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from os.path import commonprefix
 
 from kerneldiff.sources import Release
-from kerneldiff.static.native.layout import is_header
+from kerneldiff.static.native.layout import is_header, shared_length
 from kerneldiff.static.native.units import Unit, native_file
 from kerneldiff.support import Memo
 
@@ -101,7 +100,7 @@ class Links:
         for path, units in files.items():
             users = [unit for unit in units if key in unit.words and _key(unit) != key]
             visible = [p for p, own in homes.items() if p == path or any(map(_is_shared, own))]
-            distance = {home: len(commonprefix([_folder(home), _folder(path)])) for home in visible}
+            distance = {home: shared_length(map(_folder, (home, path))) for home in visible}
             nearest = [home for home in visible if distance[home] == max(distance.values())]
             yield from ((home, user) for home in nearest for user in users)
 

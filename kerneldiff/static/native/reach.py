@@ -39,11 +39,12 @@ class NativeReach:
             reaching = self._links.reaching(unit)
             names = self._links.exported_names(reaching)
             # Code that is compiled at run time is called by the kernel's own name.
-            names = names or {one.name for one in reaching if "__global__" in one.head}
-            callers = tuple(self._callers.of(names))
+            kernels = [one for one in reaching if "__global__" in one.head]
+            callers = tuple(self._callers.of(names or {one.name for one in kernels}))
             linked = any(is_linkable(one) and not is_header(one.path) for one in reaching)
+            linked |= any(is_header(one.path) for one in kernels)  # A template may include it.
             # With no bindings in sight, as in a library of headers, any of it may be used.
-            live = bool(names or linked) or not self._links.has_bindings
+            live = bool(names or callers or linked) or not self._links.has_bindings
             self._reached[key] = Reached(live, callers, self._definitions(callers))
         return self._reached[key]
 
