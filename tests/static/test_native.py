@@ -131,7 +131,7 @@ def test_what_no_rule_names_is_still_changed_code(old, new):
             "def rms(x): return jax.ffi.ffi_call('pkg_norm_fwd', x)(x)",
         ),
         (
-            '#define MAKE(kind) void run_norm_##kind(float* y) { norm(y); }\n'
+            "#define MAKE(kind) void run_norm_##kind(float* y) { norm(y); }\n"
             'extern "C" {\nMAKE(fp32)\n}',
             "import ctypes\nlib = ctypes.CDLL('x')\ndef rms(x): return lib.run_norm_fp32(x)",
         ),
@@ -140,7 +140,7 @@ def test_what_no_rule_names_is_still_changed_code(old, new):
             "from .c import lib\ndef rms(x, kind): return getattr(lib, f'run_norm_{kind}')(x)",
         ),
         (
-            'static PyObject* py_norm(PyObject* s) { norm(s); }\n'
+            "static PyObject* py_norm(PyObject* s) { norm(s); }\n"
             'PyMethodDef all[] = {{"fwd", py_norm, 1}};',
             "from ._C import fwd\ndef rms(x): return fwd(x)",
         ),
@@ -224,15 +224,55 @@ def test_damaged_source_never_raises_and_is_never_passed_over():
 @pytest.mark.parametrize(
     ("imports", "old", "new", "finding"),
     [
-        ("import cutlass.cute as cute, cutlass", "cute.make_fragment(4, cutlass.Float32)", "cute.make_fragment(4, cutlass.BFloat16)", "accumulator narrowed"),
-        ("import cutlass.cute as cute", "cute.exp(x)", "cute.exp(cute.arch.fmin(x, 20.0))", "clip added"),
+        (
+            "import cutlass.cute as cute, cutlass",
+            "cute.make_fragment(4, cutlass.Float32)",
+            "cute.make_fragment(4, cutlass.BFloat16)",
+            "accumulator narrowed",
+        ),
+        (
+            "import cutlass.cute as cute",
+            "cute.exp(x)",
+            "cute.exp(cute.arch.fmin(x, 20.0))",
+            "clip added",
+        ),
         ("import tilelang.language as T", "T.exp(x)", "T.exp(T.min(x, 20))", "clip added"),
-        ("import tilelang.language as T", "T.Cast('float32', x)", "T.Cast('float16', x)", "cast narrowed"),
-        ("import tilelang.language as T", "T.if_then_else(y, x, -T.infinity(y))", "T.if_then_else(y, x, 0)", "mask changed"),
-        ("import helion.language as hl", "hl.zeros([4], dtype=torch.float32)", "hl.zeros([4], dtype=torch.float16)", "accumulator narrowed"),
-        ("import helion.language as hl", "hl.load(x, extra_mask=y < 4)", "hl.load(x, extra_mask=y <= 4)", "load-mask changed"),
-        ("from triton.experimental.gluon import language as gl", "gl.exp(x.to(gl.float32))", "gl.exp(x.to(gl.float16))", "cast narrowed"),
-        ("import cuda.tile as ct", "ct.mma(ct.astype(x, ct.float32), y)", "ct.mma(ct.astype(x, ct.bfloat16), y)", "cast narrowed"),
+        (
+            "import tilelang.language as T",
+            "T.Cast('float32', x)",
+            "T.Cast('float16', x)",
+            "cast narrowed",
+        ),
+        (
+            "import tilelang.language as T",
+            "T.if_then_else(y, x, -T.infinity(y))",
+            "T.if_then_else(y, x, 0)",
+            "mask changed",
+        ),
+        (
+            "import helion.language as hl",
+            "hl.zeros([4], dtype=torch.float32)",
+            "hl.zeros([4], dtype=torch.float16)",
+            "accumulator narrowed",
+        ),
+        (
+            "import helion.language as hl",
+            "hl.load(x, extra_mask=y < 4)",
+            "hl.load(x, extra_mask=y <= 4)",
+            "load-mask changed",
+        ),
+        (
+            "from triton.experimental.gluon import language as gl",
+            "gl.exp(x.to(gl.float32))",
+            "gl.exp(x.to(gl.float16))",
+            "cast narrowed",
+        ),
+        (
+            "import cuda.tile as ct",
+            "ct.mma(ct.astype(x, ct.float32), y)",
+            "ct.mma(ct.astype(x, ct.bfloat16), y)",
+            "cast narrowed",
+        ),
         ("import cuda.tile as ct", "ct.mma(x, y, x)", "ct.mma(x, y, y)", "arithmetic changed"),
     ],
 )

@@ -16,7 +16,7 @@ from kerneldiff.static.expressions.terms import Statement
 from kerneldiff.static.index.code import CodeIndex
 from kerneldiff.static.index.paths import is_test_path
 from kerneldiff.static.native.inspection import StatementPair, UnitInspector, UnitReader, is_kernel
-from kerneldiff.static.native.layout import bundled_folders, shared_length, is_cpp_path, own_sources
+from kerneldiff.static.native.layout import bundled_folders, is_cpp_path, own_sources, shared_length
 from kerneldiff.static.native.links import registers
 from kerneldiff.static.native.pairing import changed_units
 from kerneldiff.static.native.reach import NativeReach
