@@ -50,6 +50,8 @@ def digest(*parts: str) -> str:
 
 
 def _read(binding: Declaration) -> Facts:
+    if binding.kind == "class" and binding.members.error:
+        return Facts(digest(binding.text), (), error=binding.members.error)
     try:
         return _FactReader().read(binding)
     except SyntaxError as error:
@@ -102,7 +104,7 @@ class _FactReader:
         self.methods: set[str] = set()
 
     def read(self, binding: Declaration) -> Facts:
-        node = binding.node
+        node = binding.header
         if isinstance(node, _FUNCTIONS):
             # Callers may pass these by keyword, so their names are behaviour.
             self.tokens += [a.arg for a in (*node.args.args, *node.args.kwonlyargs)]

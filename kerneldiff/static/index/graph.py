@@ -8,6 +8,7 @@ from kerneldiff.static.index.names import Names, Symbol
 from kerneldiff.static.index.outline import DEFINITIONS, Declaration
 from kerneldiff.static.index.paths import is_private
 from kerneldiff.static.index.resources import Resources
+from kerneldiff.static.index.split import holds_word
 
 _REGISTERS = re.compile(r"regist|custom_op|triton_op|\.impl$|dispatch|\.def_?[a-z_]+$", re.I)
 _VERSION = re.compile(r"_*(release_|git_)?(version|commit|git_hash)(_info|_tuple|_id)?_*", re.I)
@@ -43,6 +44,7 @@ class Graph:
         self.resources = Resources(names)
         self._uses: dict[Symbol, list[Symbol]] = {}
         self._users: dict[Symbol, list[Symbol]] = {}
+        self._live: dict[Symbol, bool] = {}
         self._content: dict[Symbol, str] = {}
 
     def uses(self, symbol: Symbol) -> list[Symbol]:
@@ -127,6 +129,13 @@ class Graph:
                         for file in self.names.mentions.users(module, registry.binding.name):
                             yield from self.holding(file, keys)
 
+    def mentioning(self, path: str, name: str) -> Iterator[Symbol]:
+        """The statements that spell a name of this file. Unlike `users`, it parses none."""
+        files = self.names.mentions.users(self.names.release.module_name(path), name)
+        files[path].add(name)
+        for file, words in files.items():
+            yield from self.holding(file, words)
+
     def holding(self, path: str, words: set[str]) -> Iterator[Symbol]:
         """The statements of a file whose text holds one of the words, or another name for one."""
         scope = self.names.scope(path)
@@ -135,8 +144,10 @@ class Graph:
         pending = [*scope.bindings, *scope.effects]
         pending += [a for b in scope.bindings for a in b.amendments if a.kind == "effect"]
         for binding in pending:
-            text = " ".join((binding.text, *binding.conditions))
-            if binding.kind != "import" and any(word in text for word in words):
+            held = [word for word in words if word in binding.text or binding.conditions]
+            if binding.kind == "import" or not held:
+                continue
+            if binding.kind == "class" or any(holds_word(binding.code, word) for word in held):
                 yield Symbol(path, binding)
                 pending += binding.members.bindings if binding.kind == "class" else []
 
@@ -219,12 +230,19 @@ class Graph:
         return any(not d.endswith(("jvp", "vjp")) for d in registering)
 
     def is_live(self, symbol: Symbol) -> bool:
+        if symbol not in self._live:
+            self._live[symbol] = self._is_root(symbol) or self._has_live_user(symbol)
+        return self._live[symbol]
+
+    def _has_live_user(self, symbol: Symbol) -> bool:
         order, seen = [symbol], {symbol}
         for one in order:
-            if self._is_root(one):
-                return True
-            order += [user for user in self.users(one) if user not in seen]
-            seen.update(self.users(one))
+            for user in self._possible_users(one):  # The first live one spares parsing the rest.
+                if user not in seen and one in self.uses(user):
+                    if self._live.get(user) or self._is_root(user):
+                        return True
+                    seen.add(user)
+                    order.append(user)
         return False
 
     def _is_root(self, symbol: Symbol) -> bool:
@@ -236,6 +254,8 @@ class Graph:
             return True
         if binding.shadow or binding.kind not in DEFINITIONS:
             return False
+        if binding.owner and self._is_root(Symbol(path, binding.owner)):
+            return True
         # Dispatch that is too dynamic to follow counts as a use.
         data, name = self.names.release.read(path), binding.short_name
         return any(sign.encode() in data for sign in (f'"{name}"', f"'{name}'", "globals()"))

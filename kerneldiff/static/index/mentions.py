@@ -1,6 +1,7 @@
 """Which files may use a name: a search of bytes, which spares parsing all the others."""
 
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ class _Scan:
 
 
 _SCANS: Memo[str, _Scan] = Memo(40_000)
+_ATTRIBUTES: Memo[str, frozenset[str]] = Memo(5_000)
 
 
 def _scan(release: Release, path: str) -> _Scan:
@@ -43,6 +45,7 @@ class Mentions:
     ) -> None:
         self._release = release
         self._importers: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        self._taken: dict[str, dict[str, list[str]]] = {}
         self.registering: dict[str, list[str]] = defaultdict(list)  # A key to its files.
         self.dispatching: list[str] = []  # Files that import a `dispatch`, which takes such keys.
         for path in paths:
@@ -74,11 +77,29 @@ class Mentions:
                     seen.add(export)
                     pending.append(export)
             # Or it imports the module, or a package above it, and spells out the rest.
-            spelled = f".{name}"
+            spelled = [name]
             while module:
-                for path, _ in self._importers.get(module, ()):
-                    if spelled.encode() in self._release.read(path):
+                for path in self._taking(module).get(spelled[-1], ()):
+                    if self._attributes(path).issuperset(spelled):
                         found[path].add(name)
                 module, _, last = module.rpartition(".")
-                spelled = f".{last}{spelled}"
+                spelled.append(last)
         return found
+
+    def has_attribute(self, path: str, name: str) -> bool:
+        return name in self._attributes(path)
+
+    def _taking(self, module: str) -> dict[str, list[str]]:
+        """For each attribute, the files that import this module and may take that from it."""
+        if module not in self._taken:
+            taken = self._taken[module] = defaultdict(list)
+            for path in dict(self._importers.get(module, ())):
+                for attribute in self._attributes(path):
+                    taken[attribute].append(path)
+        return self._taken[module]
+
+    def _attributes(self, path: str) -> frozenset[str]:
+        def scan() -> frozenset[str]:
+            return frozenset(map(sys.intern, re.findall(r"\.(\w+)", self._release.text(path))))
+
+        return _ATTRIBUTES.get(self._release.files[path], scan)

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from kerneldiff.sources import Release
 from kerneldiff.static.index.facts import SELF, NameUse, facts
 from kerneldiff.static.index.mentions import Mentions
-from kerneldiff.static.index.outline import DEFINITIONS, Declaration, Scope
+from kerneldiff.static.index.outline import DEFINITIONS, Declaration, Scope, outline
 from kerneldiff.static.index.paths import absolute_module, is_test_path
-from kerneldiff.static.index.split import outline
 from kerneldiff.support import Memo
 
 _OUTLINES: Memo[str, Scope] = Memo(3_000)

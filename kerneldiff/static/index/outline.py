@@ -1,17 +1,16 @@
 """The names that a file binds. A function's body is not parsed until something asks for it."""
 
 import ast
-import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from kerneldiff.static.index.lambdas import as_function
-from kerneldiff.static.index.syntax import dotted_name, is_docstring, parse
+from kerneldiff.static.index.split import DECORATOR, class_parts, pieces, without_prose
+from kerneldiff.static.index.syntax import describe, dotted_name, is_docstring, parse
 
 DEFINITIONS = ("function", "class", "method")
-
-DECORATOR = re.compile(r"@\s*(?:(?:\w+\.)?partial\(\s*)?([\w.]+)")
 
 
 @dataclass(eq=False, kw_only=True)
@@ -43,15 +42,45 @@ class Declaration:
         node = _statement(self.text, self.start)
         return (self.kind == "function" and as_function(node)) or node
 
+    @property
+    def header(self) -> ast.stmt:
+        """Like `node`, but a class comes without its members, which is far less to parse."""
+        parts = class_parts(self.text) if self.kind == "class" else None
+        return _statement(f"{parts[0]} pass", self.start) if parts else self.node
+
+    @cached_property
+    def code(self) -> str:
+        """Its text and its conditions, for a search."""
+        return " ".join((without_prose(self.text), *self.conditions))
+
     @cached_property
     def members(self) -> "Scope":
         scope = Scope(self)
+        if self.kind != "class":
+            return scope
+        if parts := class_parts(self.text):
+            _, body, indent = parts
+            with suppress(SyntaxError):
+                return scope.read_lazily(
+                    body, self.start + self.text.count("\n", 0, -len(body)), indent
+                )
+        scope = Scope(self)
         try:
-            if self.kind == "class" and isinstance(node := self.node, ast.ClassDef):
-                scope.read(node.body, SourceLines(self.text, self.start))
-        except SyntaxError:
-            pass  # Its facts carry the error.
+            scope.read(getattr(self.node, "body", []), SourceLines(self.text, self.start))
+        except SyntaxError as error:
+            scope.error = describe(error)
         return scope
+
+
+def outline(text: str) -> "Scope":
+    with suppress(SyntaxError):  # Either the file is broken, or its layout misled the split.
+        return Scope().read_lazily(text)
+    scope = Scope()
+    try:
+        scope.read(parse(text).body, SourceLines(text, 1))
+    except SyntaxError as error:
+        scope.error = describe(error)
+    return scope
 
 
 @lru_cache(maxsize=128)
@@ -108,6 +137,25 @@ class Scope:
         binding.name = f"{self.owner.name}.{name}" if self.owner else name
         self.bindings.append(binding)
         self.by_name.setdefault(name, []).append(binding)
+
+    def read_lazily(self, text: str, start: int = 1, indent: str = "") -> "Scope":
+        """Parses only what lies between the definitions. Raises SyntaxError."""
+        for piece in pieces(text, start, indent):
+            if not piece.keyword:
+                self.read(parse(piece.text, piece.start).body, SourceLines(piece.text, piece.start))
+                continue
+            function = "method" if self.owner else "function"
+            binding = Declaration(
+                name="",
+                kind="class" if piece.keyword == "class" else function,
+                text=piece.text,
+                start=piece.start,
+                line=piece.line,
+                end_line=piece.start + piece.text.count("\n") - 1,
+                decorators=piece.decorators,
+            )
+            self.bind(piece.name, binding)
+        return self
 
     def read(
         self, body: list[ast.stmt], lines: SourceLines, conditions: tuple[str, ...] = ()

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from kerneldiff.static.index.facts import facts
 from kerneldiff.static.index.names import Names, Symbol
 from kerneldiff.static.index.paths import is_native_path, is_test_path, is_usable_path
+from kerneldiff.static.index.split import holds_word
 
 # Ways to reach compiled code without importing it.
 _FOREIGN = re.compile(
@@ -16,7 +17,9 @@ _FOREIGN = re.compile(
     r"|jax\.(extend\.)?ffi\.|cupy\.Raw|tvm_ffi\.|numpy\.ctypeslib\."
 )
 _FOREIGN_WORDS = ("torch.ops", "ctypes", "cffi", "cpp_extension", "ffi.", "RawKernel", "RawModule")
-_LOADS = re.compile(r"open\(|load|read_|__file__|resources|get_data|fromfile|glob\(|listdir")
+_LOADS = re.compile(r"__file__|resources\b|get_data\(")  # How code finds the files beside it.
+_ENDING = re.compile(r"""\.\w+["']""")
+_LAST_WORD = re.compile(r"""(?<=["'/])[\w-]+["']""")
 
 
 class Resources:
@@ -70,11 +73,15 @@ class Resources:
         for word in facts(symbol.binding).words:
             name = word.rstrip("/").rpartition("/")[2]
             if name in self._named:
-                if "." in name or _LOADS.search(symbol.binding.text):
+                if "." in name or self._finds_files(symbol.path):
                     yield from self._named[name]
             elif suffix := re.search(r"\.\w+$", name):  # The end of a name that is worked out.
                 alike = self._named.get(f"*{suffix[0]}", ())
                 yield from (path for path in alike if path.startswith(folder))
+
+    def _finds_files(self, path: str) -> bool:
+        """Elsewhere a bare word that is also a file's stem or folder is so by chance."""
+        return any(_LOADS.search(one.text) for one in self._names.scope(path).bindings)
 
     def _calls_compiled_code(self, symbol: Symbol) -> bool:
         for reference in facts(symbol.binding).references:
@@ -85,24 +92,23 @@ class Resources:
 
     def possible_loaders(self, paths: list[str]) -> Iterator[tuple[str, set[str]]]:
         """The Python files that may load any of these, each with the words to look for."""
-        words = {PurePosixPath(path).suffix or PurePosixPath(path).name for path in paths}
-        for path in paths:
-            place = PurePosixPath(path)
-            if not re.search(r"[=,]", place.stem):  # Such a name is worked out, never written.
-                words |= {
-                    f"{name}{quote}"
-                    for name in (place.stem, place.parent.name)
-                    if name
-                    for quote in "\"'"
-                }
-        compiled = not self._native.isdisjoint(paths)
-        if compiled:
-            words |= {*_FOREIGN_WORDS, *self._extensions}
+        places = [PurePosixPath(path) for path in paths]
+        endings = {place.suffix for place in places}
+        bare = {
+            word for place in places for word in (place.name.partition(".")[0], place.parent.name)
+        }
+        compiled = {*_FOREIGN_WORDS, *self._extensions} if self._native & {*paths} else set()
         for file in self._names.paths:
-            if not is_test_path(file):
-                data = self._release.read(file)
-                if held := {word for word in words if word.encode() in data}:
-                    yield file, held | (self._imported_as(file) if compiled else set())
+            if is_test_path(file):
+                continue
+            text = self._release.text(file)
+            words = {ending for ending in _ENDING.findall(text) if ending[:-1] in endings}
+            if _LOADS.search(text):
+                words |= {word for word in _LAST_WORD.findall(text) if word[:-1] in bare}
+            if held := {word for word in compiled if holds_word(text, word)}:
+                words |= held | self._imported_as(file)
+            if words:
+                yield file, words
 
     def _imported_as(self, file: str) -> set[str]:
         """A file's own names for compiled modules and for what it takes from them."""

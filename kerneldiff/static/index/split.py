@@ -1,17 +1,16 @@
-"""Cut a file into its top-level definitions without parsing them."""
+"""Cut a file or a class into its definitions, and find its words, without parsing them."""
 
 import re
+from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
-from kerneldiff.static.index.outline import DECORATOR, Declaration, Scope, SourceLines
-from kerneldiff.static.index.syntax import describe, parse
-
+DECORATOR = re.compile(r"@\s*(?:(?:\w+\.)?partial\(\s*)?([\w.]+)")
 _STRING = (
     r'"(?:""(?:[^"\\]++|\\.|"(?!""))*+"""|(?:[^"\\\n]++|\\.)*+")'
     r"|'(?:''(?:[^'\\]++|\\.|'(?!''))*+'''|(?:[^'\\\n]++|\\.)*+')"
 )
-# Strings and comments are consumed whole, so that only code can start a piece.
-_LEXEME = re.compile(_STRING + r"|#[^\n]*|\\\n|\n(?=[^\s#)\]}])", re.DOTALL)
 _REMARK = re.compile(
     rf'(:\n[ \t]+)(?="{{3}})(?:{_STRING})(?=\n(?!\s*[^\w\s#@]))'  # A docstring.
     r"|\n[ \t]*(?:#[^\n]*)?(?=\n)"  # A line with no code.
@@ -19,6 +18,21 @@ _REMARK = re.compile(
     re.DOTALL,
 )
 _HEADER = re.compile(r"(?:async\s+)?(def|class)\s+(\w+)")
+_PUNCTUATION = re.compile(_STRING + r"|#[^\n]*|[()\[\]{}:]", re.DOTALL)
+_BODY = re.compile(r"(?:[ \t]*(?:#[^\n]*)?\n)+([ \t]+)")
+_JOINED = re.compile(r"\w\w")
+_PROSE = re.compile(rf'#[^\n]*|(?="{{3}})(?<!f)(?:{_STRING})|({_STRING})', re.DOTALL)
+
+
+class Piece(NamedTuple):
+    """A definition with its decorators or, with no keyword, all that lies between two."""
+
+    text: str
+    start: int
+    keyword: str = ""  # def or class.
+    name: str = ""
+    line: int = 0  # Of the keyword.
+    decorators: tuple[str, ...] = ()
 
 
 def without_remarks(text: str) -> str:
@@ -26,45 +40,59 @@ def without_remarks(text: str) -> str:
     return _REMARK.sub(r"\1\2", text)
 
 
-def outline(text: str) -> Scope:
-    try:
-        return _outline_lazily(text)
-    except SyntaxError:
-        scope = Scope()  # Either the file is broken, or its layout misled the split.
-    try:
-        scope.read(parse(text).body, SourceLines(text, 1))
-    except SyntaxError as error:
-        scope.error = describe(error)
-    return scope
+def without_prose(text: str) -> str:
+    """With no comments and no docstrings, so that a search finds only code."""
+    return _PROSE.sub(r"\1", text)
 
 
-def _outline_lazily(text: str) -> Scope:
-    scope = Scope()
-    cuts = [m.end() for m in _LEXEME.finditer(text) if text[m.start()] == "\n"]
-    begin, line = 0, 1  # Of the text that is not yet in the scope.
+def holds_word(text: str, word: str) -> bool:
+    """Not as a part of a longer one. A pattern for each word would take longer to compile."""
+    at = -1
+    while (at := text.find(word, at + 1)) >= 0:
+        joins = text[at - 1 : at] + word[0], word[-1] + text[at + len(word) : at + len(word) + 1]
+        if not any(map(_JOINED.fullmatch, joins)):
+            return True
+    return False
+
+
+@cache
+def _lexeme(indent: str) -> re.Pattern[str]:
+    """Strings and comments are consumed whole, so that only code can start a piece."""
+    return re.compile(_STRING + rf"|#[^\n]*|\\\n|\n(?={indent}[^\s#)\]}}])", re.DOTALL)
+
+
+def pieces(text: str, line: int = 1, indent: str = "") -> Iterator[Piece]:
+    """An odd layout can mislead it, and then a piece between two definitions does not parse."""
+    cuts = [m.end() for m in _lexeme(indent).finditer(text) if text[m.start()] == "\n"]
+    begin = 0  # Of the text that is in no piece yet, and starts at `line`.
     decorators: list[tuple[int, str]] = []
     for first, last in pairwise([0, *cuts, len(text)]):
-        if decorator := DECORATOR.match(text, first):
+        if decorator := DECORATOR.match(text, first + len(indent)):
             decorators.append((first, decorator[1]))
-        elif header := _HEADER.match(text, first):
+        elif header := _HEADER.match(text, first + len(indent)):
             top = decorators[0][0] if decorators else first
-            if plain := text[begin:top]:
-                scope.read(parse(plain, line).body, SourceLines(plain, line))
+            if (plain := text[begin:top]).strip():
+                yield Piece(plain, line)
             line += plain.count("\n")
-            body = _without_trailing_comments(text[top:last])
-            binding = Declaration(
-                name="",
-                kind="class" if header[1] == "class" else "function",
-                text=body + "\n",
-                start=line,
-                line=line + text.count("\n", top, first),
-                end_line=line + body.count("\n"),
-                decorators=tuple(name for _, name in decorators),
+            body = _without_trailing_comments(text[top:last]) + "\n"
+            names = tuple(name for _, name in decorators)
+            yield Piece(
+                body, line, header[1], header[2], line + text.count("\n", top, first), names
             )
-            scope.bind(header[2], binding)
             begin, line, decorators = last, line + text.count("\n", top, last), []
-    scope.read(parse(text[begin:], line).body, SourceLines(text[begin:], line))
-    return scope
+    if text[begin:].strip():
+        yield Piece(text[begin:], line)
+
+
+def class_parts(text: str) -> tuple[str, str, str] | None:
+    """Its header up to the colon, its body, and the body's indentation. None for one line."""
+    depth = 0
+    for mark in _PUNCTUATION.finditer(text):
+        depth += (mark[0] in "([{") - (mark[0] in ")]}")
+        if mark[0] == ":" and not depth:
+            body = _BODY.match(text, mark.end())
+            return (text[: mark.end()], text[body.start(1) :], body[1]) if body else None
+    return None
 
 
 def _without_trailing_comments(text: str) -> str:

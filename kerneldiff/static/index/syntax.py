@@ -1,12 +1,14 @@
 """Parse Python with `ast`, also where the source is newer than the host."""
 
 import ast
+import re
 import threading
 import warnings
 
 # `catch_warnings` is global, and some interpreters' `ast.parse` is not safe across threads.
 _PARSING = threading.Lock()
 _REWRITTEN: dict[str, str] = {}
+_INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\n)*+[ \t]+[^\s#]")
 
 
 def parse(text: str, first_line: int = 1) -> ast.Module:
@@ -32,8 +34,7 @@ def in_host_syntax(text: str) -> str:
 
 
 def _prefix(text: str, first_line: int) -> str:
-    code = next((line for line in text.split("\n", 1) if line.strip()), "")
-    indented = code[:1] in (" ", "\t") and not code.lstrip().startswith("#")
+    indented = _INDENTED.match(text)
     padding = "\n" * (first_line - 1)
     return f"if 1:{padding or chr(10)}" if indented else padding
 

@@ -172,15 +172,12 @@ class Pairing:
         pending = [(path, name) for path in self.paths for name in self.rebound(path)]
         seen = set(pending)
         for path, name in pending:
-            files = self.new.names.mentions.users(self.new.release.module_name(path), name)
-            files[path].add(name)
-            for file, words in files.items():
-                for reader in self.new.graph.holding(file, words):
-                    yield reader
-                    constant = (file, reader.binding.name)
-                    if reader.binding.kind == "value" and constant not in seen:
-                        seen.add(constant)
-                        pending += [constant] if self._means_other(*constant) else []
+            for reader in self.new.graph.mentioning(path, name):
+                yield reader
+                constant = (reader.path, reader.binding.name)
+                if reader.binding.kind == "value" and constant not in seen:
+                    seen.add(constant)
+                    pending += [constant] if self._means_other(*constant) else []
         for _, new in self.edited:
             if new and new.binding.kind == "value" and (owner := new.binding.owner):
                 readers = (b for b in owner.members.bindings if new.binding.short_name in b.text)
