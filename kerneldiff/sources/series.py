@@ -44,6 +44,8 @@ def list_releases(
             raise InputError(f"--tags needs a git repository, and {package} is not one")
         return list_versions(package, options, start, end)
     repository = open_repository(package, options, [r for r in (start, end) if r])
+    if repository.lack and not start:
+        options.progress(f"{repository.name} may begin too late{repository.lack}")
     if tags:
         return _tags(repository, start, end, options.pre)
     return _commits(repository, start, end, options.path)
@@ -81,7 +83,8 @@ def _commits(
     if start:
         first = repository.resolve(start)
         if repository.log("-1", first, f"^{last}", "--"):
-            raise InputError(f"--from {start} is not an ancestor of {end or 'HEAD'}")
+            problem = f"--from {start} is not an ancestor of {end or 'HEAD'}"
+            raise InputError(problem + repository.lack)
         commits, since = repository.log("-1", first, "--"), [f"^{first}"]
     if path:
         commits += _touching(repository, [path], last, since)
@@ -114,7 +117,7 @@ def _tags(repository: Repository, start: str | None, end: str | None, pre: bool)
     """By version. If no tag is a version, by date."""
     tags = repository.tags()
     if not tags:
-        raise InputError(f"The git repository {repository.name} has no tags")
+        raise InputError(f"The git repository {repository.name} has no tags{repository.lack}")
     commits = {c.hash: c for c in repository.log("--no-walk", "--tags", "--")}
     versions = {tag: version for tag in tags if (version := _version_of(tag))}
     if versions:
@@ -128,7 +131,8 @@ def _tags(repository: Repository, start: str | None, end: str | None, pre: bool)
         for name in (text, f"v{text}"):
             if name in order:
                 return order.index(name)
-        raise InputError(f"{repository.name} has no tag {text!r}; the newest is {order[-1]}")
+        problem = f"{repository.name} has no tag {text!r}; the newest is {order[-1]}"
+        raise InputError(problem + repository.lack)
 
     first, last = position(start) if start else 0, position(end) if end else len(order) - 1
     if first > last:

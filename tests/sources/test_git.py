@@ -110,3 +110,22 @@ def test_links_and_stripped_files_are_left_out(tmp_path):
     (tmp_path / ".git/objects" / blob[:2] / blob[2:]).unlink()
     root = write_tree(resolve_one([str(tmp_path), "HEAD"], Options()), Options())
     assert [path.name for path in root.iterdir()] == ["a.py"]
+
+
+def test_a_shallow_history_is_named(repository, tmp_path):
+    git(tmp_path, "clone", "--quiet", "--depth=1", repository[0].as_uri(), "shallow")
+    shallow, said = str(tmp_path / "shallow"), []
+    for sources in ([shallow, "HEAD^", "HEAD"], [shallow, "v1.9"]):
+        with pytest.raises(InputError, match="shallow, and `git fetch --unshallow"):
+            resolve_pair(sources, Options())
+    list_releases(shallow, Options(progress=said.append))
+    assert "its history is shallow" in said[0]
+
+
+@pytest.mark.parametrize("revisions", [["HEAD^", "HEAD"], ["HEAD"]])
+def test_another_users_folder_is_named(repository, monkeypatch, revisions):
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    for level in ("GLOBAL", "SYSTEM"):
+        monkeypatch.setenv(f"GIT_CONFIG_{level}", "/dev/null")
+    with pytest.raises(InputError, match=r"another user's.*--add safe\.directory"):
+        resolve_pair([str(repository[0]), *revisions], Options())

@@ -172,3 +172,18 @@ def test_an_archive_can_be_given_by_its_url(index, options):
     assert resolve_one([f"{url}#sha256={file.sha256}"], options).installable == f"demo @ {url}"
     with pytest.raises(CouldNotCheck, match="wrong hash"):
         resolve_one([f"{url}#sha256={'0' * 64}"], options)
+
+
+def test_an_index_that_forbids_what_it_lacks_does_not_hide_the_others(index, options, monkeypatch):
+    publish(index, "1.0", "1.1")
+    monkeypatch.delenv("PIP_NO_INDEX")
+    with LoopbackIndex() as bucket:
+        bucket.intercept = lambda handler: handler.answer(403)
+        monkeypatch.setenv("PIP_EXTRA_INDEX_URL", bucket.url)
+        for offline in (False, True):
+            assert resolve_one(["demo==latest"], replace(options, offline=offline)).version == "1.1"
+        with pytest.raises(CouldNotCheck, match="needs a login"):
+            resolve_one(["private==latest"], options)
+        monkeypatch.setenv("PIP_EXTRA_INDEX_URL", bucket.url.replace("//", "//ada:expired@"))
+        with pytest.raises(CouldNotCheck, match="needs a login"):
+            resolve_one(["demo==latest"], options)

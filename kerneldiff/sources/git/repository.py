@@ -27,6 +27,10 @@ class GitFailed(CouldNotCheck):
     pass
 
 
+class UntrustedFolder(GitFailed):
+    """Usual in a CI container, whose user is not the checkout's owner."""
+
+
 def _start(folder: Path, *arguments: str, errors: int) -> subprocess.Popen[bytes]:
     environment = {k: v for k, v in os.environ.items() if k not in _LOCATING}
     try:
@@ -45,7 +49,11 @@ def git(folder: Path, *arguments: str) -> str:
     with _start(folder, *arguments, errors=subprocess.PIPE) as process:
         output, errors = process.communicate()
     if process.returncode:
-        raise GitFailed(redact(" ".join(errors.decode(errors="replace").split())))
+        message = redact(" ".join(errors.decode(errors="replace").split()))
+        if "safe.directory" in message:
+            command = message[message.find("git config") :]
+            raise UntrustedFolder(f"it is another user's, so git wants it trusted: {command}")
+        raise GitFailed(message)
     return os.fsdecode(output)
 
 
@@ -93,7 +101,14 @@ class Repository:
     def resolve(self, revision: str) -> str:
         if found := self.find(revision):
             return found
-        raise InputError(f"The git repository {self.name} has no revision {revision!r}")
+        raise InputError(f"The git repository {self.name} has no revision {revision!r}{self.lack}")
+
+    @cached_property
+    def lack(self) -> str:
+        """Ends a message about something that a shallow clone may have left out."""
+        if self.git("rev-parse", "--is-shallow-repository").strip() != "true":
+            return ""
+        return "; its history is shallow, and `git fetch --unshallow --tags` gets the rest"
 
     def log(self, *arguments: str) -> list[Commit]:
         records = self.git("log", "-z", "--format=%H %ct %B", *arguments).split("\0")

@@ -6,7 +6,7 @@ from pathlib import Path
 from kerneldiff.options import Options
 from kerneldiff.sources.git import folder
 from kerneldiff.sources.git.remote import open_repository
-from kerneldiff.sources.git.repository import GitFailed, git
+from kerneldiff.sources.git.repository import GitFailed, UntrustedFolder, git
 from kerneldiff.sources.release.assemble import assemble
 from kerneldiff.sources.release.model import Release
 
@@ -16,6 +16,8 @@ def in_working_tree(text: str) -> bool:
         return False
     try:
         return git(Path(text), "rev-parse", "--is-inside-work-tree").strip() == "true"
+    except UntrustedFolder:
+        return True  # Opening it says why it cannot be read.
     except GitFailed:
         return False
 
@@ -25,7 +27,7 @@ def against_working_tree(
 ) -> tuple[Release, Release] | None:
     """None if the repository has no such revision."""
     path, repository = Path(text), open_repository(text, options)
-    if not repository.find(revision):
+    if not repository.find(revision) and not repository.lack:
         return None
     old, new = repository.at(revision), folder.from_folder(path, in_git=True)
     if folder.is_package(path):  # The folder keeps its name in its paths, so the revision must.

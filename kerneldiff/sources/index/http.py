@@ -2,9 +2,11 @@
 
 import contextlib
 import hashlib
+import io
 import os
 import time
 import warnings
+import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,18 +19,16 @@ import urllib3
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.options import Options
 from kerneldiff.sources.index.pipconfig import IndexSettings
+from kerneldiff.sources.index.refusals import Forbidden, NotFound
 from kerneldiff.support import limits, redact, split_login, temporary_file
 
 _ATTEMPTS = 4
 _FIRST_WAIT = 0.2
 _LONGEST_WAIT = 120.0
 _CONNECT_SECONDS = 10.0
+_ZIP_TAIL = 4 * limits.MIB  # Holds the directory of some 30,000 files.
 
 T = TypeVar("T")
-
-
-class NotFound(CouldNotCheck):
-    """The server answered, and has no such thing."""
 
 
 class _TryAgain(Exception):
@@ -91,6 +91,21 @@ class Client:
 
             self._get(url, {"Accept-Encoding": "identity"}, save)
             yield path
+
+    def names_in_large_zip(self, url: str, large: int) -> list[str] | None:
+        """From its last bytes alone. None if it is not that large, or the server sends no parts."""
+
+        def read(response: requests.Response) -> bytes | None:
+            whole = response.headers.get("Content-Range", "").rpartition("/")[2]
+            if response.status_code != 206 or not whole.isdecimal() or int(whole) <= large:
+                return None
+            return b"".join(_bounded(response.iter_content(limits.MIB), _ZIP_TAIL, url))
+
+        tail = self._get(url, {"Range": f"bytes=-{_ZIP_TAIL}", "Accept-Encoding": "identity"}, read)
+        try:
+            return zipfile.ZipFile(io.BytesIO(tail)).namelist() if tail else None
+        except (zipfile.BadZipFile, ValueError):
+            raise CouldNotCheck(f"Cannot list the files of {redact(url)}") from None
 
     def _get(self, url: str, headers: dict[str, str], use: Callable[[requests.Response], T]) -> T:
         url = self.without_login(url)
@@ -157,8 +172,10 @@ def _check_status(response: requests.Response, url: str) -> None:
         raise _TryAgain(f"HTTP {status}", _retry_after(response))
     if status in (401, 403):
         advice = "give a valid user and password in the index's URL, or in ~/.netrc"
-        raise CouldNotCheck(f"{redact(url)} needs a login (HTTP {status}): {advice}")
-    if status != 200:
+        anonymous = status == 403 and "Authorization" not in response.request.headers
+        refusal = Forbidden if anonymous else CouldNotCheck
+        raise refusal(f"{redact(url)} needs a login (HTTP {status}): {advice}")
+    if status != 200 and not (status == 206 and "Range" in response.request.headers):
         kind = NotFound if status in (404, 410) else CouldNotCheck
         raise kind(f"Cannot get {redact(url)}: HTTP {status}")
 

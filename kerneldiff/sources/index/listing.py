@@ -21,6 +21,7 @@ from kerneldiff.sources.index.distributions import (
     version_in,
 )
 from kerneldiff.sources.index.pipconfig import IndexSettings, index_settings
+from kerneldiff.sources.index.refusals import Forbidden, NotFound
 from kerneldiff.support import cache_key, read_record, redact, split_login, write_record
 
 if TYPE_CHECKING:
@@ -91,12 +92,18 @@ class Index:
         if name not in self._listed:
             files, failures = self._at_hand(name), []
             pages = [f"{url.rstrip('/')}/{name}/" for url in self._indexes()]
+            on_an_index = False
             for place in (*pages, *self.settings.find_links):
                 try:
                     path = local_path(place)
-                    files += _read_local(path, name) if path else self._read_remote(place, name)
+                    found = _read_local(path, name) if path else self._read_remote(place, name)
                 except CouldNotCheck as failure:
                     failures.append(failure)
+                    continue
+                files += found
+                on_an_index |= bool(found) and place in pages
+            if on_an_index:  # Then an index that forbids the page is taken to lack the project.
+                failures = [failure for failure in failures if not isinstance(failure, Forbidden)]
             self._listed[name] = merged(files), failures
         return self._listed[name]
 
@@ -109,17 +116,21 @@ class Index:
         if self.options.offline:
             if (record := read_record(saved)) is None:
                 raise CouldNotCheck(f"{name} is not in the cache, and --offline forbids asking")
+            if isinstance(record, dict):
+                raise Forbidden(record["forbidden"])
             return [_from_record(item) for item in record]
 
         from pypi_simple import ACCEPT_JSON_PREFERRED
-
-        from kerneldiff.sources.index.http import NotFound
 
         self.options.progress(f"Listing the releases of {name}")
         try:
             packages = _parse(self.client.page(url, ACCEPT_JSON_PREFERRED), name)
         except NotFound:
             packages = []
+        except Forbidden as refusal:
+            if not saved.exists():  # So that --offline passes over this index too.
+                write_record(saved, {"forbidden": str(refusal)})
+            raise
         # A server may not point at this machine's files.
         packages = [p for p in packages if p.url.startswith(("http://", "https://"))]
         for package in packages:
