@@ -1,6 +1,7 @@
 """Runs uv, with pip's configuration. Logins reach it through its environment alone."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,6 +12,7 @@ from kerneldiff.sources import IndexSettings, index_settings, local_path
 from kerneldiff.support import redact
 
 _LONGEST_MESSAGE = 500
+_CPU_TORCH = re.compile(r"torch(==\S+\+cpu)?")
 
 
 class UvFailed(CouldNotCheck):
@@ -35,7 +37,16 @@ def uv_pip(
     for path in map(local_path, settings.find_links):
         if path and path.exists():  # pip passes over a missing one, where uv would stop.
             command += ["--find-links", str(path.absolute())]
-    return _uv(command, "".join(f"{line}\n" for line in sorted(requirements)), options)
+    lines = sorted(requirements)
+    torch = [line for line in lines if _CPU_TORCH.fullmatch(line)]
+    from_pytorch = os.environ.get("UV_TORCH_BACKEND") == options.device == "cpu"
+    # Alone, or uv would take Triton and others from PyTorch's index too, where files have no dates.
+    if from_pytorch and torch and (torch == lines or arguments[0] == "install"):
+        output = _uv([*command, "--torch-backend", "cpu"], torch[0], options)
+        lines.remove(torch[0])
+        if not lines:
+            return output
+    return _uv(command, "".join(f"{line}\n" for line in lines), options)
 
 
 def forget_wheels(names: Iterable[str], options: Options) -> None:
