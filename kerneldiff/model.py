@@ -339,6 +339,8 @@ class Watched:
     pin_line: int | None = None
     new_releases: tuple[str, ...] = ()
     unchecked: tuple[str, ...] = ()  # These are tried again on the next run.
+    still_unchecked: tuple[str, ...] = ()  # Also these, which have failed a run already.
+    working_folder: str = ""  # From the repository's root; `pin_path` is relative to it.
     newest_clean: str | None = None
     notices: tuple[str, ...] = ()
     report: "Report | None" = None

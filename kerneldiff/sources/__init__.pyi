@@ -19,9 +19,9 @@ from .patches.reading import FilePatch as FilePatch
 from .patches.reading import PatchHunk as PatchHunk
 from .patches.reading import read_patch as read_patch
 from .release.metadata import dig as dig
-from .release.metadata import poetry_requirements as poetry_requirements
 from .release.model import Release as Release
 from .release.model import content_digest as content_digest
+from .release.poetry import poetry_requirement as poetry_requirement
 from .release.requirements import logical_lines as logical_lines
 from .release.requirements import parse_requirement as parse_requirement
 from .release.tree import write_tree as write_tree

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from kerneldiff import InputError, exit_code, render
-from tests.commands.watching import CLIPPED, PLAIN
+from tests.commands.watching import CLIPPED, PLAIN, READ_ONLY
 from tests.support.cli import run_cli
 from tests.support.repository import commit
 
@@ -207,6 +207,14 @@ def test_sarif_points_at_the_pin(project):
     }
 
 
+def test_sarif_paths_begin_at_the_repositorys_root(project, monkeypatch):
+    project.publish("1.1", CLIPPED)
+    config = f'{READ_ONLY}pins = "../pins.txt"\n[packages.acme]'
+    commit(project.folder, {"ml/pins.txt": "acme==1.0", "ml/train/kerneldiff.toml": config})
+    monkeypatch.chdir("ml/train")
+    assert '"uri": "ml/pins.txt"' in render(project.watch(), "sarif")
+
+
 def test_a_bump_compares_the_pins_of_two_revisions_and_keeps_no_state(project):
     project.publish("1.1", CLIPPED)
     project.publish("1.2")
@@ -219,6 +227,47 @@ def test_a_bump_compares_the_pins_of_two_revisions_and_keeps_no_state(project):
     assert not STATE.exists()
     with pytest.raises(InputError, match="nowhere"):
         project.watch(base="nowhere")
+
+
+def test_a_bump_is_seen_in_each_file_and_in_one_that_was_renamed(project):
+    project.publish("1.1", CLIPPED)
+    project.publish("1.2")
+    base = commit(project.folder, {"requirements-gpu.txt": "acme==1.0"})
+    project.write({"requirements-gpu.txt": "acme==1.1"})
+    assert project.watched(base=base).pin_path == "requirements-gpu.txt"
+    project.write({"requirements.txt": "acme==1.2"})
+    assert [watched.pin for watched in project.watch(base=base).watched] == ["1.2", "1.1"]
+    base = commit(project.folder, {"requirements.txt": None})
+    commit(project.folder, {"requirements-gpu.txt": None, "requirements/gpu.txt": "acme==1.2"})
+    assert "The pin moves from 1.1 to 1.2" in project.watched(base=base).notices
+
+
+def test_a_git_source_is_checked_as_itself_and_not_as_the_indexs_release(project, tmp_path_factory):
+    fork = tmp_path_factory.mktemp("fork")
+    clipped = commit(fork, {"acme/__init__.py": CLIPPED})
+    base = commit(project.folder, {})
+    source = f'source = {{git = "{fork.as_uri()}?branch=main#{clipped}"}}'
+    project.write({"uv.lock": f'[[package]]\nname = "acme"\nversion = "1.0"\n{source}'})
+    assert edits(project.watched(base=base)) == [(clipped, "clip", "added")]
+    project.publish("1.1")
+    assert edits(project.watched()) == [("1.1", "clip", "removed")]
+    assert project.watched().notices == (f"The newest, 1.1, regresses against {clipped}",)
+
+
+def test_a_release_that_cannot_run_here_fails_one_run_and_stays_listed(project):
+    project.write({"kerneldiff.toml": '[packages.acme]\ndevice = "tpu"'})
+    project.publish("1.1", CLIPPED)
+    first, second = project.watch(), project.watch()
+    assert (exit_code(first), first.watched[0].unchecked) == (3, ("1.1",))
+    (watched,) = second.watched
+    assert (exit_code(second), watched.still_unchecked, watched.newest_clean) == (
+        0,
+        ("1.1",),
+        "1.0",
+    )
+    assert "1.1 is still unchecked: --device tpu" in render(second, width=200)
+    project.configure()
+    assert edits(project.watched()) == [("1.1", "clip", "added")]
 
 
 def test_a_state_of_version_1_is_understood(project):

@@ -95,6 +95,34 @@ def test_init_watches_the_dependencies_that_hold_kernels(project):
         kerneldiff.init_watch()
 
 
+def test_init_goes_by_kernels_also_in_indirect_and_large_packages(project):
+    Path("kerneldiff.toml").unlink()
+    kernel = "import triton\n\n@triton.jit\ndef add(x): ...\n"
+    project.publish("1.0", kernel, name="app")
+    project.publish("1.0", kernel, name="indirect")
+    project.publish("1.0", kernel, name="torch")
+    files = {"large/triton/ops.py": "", "large/blob": bytes(9 << 20)}
+    large = project.index.publish("large", "1.0", files, kind="wheel")
+    large.data = bytes(9 << 20) + large.data  # Its hash is wrong now, so only its end can be used.
+
+    def send_the_end(handler):
+        if handler.path.endswith(large.filename) and (wanted := handler.headers["Range"]):
+            size, whole = int(wanted.removeprefix("bytes=-")), len(large.data)
+            part = {"Content-Range": f"bytes {whole - size}-{whole - 1}/{whole}"}
+            return handler.answer(206, large.data[-size:], part)
+
+    project.index.intercept = send_the_end
+    lock = "".join(f'[[package]]\nname = "{n}"\nversion = "1.0"\n' for n in ("indirect", "large"))
+    own = '[project]\nname = "app"\ndependencies = ["app[gpu]", "torch"]'
+    project.write({"uv.lock": lock, "pyproject.toml": own})
+    path = kerneldiff.init_watch(index_url=project.index.url)
+    assert [package.name for package in load_config(path, Options()).packages] == [
+        "indirect",
+        "large",
+    ]
+    assert "# [packages.acme]  # uses JAX or PyTorch, but" in path.read_text()
+
+
 def test_init_needs_dependencies(tmp_path):
     with pytest.raises(InputError, match="No dependencies were found"):
         kerneldiff.init_watch(config=tmp_path / "kerneldiff.toml")

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kerneldiff import InputError
-from kerneldiff.commands.watch.pins import choose, read_dependencies
+from kerneldiff.commands.watch.pins.dependency import choose
+from kerneldiff.commands.watch.pins.reading import read_dependencies
 
 UV = """\
 version = 1
@@ -74,6 +75,40 @@ PROJECTS = {
     },
     "uv": {"uv.lock": UV, "pyproject.toml": '[project]\ndependencies = ["my-kernels>=0.5"]'},
     "poetry": {"poetry.lock": POETRY, "requirements.txt": "my-kernels==0.5"},
+    "pylock": {
+        "pylock.gpu.toml": 'lock-version = "1.0"\n[[packages]]\nname = "my-kernels"\n'
+        'version = "0.9"\nmarker = "os_name == \'x\'"\n[[packages]]\nname = "my-kernels"\n'
+        'version = "1.0"  # HERE\nwheels = [{url = "https://a.invalid/a-1-py3-none-any.whl"}]'
+    },
+    "pdm": {"pdm.lock": '[[package]]\nname = "my-kernels"\nversion = "1.0"  # HERE'},
+    "pipenv lock": {
+        "Pipfile.lock": '{"_meta": {"hash": {}}, "default": {\n'
+        '"my-kernels": {"index": "# HERE",\n"version": "==1.0"}}}'
+    },
+    "pipenv": {"Pipfile": '[requires]\nx = "3"\n[packages]\na = "*"\nmy_kernels = "==1.0" # HERE'},
+    "conda": {
+        "environment.yml": "dependencies:\n- python 3.11.*\n- a>=1|<0\n"
+        "- forge::my-kernels=1.0=py_0  # HERE"
+    },
+    "conda's pip": {
+        "environment.yaml": "dependencies:\n- my-kernels\n- pip:\n  - -e .\n  - -r file:ml.txt",
+        "ml.txt": "my-kernels==1.0  # HERE",
+    },
+    "suffixed": {
+        "requirements.txt": "my-kernels>=0.5",
+        "requirements-conda.txt": "numpy=1.26=py_0",
+        "requirements-gpu.txt": "my-kernels==1.0  # HERE",
+    },
+    "folder": {"requirements/base.txt": "my-kernels==1.0  # HERE"},
+    "uv's constraint": {
+        "pyproject.toml": '[project]\ndependencies = ["my-kernels"]\n'
+        '[tool.uv]\nconstraint-dependencies = ["my-kernels==1.0"]  # HERE'
+    },
+    "uv's dev": {"pyproject.toml": '[tool.uv]\ndev-dependencies = ["my-kernels==1.0"]  # HERE'},
+    "poetry's choices": {
+        "pyproject.toml": "[tool.poetry.dependencies]\nmy-kernels = [  # HERE\n"
+        '{version = "0.9", python = "<3.9"}, {version = "1.0", python = "^3.9"}]'
+    },
 }
 SAVES = {
     "LF": lambda text: text.encode(),
@@ -102,6 +137,9 @@ def test_the_pin_and_its_line_are_found(project, name, save):
         ({"uv.lock": "[[package]]\n<<<<<<< HEAD"}, "uv.lock is not valid TOML"),
         ({"uv.lock": "<<<<<<< HEAD"}, "uv.lock is not valid TOML"),
         ({"pyproject.toml": '[project]\ndependencies = ["acme=1.0"]'}, "line 2: not a valid"),
+        ({"requirements-gpu.txt": "<<<<<<< HEAD\nacme==1.0"}, "gpu.txt, line 1: not a valid"),
+        ({"Pipfile.lock": '{"default": {"acme"'}, "Pipfile.lock is not valid JSON"),
+        ({"environment.yml": "dependencies: [acme"}, "environment.yml is not valid YAML"),
     ],
 )
 def test_a_broken_file_is_refused_and_not_passed_over(project, files, message):
@@ -113,6 +151,80 @@ def test_a_broken_file_is_refused_and_not_passed_over(project, files, message):
 def test_a_pin_that_the_index_lacks_gets_its_neighbours(project):
     project.write({"requirements.txt": "acme==1.5"})
     assert "1.0" in project.watched().report.skipped[0].why
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("setup.py", "from setuptools import setup", "line 1: not a valid requirement"),
+        ("pixi.lock", "version: 6", "line 1: not a valid requirement"),
+        ("pixi.toml", '[dependencies]\nacme = "1.0"', "neither a pyproject.toml nor a lock"),
+        ("meta.yaml", "requirements: [acme]", "not a conda environment"),
+        ("deps", None, "deps, which is not a file"),
+    ],
+)
+def test_a_named_file_of_another_kind_is_refused(project, name, text, message):
+    project.write({name: text} if text else {f"{name}/a.txt": ""})
+    project.configure(f'pins = "{name}"\n[packages.acme]')
+    with pytest.raises(InputError, match=message):
+        project.watch()
+
+
+@pytest.mark.parametrize(
+    ("constraint", "admitted"),
+    [
+        ("^1.2.3", "<2,>=1.2.3"),
+        ("^0.2.3", "<0.3,>=0.2.3"),
+        ("^0.0.3", "<0.0.4,>=0.0.3"),
+        ("^0.0", "<0.1,>=0.0"),
+        ("~1.2.3", "<1.3,>=1.2.3"),
+        ("~1", "<2,>=1"),
+        ("~=1.2", "~=1.2"),
+        (">= 1.2 < 1.5", "<1.5,>=1.2"),
+        ("1.*", "==1.*"),
+        ("^1 || ^2", ""),
+    ],
+)
+def test_poetrys_ranges_keep_both_bounds(constraint, admitted):
+    found = pin_in("pyproject.toml", f'[tool.poetry.dependencies]\nmy-kernels = "{constraint}"')
+    assert (str(found.specifier), found.exact) == (admitted, None)
+
+
+GIT, ARCHIVE = "https://a.invalid/k.git", "https://a.invalid/my_kernels-1.1.tar.gz"
+LOCKED = '[[package]]\nname = "my-kernels"\nversion = "1.1"\n'
+STANDARD = LOCKED.replace("package", "packages")
+COMMIT = f"git+{GIT}@abc"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "source"),
+    [
+        ("requirements.txt", f"-e git+{GIT}@v1.1#egg=my_kernels", f"git+{GIT}@v1.1#egg=my_kernels"),
+        ("requirements.txt", f"my-kernels[a] @ {ARCHIVE} ; os_name != 'x'", ARCHIVE),
+        ("requirements.txt", f"{ARCHIVE} --hash=sha256:ab", ARCHIVE),
+        (
+            "requirements.txt",
+            "./w/my_kernels-1.1-py3-none-any.whl",
+            "w/my_kernels-1.1-py3-none-any.whl",
+        ),
+        ("uv.lock", f'{LOCKED}source = {{git = "{GIT}?branch=main#abc"}}', COMMIT),
+        ("uv.lock", f'{LOCKED}source = {{url = "{ARCHIVE}"}}', ARCHIVE),
+        ("uv.lock", f'{LOCKED}source = {{registry = "{GIT}"}}', None),
+        ("poetry.lock", f'{LOCKED}source = {{type = "legacy", url = "{GIT}"}}', None),
+        (
+            "poetry.lock",
+            f'{LOCKED}source = {{type="git", url="{GIT}", resolved_reference="abc"}}',
+            COMMIT,
+        ),
+        ("pdm.lock", f'{LOCKED}git = "{GIT}"\nref = "main"\nrevision = "abc"', COMMIT),
+        ("pylock.toml", f'{STANDARD}vcs = {{url = "{GIT}", commit-id = "abc"}}', COMMIT),
+        ("pylock.toml", f'{STANDARD}archive = {{url = "{ARCHIVE}"}}', ARCHIVE),
+        ("Pipfile.lock", f'{{"default": {{"my-kernels": {{"file": "{ARCHIVE}"}}}}}}', ARCHIVE),
+    ],
+)
+def test_a_pin_may_name_its_source(name, text, source):
+    found = pin_in(name, text)
+    assert (found.source, str(found.pinned)) == (source, "1.1")
 
 
 def pin_in(name, text):
@@ -140,11 +252,14 @@ PIECES = st.sampled_from(
         *("[[package]]\n", "[package]\n", 'name = "my-kernels"\n', 'version = "1"\n', "[]\n"),
         *("markers = 1\n", "source = []\n", "[project]\n", "dependencies = ", '["my-kernels"]\n'),
         *("[tool.poetry.dependencies]\n", "my-kernels = ", '[{version = "1"}]\n', "project = 1\n"),
+        *("dependencies:\n", "- ", "pip: ", '{"default": {"my-kernels": ', "1}}", "{}}}"),
     ]
 )
 
 
-@pytest.mark.parametrize("name", ["requirements.txt", "pyproject.toml", "uv.lock"])
+@pytest.mark.parametrize(
+    "name", ["requirements.txt", "pyproject.toml", "uv.lock", "Pipfile.lock", "environment.yml"]
+)
 @given(st.lists(PIECES, max_size=6).map("".join))
 def test_any_text_is_read_or_refused_with_a_message(name, text):
     with suppress(InputError):

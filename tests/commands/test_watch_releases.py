@@ -57,6 +57,8 @@ def test_each_release_is_reported_once_also_after_a_kill(project, upstream, monk
     code, watched = watch()
     assert (code, watched.new_releases, watched.newest_clean) == (1, ("1.4.0", "1.5.0"), "1.5.0")
     assert verdicts(watched) >= {("1.3.0", "1.4.0", "masked"), ("1.4.0", "1.5.0", "fixed")}
+    places = [(d.entry, d.dtype, d.pass_, d.release) for d in watched.report.divergences]
+    assert len(places) == len(set(places))
     code, watched = watch()
     assert (code, watched.new_releases) == (0, ())
 

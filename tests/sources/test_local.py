@@ -137,7 +137,7 @@ GPU = 'triton; extra == "gpu"'
                 "pyproject.toml": "[tool.poetry.dependencies]\n"
                 "python='^3'\njax='^0.4'\nb='1.0'\nc='*'"
             },
-            ["jax>=0.4", "b==1.0", "c"],
+            ["jax<0.5,>=0.4", "b==1.0", "c"],
         ),
         (
             {

@@ -22,6 +22,7 @@ class Comparison:
     report: Report
     regressions: tuple[str, ...]
     extent: str
+    lasting: bool  # If it is incomplete, neither a download nor the budget is the reason.
 
 
 class Checker:
@@ -48,15 +49,15 @@ class Checker:
         return ("default", *(name for name in self._package.fail_on if name != "never"))
 
     def against_pin(self, release: Listed) -> Comparison:
-        report = self._compare(self._pin, release)
+        report, lasting = self._compare(self._pin, release)
         found = {fingerprint(item) for item in findings.failing(report, self._counted)}
-        return Comparison(report, tuple(sorted(found)), findings.extent(report))
+        return Comparison(report, tuple(sorted(found)), findings.extent(report), lasting)
 
     def against_both(self, release: Listed, predecessors: Sequence[Listed]) -> Comparison:
         """`predecessors` lie between the pin and the release; the last readable one is taken."""
         outcome = self.against_pin(release)
         for predecessor in reversed(predecessors):
-            step = self._compare(predecessor, release)
+            step, _ = self._compare(predecessor, release)
             if step.complete or step.divergences:
                 both = findings.joined([step, findings.beyond(outcome.report, step)])
                 # A predecessor that never runs must not keep this release unchecked for ever.
@@ -65,19 +66,24 @@ class Checker:
                 break
         return outcome
 
-    def _compare(self, old: Listed, new: Listed) -> Report:
+    def _compare(self, old: Listed, new: Listed) -> tuple[Report, bool]:
+        """With whether another run on this machine would end the same way."""
         from kerneldiff.commands.diff import compare
 
         name, options = self._package.name, self._package.options
+        pair = None
         try:
             options = replace(options, budget=self._time_left())
             options.progress(f"Checking {name} {old.version} → {new.version}")
-            report = compare(old.fetch(), new.fetch(), options)
+            pair = old.fetch(), new.fetch()
+            report = compare(*pair, options)
         except KerneldiffError as error:
-            return not_checked(name, f"{name} {new.version}", error, options.static)
+            lasting = pair is not None and isinstance(error, CouldNotCheck)
+            return not_checked(name, f"{name} {new.version}", error, options.static), lasting
         divergences = tuple(replace(d, previous=old.version) for d in report.divergences)
         cut_short = bool(report.skipped) and self._out_of_time()
-        return replace(report, divergences=divergences, complete=report.complete and not cut_short)
+        complete = report.complete and not cut_short
+        return replace(report, divergences=divergences, complete=complete), not cut_short
 
     def _out_of_time(self) -> bool:
         budget = self._package.options.budget

@@ -70,6 +70,12 @@ def _fingerprint(text: str) -> str:
     return text.lower()
 
 
+def _file(path: Path) -> Path:
+    if not path.is_file():
+        raise ValueError(f"names {path}, which is not a file")
+    return path
+
+
 def _by_name(packages: Any) -> dict[str, Any]:
     """A list of names stands for empty tables."""
     listed = packages if isinstance(packages, dict | list) else [packages]
@@ -122,7 +128,7 @@ class _PackageKeys(_SharedKeys):
 class _TopKeys(_SharedKeys):
     version: int | str = VERSION
     packages: Annotated[Mapping[str, _PackageKeys], BeforeValidator(_by_name)] = {}
-    pins: Several[ExistingPath] | None = None
+    pins: Several[Annotated[ExistingPath, AfterValidator(_file)]] | None = None
     state: Text = STATE_FILE
 
 

@@ -6,12 +6,21 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from kerneldiff.judging import failures, fingerprint
-from kerneldiff.model import Change, Coverage, Divergence, Hazard, Report
+from kerneldiff.judging import failures, fingerprint, is_regression
+from kerneldiff.model import Change, Coverage, Divergence, Hazard, Report, Verdict
 
 Found = Divergence | Change | Hazard
 
-_LISTS = ("divergences", "changes", "files", "hazards", "checked", "skipped", "notes")
+_LISTS = (
+    "divergences",
+    "changes",
+    "changed_code",
+    "files",
+    "hazards",
+    "checked",
+    "skipped",
+    "notes",
+)
 
 
 def joined(reports: Sequence[Report]) -> Report:
@@ -43,10 +52,31 @@ def beyond(report: Report, known: Report) -> Report:
         divergences=tuple(d for d in report.divergences if fingerprint(d) not in told),
         hazards=tuple(hazard for hazard in report.hazards if fingerprint(hazard) not in told),
         changes=(),
+        changed_code=(),
         files=(),
         checked=tuple(c for c in report.checked if c.entry not in {k.entry for k in known.checked}),
         coverage=None,
     )
+
+
+def each_once(report: Report, pin: str, fail_on: Iterable[str]) -> Iterator[Divergence]:
+    """A regression shows against the pin in every later release, and as `present` between them."""
+    failed = set(failing(report, fail_on))
+    regressions = [d for d in report.divergences if is_regression(d)]
+
+    def repeats(later: Divergence, earlier: Divergence) -> bool:
+        if later.previous != pin or (earlier.previous, earlier.release) == (pin, later.release):
+            return False
+        alike = later.verdict is earlier.verdict or later.release == earlier.release
+        return alike and (earlier in failed or later not in failed)
+
+    for d in report.divergences:
+        place = d.entry, d.dtype, d.pass_
+        same = [r for r in regressions if (r.entry, r.dtype, r.pass_) == place]
+        if d.verdict is Verdict.PRESENT and d.previous != pin and same:
+            continue
+        if d not in same or not any(repeats(d, earlier) for earlier in same[: same.index(d)]):
+            yield d
 
 
 def failing(report: Report, fail_on: Iterable[str]) -> Iterator[Found]:

@@ -8,22 +8,12 @@ from packaging.version import Version
 from kerneldiff.commands.watch import findings
 from kerneldiff.commands.watch.checker import Checker, Comparison
 from kerneldiff.commands.watch.config import Package
-from kerneldiff.commands.watch.pins import Dependency
+from kerneldiff.commands.watch.pins.dependency import Dependency
+from kerneldiff.commands.watch.releases import all_releases, from_source, release_of, version_of
 from kerneldiff.commands.watch.state import PackageState, Seen
 from kerneldiff.errors import InputError
 from kerneldiff.model import Report, Watched
-from kerneldiff.sources import Listed, list_versions, unknown_version
-
-
-def all_releases(package: Package) -> list[Listed]:
-    return list_versions(package.name, replace(package.options, pre=True))
-
-
-def release_of(version: Version, listed: Sequence[Listed], name: str) -> Listed:
-    known = {Version(release.version): release for release in listed}
-    if version not in known:
-        raise unknown_version(name, version, list(known))
-    return known[version]
+from kerneldiff.sources import Listed
 
 
 def watch_package(package: Package, dependency: Dependency | None, memory: PackageState) -> Watched:
@@ -31,31 +21,43 @@ def watch_package(package: Package, dependency: Dependency | None, memory: Packa
     listed = all_releases(package)
     notices: list[str] = []
     pinned = package.pin or (dependency and dependency.pinned)
-    if pinned:
-        pin = release_of(pinned, listed, package.name)
+    if dependency and dependency.source and not package.pin:
+        pin = from_source(dependency.source, package.name, package.options)
+        start = pinned = version_of(dependency, pin)
+    elif pinned:
+        pin, start = release_of(pinned, listed, package.name), pinned
     else:
         pin = _baseline(package, dependency, listed, memory)
+        start = Version(pin.version)
         notices.append(f"No exact pin was found; releases are held against {pin.version}")
     later = [
         release
-        for release in listed[listed.index(pin) + 1 :]
-        if (package.options.pre or not Version(release.version).is_prerelease)
-        and Version(release.version) not in package.ignored
+        for release in listed
+        if (version := Version(release.version)) > start and version not in package.ignored
+        if package.options.pre or not version.is_prerelease
     ]
     notices += _refresh(memory, pin, later, listed)
 
     checker = Checker(package, pin)
     offered = [release for release in later if not release.yanked]
-    new = [release for release in offered if not memory.releases[release.version].reported]
-    reports, unchecked = [], []
-    for release in new:
+    due = [release for release in offered if not memory.releases[release.version].reported]
+    stuck = [r for r in due if memory.releases[r.version].stuck_on == checker.basis]
+    reports, unchecked, still_unchecked = {}, [], []
+    for release in sorted(due, key=stuck.__contains__):  # These must not use up the budget.
         outcome = checker.against_both(release, offered[: offered.index(release)])
-        reports.append(outcome.report)
+        told = memory.releases[release.version].regressions
+        if release in stuck and not outcome.report.complete and {*outcome.regressions} <= {*told}:
+            still_unchecked.append(release.version)
+            why = "".join(f": {item.why}" for item in outcome.report.skipped[:1])
+            notices.append(f"{release.version} is still unchecked{why.rstrip('.')}")
+            continue
+        reports[release.version] = outcome.report
         if not _remember(memory, release, outcome, checker):
             unchecked.append(release.version)
+    new = [release for release in due if release.version in reports]
 
     clean = None
-    for release in reversed([r for r in offered if r.version not in unchecked]):
+    for release in reversed([r for r in offered if r.version not in unchecked + still_unchecked]):
         if memory.releases[release.version].basis != checker.basis:
             # The pin or the settings have changed. Its findings were reported once already.
             outcome = checker.against_pin(release)
@@ -72,12 +74,15 @@ def watch_package(package: Package, dependency: Dependency | None, memory: Packa
         extent = memory.releases[clean.version].extent
         notices.append(f"{clean.version} against {pin.version}: {extent}")
 
-    report = final_report(package, reports, listed) if reports else None
+    report = (
+        final_report(package, [reports[r.version] for r in new], [pin, *later]) if new else None
+    )
     return Watched(
         package=package.name,
         pin=pin.version if pinned else None,
         new_releases=tuple(release.version for release in new),
         unchecked=tuple(unchecked),
+        still_unchecked=tuple(still_unchecked),
         newest_clean=clean.version if clean else None if pin.yanked else pin.version,
         notices=tuple(notices),
         report=report,
@@ -110,7 +115,7 @@ def _refresh(
     offered = {release.version for release in listed}
     for version in sorted(before.keys() - offered, key=Version):
         yield f"{version} is no longer on the index"
-    for release in (pin, *later):
+    for release in (pin, *later) if pin in listed else later:
         name = f"{release.version}, which you use," if release is pin else release.version
         now = Seen(fingerprint=release.fingerprint, yanked=release.yanked)
         seen = before.get(release.version)
@@ -134,14 +139,25 @@ def _remember(memory: PackageState, release: Listed, outcome: Comparison, checke
             regressions=outcome.regressions,
             extent=outcome.extent,
         )
+    elif outcome.lasting and not memory.releases[release.version].reported:
+        memory.releases[release.version] = replace(
+            memory.releases[release.version],
+            stuck_on=checker.basis,
+            regressions=outcome.regressions,
+        )
     return outcome.report.complete
 
 
 def final_report(package: Package, reports: Sequence[Report], listed: Sequence[Listed]) -> Report:
+    """`listed` begins with the pin."""
     report = findings.with_accepted(findings.joined(reports), package.accepted)
     order = [release.version for release in listed]
     releases = sorted(report.releases, key=lambda info: order.index(info.version))
-    notes = (*report.notes, *findings.how_to_accept(report, package.fail_on))
     return replace(
-        report, command="diff", releases=tuple(releases), fail_on=package.fail_on, notes=notes
+        report,
+        command="diff",
+        releases=tuple(releases),
+        divergences=tuple(findings.each_once(report, order[0], package.fail_on)),
+        fail_on=package.fail_on,
+        notes=(*report.notes, *findings.how_to_accept(report, package.fail_on)),
     )

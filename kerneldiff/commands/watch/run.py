@@ -7,11 +7,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from kerneldiff.commands.watch.bump import check_bump, reader_at
+from kerneldiff.commands.watch.bump import check_bump, moves
 from kerneldiff.commands.watch.checker import not_checked
 from kerneldiff.commands.watch.config import Config, Package, load_config
 from kerneldiff.commands.watch.package import watch_package
-from kerneldiff.commands.watch.pins import USUAL_FILES, Dependency, choose, read_dependencies
+from kerneldiff.commands.watch.pins.dependency import Dependency, choose
+from kerneldiff.commands.watch.pins.reading import ProjectFiles
 from kerneldiff.commands.watch.state import DamagedState, PackageState, read_state, write_state
 from kerneldiff.errors import KerneldiffError
 from kerneldiff.model import Report, Watched
@@ -34,20 +35,23 @@ def watch_upstream(
     """
     settings = load_config(config, options)
     folder = settings.path.parent
-    files = settings.pins or [folder / name for name in USUAL_FILES]
-    dependencies = read_dependencies(files)
-    before = read_dependencies(files, reader_at(folder, base)) if base else []
+    names = [package.name for package in settings.packages]
+    dependencies = ProjectFiles.on_disk(folder).dependencies(settings.pins, names)
+    before = (
+        ProjectFiles.at_revision(folder, base).dependencies(settings.pins, names) if base else []
+    )
     state = state or settings.state
     memories, notes = ({}, ()) if base else _recall(state)
 
     watched = []
     for package in settings.packages:
-        dependency = choose(dependencies, package.name)
         if base:
-            turn = partial(check_bump, package, choose(before, package.name), dependency)
+            found = moves(before, dependencies, package.name)
+            turns = [(move.after, partial(check_bump, package, move)) for move in found]
         else:
-            turn = partial(_watch_and_remember, package, dependency, memories)
-        watched.append(_anchored(_contained(turn, package), package, dependency, settings))
+            pin = choose(dependencies, package.name)
+            turns = [(pin, partial(_watch_and_remember, package, pin, memories))]
+        watched += [_anchored(_contained(turn, package), package, d, settings) for d, turn in turns]
     report = Report(
         command="watch",
         package=", ".join(package.name for package in settings.packages),
@@ -103,4 +107,11 @@ def _anchored(
         path, line = dependency.path, dependency.line
     else:
         path, line = settings.path, 1
-    return replace(watched, pin_path=Path(os.path.relpath(path)).as_posix(), pin_line=line)
+    here = Path.cwd()
+    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    return replace(
+        watched,
+        pin_path=Path(os.path.relpath(path)).as_posix(),
+        pin_line=line,
+        working_folder="/".join(here.relative_to(root).parts),
+    )

@@ -21,6 +21,7 @@ class Seen:
     basis: str = ""  # The pin and the settings that the next two hold for.
     regressions: tuple[str, ...] = ()  # Fingerprints, accepted ones too.
     extent: str = ""  # How much was checked, in words.
+    stuck_on: str = ""  # The basis on which it could not be run, and failed a run for that.
 
 
 @dataclass

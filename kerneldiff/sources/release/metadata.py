@@ -12,6 +12,7 @@ from typing import Any
 
 from packaging.markers import Marker
 
+from kerneldiff.sources.release.poetry import poetry_requirements
 from kerneldiff.sources.release.requirements import parse_requirement, requirements_in
 from kerneldiff.support import decode
 
@@ -104,17 +105,6 @@ def _from_pyproject(text: str) -> Metadata:
         declared.get("requires-python"),
         folders,
     )
-
-
-def poetry_requirements(table: Mapping[str, Any]) -> Iterator[str]:
-    """Poetry's own table as PEP 508. A caret or a tilde is kept as its lower bound."""
-    for name, value in table.items():
-        bound = value.get("version", "") if isinstance(value, dict) else value
-        bound = re.sub(r"^(\^|~(?!=))", ">=", bound.strip()) if isinstance(bound, str) else ""
-        if name.lower() != "python":
-            line = f"{name}=={bound}" if bound[:1].isdigit() else name + bound
-            line = line if parse_requirement(line) else name
-            yield f'{line}; extra == "optional"' if dig(value, "optional") else line
 
 
 def _from_setup_cfg(text: str) -> Metadata:

@@ -1,0 +1,1 @@
+"""What a project depends on, from its requirement, project and lock files."""
