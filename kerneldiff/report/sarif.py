@@ -1,11 +1,13 @@
 """The report as SARIF 2.1.0, for code scanning."""
 
 import hashlib
+import posixpath
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
+from itertools import chain
 from typing import Any
 from urllib.parse import quote
 
@@ -47,48 +49,90 @@ class _Result:
     name: str = ""
     path: str | None = None
     line: int | None = None
-    accepted: str | None = None
 
 
 def draw(report: Report) -> str:
-    sources: list[tuple[Report, Watched | None]] = [(report, None)]
-    sources += [(watched.report, watched) for watched in report.watched if watched.report]
-    rules: dict[str, str] = {}
-    results = []
-    seen: Counter[tuple[str | None, ...]] = Counter()
-    for source, watched in sources:
-        for result in _results(source, watched is not None, failures(report)):
-            rules[result.rule] = result.description
-            identity = (source.package, result.rule, *result.identity)
-            seen[identity] += 1
-            digest = hashlib.sha256(ascii((identity, seen[identity])).encode()).hexdigest()
-            results.append(_drawn(result, digest[:32], watched))
+    """Code scanning replaces a category's alerts with each upload, so each package has its own.
 
-    gaps = [f"{item.what}: {item.why}" for source, _ in sources for item in source.skipped]
-    gaps += [f"{w.package}: {notice}" for w in report.watched for notice in w.notices]
+    A package with nothing new, or that could not be checked, gets no run: its alerts stand.
+    """
+    failing = failures(report)
+    by_package: dict[str, list[Watched]] = defaultdict(list)
+    for watched in report.watched:
+        by_package[watched.package].append(watched)
+    runs, gaps = [], _gaps(report)
+    for package, turns in by_package.items():
+        results = [
+            _on_pin(result, watched)
+            for watched in turns
+            if watched.report
+            for result in _results(watched.report, True, failing)
+        ]
+        own_gaps = [gap for w in turns if w.report for gap in _gaps(w.report)]
+        own_gaps += [f"{package}: {notice}" for w in turns for notice in w.notices]
+        complete = all(w.report and w.report.complete for w in turns)
+        if results or complete:
+            runs.append(_run(package, results, own_gaps, complete, f"kerneldiff/{package}/"))
+        else:
+            gaps += own_gaps
+    if len(runs) < max(len(by_package), 1):
+        results = [_in_a_file(result, report) for result in _results(report, False, failing)]
+        category = "kerneldiff/" if report.watched else None
+        runs.append(_run(report.package, results, gaps, is_complete(report), category))
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return dump({"$schema": schema, "version": "2.1.0", "runs": runs})
+
+
+def _run(
+    package: str, results: list[_Result], gaps: list[str], complete: bool, category: str | None
+) -> Json:
+    seen: Counter[tuple[str | None, ...]] = Counter()
+    drawn = []
+    for result in results:
+        identity = (package, result.rule, *result.identity)
+        seen[identity] += 1
+        digest = hashlib.sha256(ascii((identity, seen[identity])).encode()).hexdigest()
+        drawn.append(_drawn(result, digest[:32]))
+    rules = {result.rule: _message(result.description) for result in results}
     driver = {
         "name": "kerneldiff",
         "version": version("kerneldiff"),
         "rules": [
-            {"id": id, "shortDescription": _message(text)} for id, text in sorted(rules.items())
+            {"id": id, **dict.fromkeys(("shortDescription", "fullDescription", "help"), rules[id])}
+            for id in sorted(rules)
         ],
     }
     invocation = {
-        "executionSuccessful": is_complete(report),
+        "executionSuccessful": complete,
         "toolExecutionNotifications": [{"level": "warning", "message": _message(g)} for g in gaps],
     }
-    return dump(
-        {
-            "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
-            "version": "2.1.0",
-            "runs": [{"tool": {"driver": driver}, "invocations": [invocation], "results": results}],
-        }
-    )
+    run = {"tool": {"driver": driver}, "invocations": [invocation], "results": drawn}
+    return run | ({"automationDetails": {"id": category}} if category else {})
+
+
+def _gaps(report: Report) -> list[str]:
+    return [f"{item.what}: {item.why}" for item in report.skipped]
+
+
+def _on_pin(result: _Result, watched: Watched) -> _Result:
+    path = posixpath.join(watched.working_folder, watched.pin_path or "kerneldiff.toml")
+    return replace(result, path=posixpath.normpath(path), line=watched.pin_line)
+
+
+def _in_a_file(result: _Result, report: Report) -> _Result:
+    """Code scanning rejects a whole upload for one result that has no file."""
+    if result.path:
+        return result
+    reached = (change.path for change in report.changes if result.name in change.entries)
+    changed = (file.path for file in report.files)
+    return replace(result, path=next(chain(reached, changed), report.package or "."))
 
 
 def _results(report: Report, watching: bool, failing: frozenset[str]) -> Iterator[_Result]:
     """Under `watch` each result is an alert on the user's own file, so good news is left out."""
     for divergence in report.divergences:
+        if divergence.accepted is not None:
+            continue  # Code scanning ignores SARIF's suppressions.
         if not (watching and (divergence.verdict in IMPROVEMENTS or not divergence.remains)):
             yield _divergence(report, divergence)
     for hazard in report.hazards:
@@ -117,6 +161,7 @@ def _results(report: Report, watching: bool, failing: frozenset[str]) -> Iterato
                 line=change.line,
             )
     for claim in report.claims:
+        path, _, line = claim.source.rpartition(":")
         levels = {ClaimStatus.CONTRADICTED: "error", ClaimStatus.UNDISCLOSED: "warning"}
         yield _Result(
             rule=f"claim/{claim.status}",
@@ -124,6 +169,8 @@ def _results(report: Report, watching: bool, failing: frozenset[str]) -> Iterato
             level=levels.get(claim.status, "note"),
             text=f"{claim.text} ({claim.evidence})" if claim.evidence else claim.text,
             identity=(claim.text,),
+            path=path if line.isdecimal() else None,
+            line=int(line) if line.isdecimal() else None,
         )
     for hunk in report.hunks:
         fate = f"first in {hunk.release}" if hunk.release else "in no release"
@@ -162,32 +209,26 @@ def _divergence(report: Report, d: Divergence) -> _Result:
         name=d.entry,
         path=cause.path if cause else None,
         line=cause.line if cause else None,
-        accepted=d.accepted,
     )
 
 
-def _drawn(result: _Result, digest: str, watched: Watched | None) -> Json:
-    path, line = result.path, result.line
-    if watched and watched.pin_path:
-        path, line = watched.pin_path, watched.pin_line
-    location: Json = {}
-    if path:
-        location["physicalLocation"] = {
-            "artifactLocation": {"uri": quote(path, errors="backslashreplace")},
-            "region": {"startLine": max(line or 1, 1)},
+def _drawn(result: _Result, digest: str) -> Json:
+    location: Json = {
+        "physicalLocation": {
+            "artifactLocation": {"uri": quote(result.path or "", errors="backslashreplace")},
+            "region": {"startLine": max(result.line or 1, 1)},
         }
+    }
     if result.name:
         location["logicalLocations"] = [{"fullyQualifiedName": one_line(result.name)}]
-    drawn: Json = {
+    return {
         "ruleId": result.rule,
         "level": result.level,
         "message": _message(result.text),
-        "locations": [location] if location else [],
-        "partialFingerprints": {"kerneldiff/v1": digest},
+        "locations": [location],
+        # GitHub reads only the second, and would else hash the pin's line, which all results share.
+        "partialFingerprints": {"kerneldiff/v1": digest, "primaryLocationLineHash": digest},
     }
-    if result.accepted is not None:
-        drawn["suppressions"] = [{"kind": "external", "justification": one_line(result.accepted)}]
-    return drawn
 
 
 def _message(text: str) -> Json:
