@@ -22,8 +22,8 @@ from .release.metadata import dig as dig
 from .release.model import Release as Release
 from .release.model import content_digest as content_digest
 from .release.poetry import poetry_requirement as poetry_requirement
-from .release.requirements import logical_lines as logical_lines
 from .release.requirements import parse_requirement as parse_requirement
+from .release.requirements import requirements_lines as requirements_lines
 from .release.tree import write_tree as write_tree
 from .resolve import resolve_one as resolve_one
 from .resolve import resolve_pair as resolve_pair

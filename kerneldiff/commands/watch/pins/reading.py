@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from kerneldiff.commands.watch.pins import locks, projects
 from kerneldiff.commands.watch.pins.dependency import Dependency, declared
 from kerneldiff.errors import InputError
-from kerneldiff.sources import GitFailed, Repository, logical_lines
+from kerneldiff.sources import GitFailed, Repository, requirements_lines
 from kerneldiff.support import decode, read_text
 
 MAIN_FILES = ("uv.lock", "poetry.lock", "requirements.txt", "pyproject.toml")
@@ -22,8 +22,6 @@ _FURTHER_FILES = (
     *("environment*.yml", "environment*.yaml"),
 )
 _SUBFOLDER = "requirements"
-_INCLUDE = re.compile(r"(?:-([rc])|--([rc])(?:equirement|onstraint)\b)[\s=]*(.+)")
-_EDITABLE = re.compile(r"^(-e|--editable)[\s=]*")
 
 Read = Callable[[Path], str | None]  # A file's text, or None if there is no such file.
 
@@ -92,7 +90,7 @@ def read_dependencies(paths: Sequence[Path], read: Read) -> list[Dependency]:
 
 def _from_file(text: str, path: Path, read: Read) -> Iterator[Dependency]:
     def from_pip(line: str, number: int) -> Iterator[Dependency]:
-        return _from_line(line, number, path, read, {path}, direct=True)
+        return _from_requirements("\n" * (number - 1) + line, path, read, {path}, direct=True)
 
     if path.name == "Pipfile":
         return projects.from_pipfile(text, path)
@@ -106,23 +104,23 @@ def _from_file(text: str, path: Path, read: Read) -> Iterator[Dependency]:
         return locks.from_lock(text, path)
     if path.suffix == ".toml":
         return projects.from_pyproject(text, path)
-    return (found for number, line in logical_lines(text) for found in from_pip(line, number))
+    return from_pip(text, 1)
 
 
-def _from_line(
-    line: str, number: int, path: Path, read: Read, seen: set[Path], direct: bool
+def _from_requirements(
+    text: str, path: Path, read: Read, seen: set[Path], direct: bool
 ) -> Iterator[Dependency]:
-    if not (include := _INCLUDE.fullmatch(line)):
-        if not (line := _EDITABLE.sub("", line)).startswith("-"):
-            yield from declared(re.sub(r"\s+--.*", "", line), path, number, direct=direct)
-        return
-    name = include[3].strip("\"'").replace("\\", "/").removeprefix("file:")
-    inner = Path(os.path.normpath(path.parent / name))
-    if inner in seen or "//" in name:
-        return
-    seen.add(inner)
-    if len(name) > 255 or (included := read(inner)) is None:
-        raise InputError(f"{path}, line {number}: there is no file {name}")
-    direct = direct and "r" in include.group(1, 2)
-    for at, text in logical_lines(included):
-        yield from _from_line(text, at, inner, read, seen, direct)
+    for line in requirements_lines(text):
+        if line.wanted:
+            yield from declared(line.wanted, path, line.number, direct=direct)
+            continue
+        name = line.included.removeprefix("file:")
+        inner = Path(os.path.normpath(path.parent / name))
+        if inner in seen or "//" in name:
+            continue
+        seen.add(inner)
+        if len(name) > 255 or (included := read(inner)) is None:
+            raise InputError(f"{path}, line {line.number}: there is no file {name}")
+        yield from _from_requirements(
+            included, inner, read, seen, direct and not line.is_constraint
+        )
