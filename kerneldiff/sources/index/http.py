@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import io
 import os
-import time
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
@@ -24,6 +23,7 @@ from kerneldiff.support import limits, redact, split_login, temporary_file
 
 _ATTEMPTS = 4
 _FIRST_WAIT = 0.2
+_BUSY = frozenset({408, 429, *range(500, 600)})
 _LONGEST_WAIT = 120.0
 _CONNECT_SECONDS = 10.0
 _ZIP_TAIL = 4 * limits.MIB  # Holds the directory of some 30,000 files.
@@ -31,10 +31,23 @@ _ZIP_TAIL = 4 * limits.MIB  # Holds the directory of some 30,000 files.
 T = TypeVar("T")
 
 
-class _TryAgain(Exception):
-    def __init__(self, reason: str, wait: float | None = None) -> None:
-        super().__init__(reason)
-        self.wait = wait
+class _BadBody(Exception):
+    """Seen only while reading, when urllib3's retries are over."""
+
+
+class _Retry(urllib3.Retry):
+    def get_retry_after(self, response: urllib3.BaseHTTPResponse) -> float | None:
+        try:
+            wait = super().get_retry_after(response)
+        except urllib3.exceptions.InvalidHeader:
+            return None
+        if wait and wait > _LONGEST_WAIT:
+            raise _LongWait(f"HTTP {response.status}; it asks to wait {wait:.0f} s")
+        return wait
+
+
+class _LongWait(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,15 @@ class Client:
         self._settings, self._options = settings, options
         self._session = requests.Session()
         self._session.headers["User-Agent"] = "kerneldiff"
+        retry = _Retry(
+            total=_ATTEMPTS - 1,
+            other=0,  # Such as a bad certificate.
+            status_forcelist=_BUSY,
+            backoff_factor=_FIRST_WAIT,
+            raise_on_status=False,
+        )
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
         self._logins: dict[tuple[str, str], tuple[str, str]] = {}
         for url in (settings.index_url, *settings.extra_index_urls, *settings.find_links):
             self.without_login(url)
@@ -87,7 +109,7 @@ class Client:
                 file.flush()
                 for name, hasher in hashers.items():
                     if (found := hasher.hexdigest()) != hashes[name]:
-                        raise _TryAgain(f"wrong hash: {name} {found}, expected {hashes[name]}", 0)
+                        raise _BadBody(f"wrong hash: {name} {found}, expected {hashes[name]}")
 
             self._get(url, {"Accept-Encoding": "identity"}, save)
             yield path
@@ -109,20 +131,12 @@ class Client:
 
     def _get(self, url: str, headers: dict[str, str], use: Callable[[requests.Response], T]) -> T:
         url = self.without_login(url)
-        attempt = 0
-        while True:
-            attempt += 1
-            try:
+        try:
+            with contextlib.suppress(_BadBody):
                 return self._attempt(url, headers, use)
-            except _TryAgain as failure:
-                wait = _FIRST_WAIT * 2 ** (attempt - 1) if failure.wait is None else failure.wait
-                problem = redact(f"Cannot get {url}: {failure}")
-                if wait > _LONGEST_WAIT:
-                    raise CouldNotCheck(f"{problem}; it asks to wait {wait:.0f} s") from None
-                if attempt == _ATTEMPTS:
-                    raise CouldNotCheck(f"{problem} (tried {attempt} times)") from None
-                self._options.progress(f"{problem}; trying again")
-                time.sleep(wait)
+            return self._attempt(url, headers, use)
+        except (_BadBody, _LongWait) as failure:
+            raise CouldNotCheck(redact(f"Cannot get {url}: {failure}")) from None
 
     def _attempt(
         self, url: str, headers: dict[str, str], use: Callable[[requests.Response], T]
@@ -140,14 +154,16 @@ class Client:
                 timeout=(min(settings.timeout, _CONNECT_SECONDS), settings.timeout),
             ) as response:
                 _check_status(response, url)
-                return use(response)
+                try:
+                    return use(response)
+                except (requests.RequestException, urllib3.exceptions.HTTPError):
+                    raise _BadBody("the download was cut short") from None
         except requests.exceptions.SSLError as error:
             advice = "set PIP_CERT to a file of the certificates to trust"
             raise CouldNotCheck(redact(f"Cannot get {url}: {_root(error)}; {advice}")) from None
         except (requests.ConnectionError, requests.Timeout) as error:
-            raise _TryAgain(f"the server cannot be reached ({_root(error)})") from None
-        except (requests.exceptions.ChunkedEncodingError, urllib3.exceptions.HTTPError):
-            raise _TryAgain("the download was cut short") from None
+            why = f"the server cannot be reached ({_root(error)})"
+            raise CouldNotCheck(redact(f"Cannot get {url}: {why}")) from None
         except requests.RequestException as error:
             raise CouldNotCheck(redact(f"Cannot get {url}: {error}")) from None
 
@@ -168,8 +184,6 @@ class Client:
 
 def _check_status(response: requests.Response, url: str) -> None:
     status = response.status_code
-    if status in (408, 429) or status >= 500:
-        raise _TryAgain(f"HTTP {status}", _retry_after(response))
     if status in (401, 403):
         advice = "give a valid user and password in the index's URL, or in ~/.netrc"
         anonymous = status == 403 and "Authorization" not in response.request.headers
@@ -178,13 +192,6 @@ def _check_status(response: requests.Response, url: str) -> None:
     if status != 200 and not (status == 206 and "Range" in response.request.headers):
         kind = NotFound if status in (404, 410) else CouldNotCheck
         raise kind(f"Cannot get {redact(url)}: HTTP {status}")
-
-
-def _retry_after(response: requests.Response) -> float | None:
-    try:
-        return urllib3.Retry().parse_retry_after(response.headers["Retry-After"])
-    except (KeyError, urllib3.exceptions.InvalidHeader):
-        return None
 
 
 def _declared_size(response: requests.Response) -> int:
