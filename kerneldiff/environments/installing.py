@@ -20,7 +20,7 @@ def install(environment: Environment, options: Options) -> Installation:
         if given_environment(environment.python).key != environment.key:
             raise CouldNotCheck(f"{environment.python} has other packages on this machine")
         return installation(environment.python)
-    python = installed_pythons().get(environment.python_version)
+    python = installed_pythons(options).get(environment.python_version)
     if python is None:
         raise CouldNotCheck(f"Python {environment.python_version} is not installed")
     entry = options.cache.absolute() / "environments-v1" / environment.key

@@ -174,7 +174,7 @@ class Planner:
         return self._assemble(dated, needs)
 
     def _pythons(self, release: Release, imports: frozenset[str]) -> list[str]:
-        installed = list(installed_pythons())
+        installed = list(installed_pythons(self._options))
         versions = [version for version in installed if suits(version, release.requires_python)]
         if not versions:
             raise CouldNotCheck(

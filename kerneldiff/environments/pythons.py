@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -15,7 +14,9 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from kerneldiff.environments.environment import Environment, Installation
+from kerneldiff.environments.uv import list_pythons
 from kerneldiff.errors import CouldNotCheck, InputError
+from kerneldiff.options import Options
 
 _OLDEST_MINOR = 10  # What the worker needs.
 _QUERY = """
@@ -36,6 +37,7 @@ print("\\n" + json.dumps({
     "packages": packages,
 }))
 """
+_listed: dict[str, dict[str, Path]] = {}  # By search path.
 
 
 @dataclass(frozen=True)
@@ -48,26 +50,21 @@ class _Facts:
     packages: dict[str, str]
 
 
-def installed_pythons() -> dict[str, Path]:
-    """By version, such as "3.12": this one, then those on PATH, pyenv's and uv's."""
-    home = Path.home()
-    data = Path(os.environ.get("XDG_DATA_HOME", home / ".local/share"))
+def installed_pythons(options: Options) -> dict[str, Path]:
+    """By version, such as "3.12": this one, then those that uv finds."""
+    # uv looks in neither store, and pyenv's shims fail for versions that are not selected.
     stores = (
-        Path(os.environ.get("PYENV_ROOT", home / ".pyenv"), "versions"),
-        Path(os.environ.get("UV_PYTHON_INSTALL_DIR", data / "uv/python")),
+        Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"), "versions"),
         Path(os.environ.get("RUNNER_TOOL_CACHE", "/opt/hostedtoolcache"), "Python"),
     )
-    # A version manager's shims fail for versions that are not selected.
     folders = [Path(f) for f in os.get_exec_path() if Path(f).is_absolute() and "shims" not in f]
     for store in stores:
-        folders += sorted([*store.glob("*/bin"), *store.glob("*/*64/bin")], reverse=True)
-    found = {f"3.{sys.version_info.minor}": Path(sys.executable).resolve()}
-    for folder in folders:
-        for file in sorted(folder.glob("python3.*")):
-            name = re.fullmatch(r"python(3\.(\d+))", file.resolve().name)
-            if name and int(name[2]) >= _OLDEST_MINOR and os.access(file, os.X_OK):
-                found.setdefault(name[1], file.resolve())
-    return found
+        # Not those before 3.10, which uv would start on every run.
+        folders += [*store.glob("3.[1-9][0-9]*/bin"), *store.glob("3.[1-9][0-9]*/*64/bin")]
+    search_path = os.pathsep.join(map(str, folders))
+    if search_path not in _listed:
+        _listed[search_path] = list_pythons(f"cpython>=3.{_OLDEST_MINOR}", search_path, options)
+    return _listed[search_path] | {f"3.{sys.version_info.minor}": Path(sys.executable).resolve()}
 
 
 def suits(version: str, requires_python: str | None) -> bool:

@@ -120,7 +120,7 @@ class Resolver:
             arguments += [f"--exclude-newer-package={name}=false" for name in request.undated]
         if request.lowest:
             arguments += ["--no-deps", "--resolution", "lowest"]
-        python = installed_pythons()[request.python]
+        python = installed_pythons(self._options)[request.python]
         with tempfile.NamedTemporaryFile("w", suffix=".txt") as excluded:
             print(*request.excluded, sep="\n", file=excluded, flush=True)
             arguments += ["--excludes", excluded.name]

@@ -1,5 +1,6 @@
 """Runs uv, with pip's configuration. Logins reach it through its environment alone."""
 
+import json
 import os
 import re
 import subprocess
@@ -53,7 +54,22 @@ def forget_wheels(names: Iterable[str], options: Options) -> None:
     _uv(["cache", "clean", *names], "", options)
 
 
-def _uv(arguments: list[str], text: str, options: Options) -> str:
+def list_pythons(request: str, search_path: str, options: Options) -> dict[str, Path]:
+    """The newest working interpreter of each minor version."""
+    command = ["python", "list", request, "--only-installed", "--output-format", "json"]
+    store = {name: value for name, value in os.environ.items() if name == "UV_PYTHON_INSTALL_DIR"}
+    try:
+        listed = json.loads(_uv(command, "", options, PATH=search_path, **store))
+    except CouldNotCheck:  # The Python that runs kerneldiff is still there.
+        return {}
+    return {
+        f"3.{python['version_parts']['minor']}": Path(python["path"]).resolve()
+        for python in reversed(listed)
+        if python["variant"] == "default"
+    }
+
+
+def _uv(arguments: list[str], text: str, options: Options, **variables: str) -> str:
     from uv import find_uv_bin
 
     cache = options.cache.absolute() / "uv-v1"
@@ -63,7 +79,7 @@ def _uv(arguments: list[str], text: str, options: Options) -> str:
         done = subprocess.run(
             [find_uv_bin(), *command],
             input=text,
-            env=_variables(index_settings(options)),
+            env=_variables(index_settings(options)) | variables,
             capture_output=True,
             encoding="utf-8",
             errors="replace",

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from kerneldiff.environments import installed_pythons
 from kerneldiff.environments.uv import UvFailed, uv_pip
 from kerneldiff.options import Options
 from tests.support.fixtures import write_files
@@ -28,3 +29,13 @@ def test_uvs_torch_backend_reroutes_torch_alone(tmp_path, monkeypatch):
     assert "triton==3.0" in resolved("triton")
     with pytest.raises(UvFailed, match="torch"):
         resolved("torch")
+
+
+def test_only_pythons_that_work_are_offered(tmp_path, monkeypatch):
+    broken = tmp_path / "versions/3.99.0/bin/python3.99"
+    write_files(broken.parent, {broken.name: "#!/bin/sh\nexit 1"})
+    broken.chmod(0o755)
+    monkeypatch.setenv("PYENV_ROOT", str(tmp_path))
+    found = installed_pythons(Options())
+    assert "3.99" not in found
+    assert found[f"3.{sys.version_info.minor}"] == Path(sys.executable).resolve()

@@ -83,7 +83,7 @@ def _environments(listed: Sequence[Listed], options: Options) -> Iterator[object
     if options.python:
         yield given_environment(options.python).key
         return
-    yield sorted(installed_pythons())
+    yield sorted(installed_pythons(options))
     yield sorted(item for item in os.environ.items() if item[0].startswith("PIP_"))
     now = datetime.now(UTC)
     if any(item.date is None or now - item.date < _SETTLES_IN for item in listed):
