@@ -24,6 +24,8 @@ LAYOUTS = {
     "debian": "acme (1.2-1) unstable; urgency=low\n\n  * {a}\n\nacme (1.1-1) unstable\n\n  * {b}",
     "bold": "**1.2**\n\n**Fixed**\n\n1. {a}\n\n**1.1**\n\n1) {b}",
     "versions as items": "- 1.2\n  - {a}\n- 1.1\n  - {b}",
+    "news": "- **[2026-03]** Released v1.2\n  - {a}\n- [2026/02/01] We release v1.1\n  - {b}",
+    "nested twice": "# Log\n-\n  - v1.2\n    - {a}\n  - v1.1\n    - {b}",
     "a tool's version inside": "## 1.2\n### Python 3.12\n- {a}\n## 1.1\n- {b}",
     "code and comments": "## 1.2\n<!--\n## 9.0\n-->\n```sh\n# 8.0\n- no\n```\n- {a}\n## 1.1\n• {b}",
 }
@@ -40,6 +42,8 @@ def test_layouts(layout):
         ("1.2: Fix NaN in softmax", [("1.2", "Fix NaN in softmax")]),
         ("| 1.2 | Fix NaN in softmax |\n|---|---|", [("1.2", "Fix NaN in softmax")]),
         ("## 1.2\n\x1b[32m- Cafe\u0301\x1b[m", [("1.2", "Café")]),
+        ("- Released v1.2\n  - A\n- A talk", [("1.2", "A"), (None, "A talk")]),
+        ("> - Fix `a` &amp; __b__", [(None, "Fix `a` & __b__")]),
         ("## Unreleased\n- Soon", [("unreleased", "Soon")]),
         ("## 1.2rc1\n- A\n## 1.1.post2\n- B", [("1.2rc1", "A"), ("1.1.post2", "B")]),
         ("- Fix NaN in\n  Pallas softmax", [(None, "Fix NaN in Pallas softmax")]),
