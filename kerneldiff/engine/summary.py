@@ -49,6 +49,7 @@ def static_report(
         changes=tuple(change for result in results for change in result.changes),
         files=tuple(file for result in results for file in result.files),
         skipped=tuple(dict.fromkeys(one for result in results for one in result.skipped)),
+        notes=tuple(dict.fromkeys(note for release in releases for note in release.notes)),
     )
 
 

@@ -1,10 +1,10 @@
 from .cache import Area as Area
 from .cache import cache_usage as cache_usage
 from .cache import prune_cache as prune_cache
+from .git.commands import GitFailed as GitFailed
 from .git.remote import is_repository as is_repository
 from .git.remote import open_repository as open_repository
 from .git.repository import Commit as Commit
-from .git.repository import GitFailed as GitFailed
 from .git.repository import Repository as Repository
 from .index import published as published
 from .index.distributions import best_file as best_file

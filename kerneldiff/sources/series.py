@@ -89,7 +89,8 @@ def _commits(
     if path:
         commits += _touching(repository, [path], last, since)
     else:
-        commits += repository.log("--first-parent", "--reverse", last, *since, "--", *_CODE)
+        code = (*_CODE, *(f":(literal){one}" for one in repository.submodule_paths(last)))
+        commits += repository.log("--first-parent", "--reverse", last, *since, "--", *code)
     if not commits:
         raise InputError(f"No commit of {repository.name} touches {path or 'a source file'}")
     return [Listed(c.hash, False, c.date, c.hash, partial(repository.release, c)) for c in commits]

@@ -6,9 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from kerneldiff.errors import CouldNotCheck, InputError
-from kerneldiff.sources.git.repository import working_files
+from kerneldiff.sources.git.commands import GitFailed, git, working_files
+from kerneldiff.sources.git.submodules import GITLINK
 from kerneldiff.sources.release.assemble import assemble
-from kerneldiff.sources.release.model import Release, content_digest, file_digest
+from kerneldiff.sources.release.model import Release, Submodule, content_digest, file_digest
 from kerneldiff.support import Tally
 
 _NEVER_SOURCE = ("__pycache__", "node_modules")
@@ -49,7 +50,19 @@ def from_folder(path: Path, package: str | None = None, in_git: bool = False) ->
             pass
         raise CouldNotCheck(f"{places[digest]} changed while it was being checked; run again")
 
-    return assemble(files, load, root.name)
+    release = assemble(files, load, root.name)
+    if in_git or (root / ".git").exists():
+        return replace(release, submodules={prefix + p: one for p, one in _submodules(root)})
+    return release
+
+
+def _submodules(root: Path) -> Iterator[tuple[str, Submodule]]:
+    try:
+        staged = git(root, "ls-files", "-z", "--stage")
+    except GitFailed:
+        return
+    for commit, path in GITLINK.findall(staged):
+        yield path, Submodule(commit, is_read=(root / path / ".git").exists())
 
 
 def _source_files(root: Path, in_git: bool) -> Iterator[Path]:
@@ -58,6 +71,9 @@ def _source_files(root: Path, in_git: bool) -> Iterator[Path]:
         # A link must not bring a file from elsewhere into the release.
         if file.is_file() and (not file.is_symlink() or file.resolve().is_relative_to(root)):
             yield file
+    for path, submodule in _submodules(root) if listed else ():
+        if submodule.is_read and not (root / path).is_symlink():
+            yield from _source_files(root / path, in_git=True)
 
 
 def _walk(root: Path) -> Iterator[Path]:

@@ -3,11 +3,14 @@
 import re
 import shutil
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.options import Options
-from kerneldiff.sources.git.repository import GitFailed, Repository, git
+from kerneldiff.sources.git import submodules
+from kerneldiff.sources.git.commands import GitFailed, git
+from kerneldiff.sources.git.repository import Repository
 from kerneldiff.support import cache_key, mark_used, redact, split_login, writing_to
 
 AREA = "git-v1"
@@ -49,9 +52,40 @@ def open_repository(text: str, options: Options, revisions: Sequence[str] = ()) 
             elif not whole:
                 raise CouldNotCheck(f"{redact(public)} is not in the cache, and --offline is set")
     mark_used(folder)
-    return Repository(
-        folder, name, public if "://" in public else f"ssh://{public.replace(':', '/')}"
-    )
+    return Repository(folder, name, _in_full(public), partial(_submodule, url, options))
+
+
+def _in_full(url: str) -> str:
+    return url if "://" in url else f"ssh://{url.replace(':', '/')}"
+
+
+def _submodule(parent: str, options: Options, written: str, commit: str) -> Repository | None:
+    """That one commit, without its history."""
+    from filelock import FileLock
+
+    if not (url := submodules.beside(_in_full(parent), written)):
+        return None
+    public = split_login(url)[0]
+    folder = options.cache / AREA / cache_key("submodule", public, commit)
+    with writing_to(folder.parent), FileLock(folder.with_suffix(".lock")):
+        if not _is_whole(folder):
+            if options.offline:
+                return None
+            options.progress(f"Fetching the submodule {redact(public)}")
+            _start_afresh(folder)
+            try:
+                git(folder, *_FETCH, "--depth=1", "--", url, f"+{commit}:{_HEAD}")
+            except GitFailed:
+                return None
+    mark_used(folder)
+    return Repository(folder, public, fetch=partial(_submodule, url, options))
+
+
+def _start_afresh(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    git(folder, "init", "--quiet", "--bare")
+    git(folder, "symbolic-ref", "HEAD", _HEAD)
 
 
 def _is_whole(folder: Path) -> bool:
@@ -65,10 +99,7 @@ def _is_whole(folder: Path) -> bool:
 def _update(folder: Path, url: str, revisions: Sequence[str], whole: bool) -> None:
     """The URL is passed on each fetch, so that its login is never stored."""
     if not whole:
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        git(folder, "init", "--quiet", "--bare")
-        git(folder, "symbolic-ref", "HEAD", _HEAD)
+        _start_afresh(folder)
     for stale in folder.rglob("*.lock"):  # From a run that was killed; we hold the real lock.
         stale.unlink()
     try:

@@ -1,69 +1,29 @@
 """Read a git repository at any revision, without a checkout."""
 
+import contextlib
 import os
 import re
 import subprocess
 import sys
 import threading
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
 from kerneldiff.errors import CouldNotCheck, InputError
+from kerneldiff.sources.git import submodules
+from kerneldiff.sources.git.commands import GitFailed, git, start_git
 from kerneldiff.sources.release.assemble import assemble
-from kerneldiff.sources.release.model import Release
-from kerneldiff.support import limits, redact
+from kerneldiff.sources.release.model import Release, Submodule
+from kerneldiff.support import limits
 
-# A repository's own settings must not start programs.
-_GIT = ("git", "-c", "core.fsmonitor=false", "-c", "log.showSignature=false", "-c", "gc.auto=0")
-# Set inside hooks, where they would point every command at another repository.
-_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
 _REGULAR_FILE = re.compile(r"100\d{3} blob (\w+)\t([^\0]+)\0")
 
-
-class GitFailed(CouldNotCheck):
-    pass
-
-
-class UntrustedFolder(GitFailed):
-    """Usual in a CI container, whose user is not the checkout's owner."""
-
-
-def _start(folder: Path, *arguments: str, errors: int) -> subprocess.Popen[bytes]:
-    environment = {k: v for k, v in os.environ.items() if k not in _LOCATING}
-    try:
-        return subprocess.Popen(
-            [*_GIT, "-C", str(folder), *arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            env=environment | {"GIT_TERMINAL_PROMPT": "0"},
-        )
-    except FileNotFoundError:
-        raise GitFailed("Reading a repository needs git, which is not installed") from None
-
-
-def git(folder: Path, *arguments: str) -> str:
-    with _start(folder, *arguments, errors=subprocess.PIPE) as process:
-        output, errors = process.communicate()
-    if process.returncode:
-        message = redact(" ".join(errors.decode(errors="replace").split()))
-        if "safe.directory" in message:
-            command = message[message.find("git config") :]
-            raise UntrustedFolder(f"it is another user's, so git wants it trusted: {command}")
-        raise GitFailed(message)
-    return os.fsdecode(output)
-
-
-def working_files(folder: Path) -> set[str] | None:
-    """The files that git does not ignore, or None if it cannot tell."""
-    try:
-        listed = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    except GitFailed:
-        return None
-    return set(listed.split("\0")) - {""}
+# Gives a copy of the repository at a submodule's URL, as written, that holds a commit.
+FetchSubmodule = Callable[[str, str], "Repository | None"]
 
 
 @dataclass(frozen=True)
@@ -76,7 +36,11 @@ class Commit:
 class Repository:
     """`folder` may lie inside the repository; it is then the release's root."""
 
-    def __init__(self, folder: Path, name: str, url: str | None = None) -> None:
+    def __init__(
+        self, folder: Path, name: str, url: str | None = None, fetch: FetchSubmodule | None = None
+    ) -> None:
+        self._fetch = fetch
+        self._submodules: dict[tuple[str, str], Release | None] = {}
         self.folder, self.name, self._url = folder.absolute(), name, url
         self._reader: subprocess.Popen[bytes] | None = None
         self._reading = threading.Lock()
@@ -144,7 +108,8 @@ class Repository:
     def release(self, commit: Commit, tag: str | None = None) -> Release:
         if len(commit.hash) != 40:
             raise InputError(f"{self.name} uses SHA-256 object names, which are not supported")
-        listed = _REGULAR_FILE.findall(self.git("ls-tree", "-r", "-z", commit.hash))
+        tree = self.git("ls-tree", "-r", "-z", commit.hash)
+        listed = _REGULAR_FILE.findall(tree)
         if len(listed) > limits.FILE_COUNT:
             raise limits.refuse(self.name, f"it holds more than {limits.FILE_COUNT:,} files")
         stripped = self._stripped(commit)
@@ -154,6 +119,9 @@ class Repository:
             if _is_plain(path) and (blob not in stripped or path.endswith(".py"))
         }
         release = assemble(files, self.load, self.name)
+        for pinned, path in submodules.GITLINK.findall(tree):
+            if _is_plain(path):
+                release = self._with_submodule(release, commit, path, pinned)
         installable = None
         if release.packaged_version or {"setup.py", "pyproject.toml"} & files.keys():
             inner = self.git("rev-parse", "--show-prefix").strip()
@@ -167,6 +135,31 @@ class Repository:
             message=commit.message,
             installable=installable,
         )
+
+    def submodule_paths(self, commit: str) -> list[str]:
+        tree = self.git("ls-tree", "-r", "-d", "-z", commit)
+        return [path for _, path in submodules.GITLINK.findall(tree)]
+
+    def _with_submodule(self, release: Release, commit: Commit, path: str, pinned: str) -> Release:
+        if (path, pinned) not in self._submodules:
+            self._submodules[path, pinned] = self._submodule(commit, path, pinned)
+        inner = self._submodules[path, pinned]
+        found = {path: Submodule(pinned, is_read=inner is not None)}
+        if inner:
+            found |= {f"{path}/{name}": one for name, one in inner.submodules.items()}
+            files = {sys.intern(f"{path}/{name}"): blob for name, blob in inner.files.items()}
+            release = release.including(files, inner.load)
+        if len(release.files) > limits.FILE_COUNT:
+            raise limits.refuse(self.name, f"it holds more than {limits.FILE_COUNT:,} files")
+        return replace(release, submodules={**release.submodules, **found})
+
+    def _submodule(self, commit: Commit, path: str, pinned: str) -> Release | None:
+        name, url = submodules.declared(self.folder, commit.hash, path)
+        for folder in submodules.local_copies(self.folder, path, name):
+            with contextlib.suppress(InputError):
+                return Repository(folder, path).at(pinned)
+        copy = self._fetch(url, pinned) if self._fetch and url else None
+        return copy.at(pinned) if copy else None
 
     @cached_property
     def _is_partial(self) -> bool:
@@ -182,7 +175,9 @@ class Repository:
     def load(self, digest: str) -> bytes:
         with self._reading:
             if self._reader is None or self._reader.returncode is not None:
-                self._reader = _start(self.folder, "cat-file", "--batch", errors=subprocess.DEVNULL)
+                self._reader = start_git(
+                    self.folder, "cat-file", "--batch", errors=subprocess.DEVNULL
+                )
                 weakref.finalize(self, _stop, self._reader)
             try:
                 return self._read_blob(self._reader, digest)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from kerneldiff.options import Options
 from kerneldiff.sources.git import folder
+from kerneldiff.sources.git.commands import GitFailed, UntrustedFolder, git
 from kerneldiff.sources.git.remote import open_repository
-from kerneldiff.sources.git.repository import GitFailed, UntrustedFolder, git
 from kerneldiff.sources.release.assemble import assemble
 from kerneldiff.sources.release.model import Release
 
@@ -34,5 +34,8 @@ def against_working_tree(
         name = path.resolve().name
         files = {f"{name}/{file}": digest for file, digest in old.files.items()}
         named = assemble(files, old.load, name)
-        old = replace(named, version=old.version, date=old.date, message=old.message)
+        inner = {f"{name}/{place}": one for place, one in old.submodules.items()}
+        old = replace(
+            named, submodules=inner, version=old.version, date=old.date, message=old.message
+        )
     return old, replace(new, version="working tree")

@@ -11,6 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from kerneldiff.errors import CouldNotCheck, InputError
 from kerneldiff.sources.archives.unpacked import Unpacked, unpack_local
+from kerneldiff.sources.index import companions
 from kerneldiff.sources.index.distributions import Distribution, best_file, best_wheel
 from kerneldiff.sources.index.listing import Index
 from kerneldiff.sources.release.assemble import assemble
@@ -60,6 +61,14 @@ def unknown_version(name: str, version: Version, known: Sequence[Version]) -> In
 def fetch(
     index: Index, name: str, files: Sequence[Distribution], *, prefer_wheel: bool = False
 ) -> Release:
+    release = _alone(index, name, files, prefer_wheel)
+    for other, version in companions.likely_companions(release):
+        if companions.is_portable(theirs := index.files_of(other, version)):
+            release = companions.joined(release, _alone(index, other, theirs, prefer_wheel))
+    return release
+
+
+def _alone(index: Index, name: str, files: Sequence[Distribution], prefer_wheel: bool) -> Release:
     wheel = best_wheel(files)
     chosen = wheel if wheel and prefer_wheel else best_file(files)
     unpacked = unpack_distribution(index, chosen)

@@ -4,9 +4,16 @@ import hashlib
 import io
 import tokenize
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Submodule:
+    commit: str
+    is_read: bool  # Whether its files are among the release's.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,6 +30,8 @@ class Release:
     message: str = ""  # For git, the commit message.
     installable: str | None = None  # A requirement that installs it, for reproducers.
     packaged_version: str | None = None  # What its metadata says, whatever `version` is.
+    submodules: Mapping[str, Submodule] = field(default_factory=dict)  # By path.
+    notes: tuple[str, ...] = ()  # For the report: where else its files come from.
 
     def read(self, path: str) -> bytes:
         return self.load(self.files[path])
@@ -37,10 +46,42 @@ class Release:
             text = data.decode("utf-8-sig", errors="replace")
         return text.replace("\r\n", "\n").replace("\r", "\n")
 
-    def module_name(self, path: str) -> str:
+    def installed_path(self, path: str) -> str:
+        """Without its import root, as in a wheel."""
         root = max((r for r in self.import_roots if path.startswith(f"{r}/")), key=len, default="")
-        relative = path.removeprefix(f"{root}/") if root else path
+        return path.removeprefix(f"{root}/") if root else path
+
+    def path_for(self, installed: str) -> str:
+        """Where a wheel's file belongs: beside the rest of its package."""
+        root = self._homes.get(installed.partition("/")[0], self.import_roots[0])
+        return f"{root}/{installed}" if root else installed
+
+    @cached_property
+    def top_levels(self) -> frozenset[str]:
+        """The folders and files of Python that lie in its import roots."""
+        return frozenset(self._homes)
+
+    @cached_property
+    def _homes(self) -> dict[str, str]:
+        homes: dict[str, str] = {}
+        for path in self.files:
+            if path.endswith(".py"):
+                installed = self.installed_path(path)
+                homes.setdefault(installed.partition("/")[0], path[: -len(installed)].rstrip("/"))
+        return homes
+
+    def module_name(self, path: str) -> str:
+        relative = self.installed_path(path)
         return relative.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+    def including(self, files: Mapping[str, str], load: Callable[[str], bytes]) -> "Release":
+        """A copy that also has these files, which `load` gives."""
+        theirs = frozenset(files.values())
+
+        def load_either(digest: str) -> bytes:
+            return load(digest) if digest in theirs else self.load(digest)
+
+        return replace(self, files={**self.files, **files}, load=load_either)
 
     def with_files(self, changes: Mapping[str, bytes | None], version: str) -> "Release":
         """A copy with these files replaced, added or (for None) removed."""

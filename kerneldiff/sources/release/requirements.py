@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
 
 _TRAILING_OPTIONS = re.compile(r"\s--?[a-zA-Z].*")
 
@@ -44,6 +45,11 @@ def parse_requirement(line: str) -> Requirement | None:
         return Requirement(_TRAILING_OPTIONS.sub("", " ".join(line.split())))
     except (InvalidRequirement, RecursionError):
         return None
+
+
+def exact_version(requirement: Requirement) -> Version | None:
+    pins = (one.version for one in requirement.specifier if one.operator == "==")
+    return next((Version(pin) for pin in pins if "*" not in pin), None)
 
 
 def requirements_in(text: str) -> list[str]:

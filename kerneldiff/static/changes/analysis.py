@@ -10,6 +10,7 @@ from kerneldiff.options import Options, is_named
 from kerneldiff.static.changes.files import file_changes
 from kerneldiff.static.changes.review import Review
 from kerneldiff.static.changes.statements import ChangedStatement, changed_statements, unread_files
+from kerneldiff.static.changes.submodules import unread_bumps, unread_submodules
 from kerneldiff.static.index.code import CodeIndex, Definition, in_force
 from kerneldiff.static.index.facts import facts
 from kerneldiff.static.index.names import Symbol
@@ -58,6 +59,8 @@ def diff_code(
     """With `files`, other Python files are left unread."""
     before, after = old.release.files, new.release.files
     differing = sorted({path for path, _ in before.items() ^ after.items()})
+    hidden = unread_submodules(old.release, new.release)
+    differing = [path for path in differing if not path.startswith(hidden)]
     paths = [path for path in differing if is_within(path, options.path)]
     paths = [path for path in paths if files is None or path in files or not path.endswith(".py")]
     review = Review(options, new.release.version)
@@ -88,6 +91,9 @@ def diff_code(
         statements = changed_statements(pairing, named, rebound, others) + native.statements
         unread = sorted({*differing} - {*paths} | {*broken})
         statements += unread_files(old.release, new.release, unread)
+        for bump in unread_bumps(old.release, new.release):
+            review.skipped.append(bump)
+            statements.append(ChangedStatement(bump.what, "", 0, None, None, "data"))
         matches += [match for one in rebound for match in one.matches()]
         if not _only(options):
             for path in python:
