@@ -4,7 +4,10 @@ from .entries import EntryFinder as EntryFinder
 from .entries import closeness as closeness
 from .entries import counterpart as counterpart
 from .examples import with_examples as with_examples
+from .frameworks import framework as framework
+from .frameworks import framework_among as framework_among
 from .naming import snake_case as snake_case
+from .objects import SEQUENCE as SEQUENCE
 from .parameters import Nature as Nature
 from .parameters import Parameter as Parameter
 from .proposals import propose as propose
@@ -21,8 +24,6 @@ from .sample import with_arrays as with_arrays
 from .signatures import CONSTRUCTOR as CONSTRUCTOR
 from .signatures import NotCallable as NotCallable
 from .signatures import Signature as Signature
-from .signatures import framework as framework
-from .signatures import framework_among as framework_among
 from .signatures import is_kernel_body as is_kernel_body
 from .signatures import read_signature as read_signature
 from .transferring import same_question as same_question

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 
-from kerneldiff.discovery import naming
+from kerneldiff.discovery import classes, naming
 from kerneldiff.discovery.evidence import Function
 from kerneldiff.discovery.proposals import propose
-from kerneldiff.discovery.signatures import NotCallable, is_kernel_body, read_signature
+from kerneldiff.discovery.signatures import CALLS, NotCallable, is_kernel_body, read_signature
 from kerneldiff.static import CodeIndex, Definition
 
 _MOST_LEVELS = 8
@@ -53,6 +53,8 @@ class EntryFinder:
             return True
         if not code.is_public(definition) or _PART.search(naming.snake_case(definition.qualname)):
             return False
+        if definition.kind == "method":
+            return not self._serves_its_class(definition)
         if definition.kind != "class" or self.obstacle(definition):
             return True
         # An autograd.Function's own wrapper knows the defaults and the layout.
@@ -60,6 +62,22 @@ class EntryFinder:
         return read_signature(code, definition).constructed or not any(
             c.kind == "function" and code.is_public(c) and not self.obstacle(c) for c in wrappers
         )
+
+    def _serves_its_class(self, definition: Definition) -> bool:
+        """Whether calling the object runs this method."""
+        owner = classes.owner_of(self.code, definition)
+        if not owner or self.obstacle(owner):
+            return False
+        own = classes.methods_of(self.code, owner)
+        calls = [one for one in own if one.qualname.rpartition(".")[2] in CALLS]
+        return not calls or any(definition in self.code.reach(one) for one in calls)
+
+    def _users(self, definition: Definition) -> frozenset[Definition]:
+        """An object that cannot be called is used through its methods."""
+        callers = self.code.callers(definition)
+        if definition.kind == "class" and self.obstacle(definition):
+            return callers.union(classes.methods_of(self.code, definition))
+        return callers
 
     def above(self, start: Definition) -> list[Candidate]:
         """The callables that reach it, the nearest first."""
@@ -74,7 +92,7 @@ class EntryFinder:
                     found.append(Candidate(definition, distance, public))
                 # One level past a public one is kept as a fall-back, in case that cannot run.
                 if not any(one.public and one.distance < distance - 1 for one in found):
-                    callers = self.code.callers(definition) - seen
+                    callers = self._users(definition) - seen
                     following += sorted(callers, key=lambda c: (-closeness(c, start), c))
                     seen |= callers
             level = following[: max(_MOST_VISITED - len(found), 0)]
@@ -82,7 +100,7 @@ class EntryFinder:
 
     def named(self, definitions: Iterable[Definition]) -> Iterator[Candidate]:
         for definition in definitions:
-            if definition.kind != "method" and not self.obstacle(definition):
+            if not self.obstacle(definition):
                 yield Candidate(definition, 0, self.is_public(definition))
 
     def computes(self, definition: Definition) -> bool:
@@ -94,6 +112,8 @@ class EntryFinder:
             return True
         used = self.code.externals(definition)
         if any(_ARRAY_CODE.match(name) and not _PLUMBING.match(name) for name in used):
+            return True
+        if any(name.startswith("numpy.") for name in used) and not self.obstacle(definition):
             return True
         operators = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.MatMult, ast.Pow)
         arithmetic = any(isinstance(part, operators) for part in ast.walk(node))

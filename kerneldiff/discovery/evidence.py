@@ -16,6 +16,7 @@ _ARRAY_ATTRIBUTES = re.compile(
     r"shape|dtype|ndim|stride|to|float|astype|view|reshape|contiguous|transpose|T|size|dim|device"
     r"|sum|unsqueeze|requires_grad|is_cuda|numel|at|clone|permute"
 )
+_JAX_DRAW = re.compile(r"(jax\.random|jr|jrandom|random)\.(?!key$|PRNGKey|seed)\w+")
 _CALLS_DEEP = 3
 
 
@@ -31,12 +32,17 @@ class Evidence:
     choices: list[str] = field(default_factory=list)
     attributes: list[str] = field(default_factory=list)
     default: ast.expr | None = None
+    draws: bool = False  # It is the key of a random draw.
+    path: str = ""  # The file in which its annotation and default are written.
 
     def extend(self, other: "Evidence") -> None:
         self.shapes += other.shapes
         self.choices += other.choices
         self.attributes += other.attributes
-        self.annotation = self.annotation or other.annotation
+        if other.annotation and not self.annotation:
+            self.annotation = other.annotation
+            self.path = other.path if self.default is None else self.path
+        self.draws |= other.draws
         self.prose = self.prose or other.prose
         self.used_as_array |= other.used_as_array
         self.used_as_flag |= other.used_as_flag
@@ -72,7 +78,7 @@ def gather(
     code: CodeIndex, path: str, function: Function, depth: int = _CALLS_DEEP
 ) -> dict[str, Evidence]:
     pairs = arguments(function)
-    found = {argument.arg: Evidence(default=default) for argument, default in pairs}
+    found = {argument.arg: Evidence(default=default, path=path) for argument, default in pairs}
     prose = shapes.docstring_entries(ast.get_docstring(function) or "", set(found))
     lines = _lines(code, path)
     for argument, _ in pairs:
@@ -98,12 +104,20 @@ def gather(
 
 
 def expand(code: CodeIndex, path: str, node: ast.expr, depth: int = 2) -> ast.expr:
-    """An annotation or default with its file's own aliases and constants written out."""
+    """An annotation or default with the release's aliases and constants written out."""
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
         left, right = (expand(code, path, side, depth) for side in (node.left, node.right))
         return ast.BinOp(left, node.op, right)
-    if isinstance(node, ast.Name) and depth and node.id in _constants(code, path):
-        return expand(code, path, _constants(code, path)[node.id], depth - 1)
+    if isinstance(node, ast.Subscript) and ast.unparse(node.value).endswith(("Optional", "Union")):
+        parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        expanded = [expand(code, path, part, depth) for part in parts]
+        return ast.Subscript(node.value, ast.Tuple(expanded) if parts[1:] else expanded[0])
+    if isinstance(node, ast.Name | ast.Attribute) and depth:
+        with code.lock:
+            targets = code.names.resolve(path, ast.unparse(node))
+        for symbol in (target.symbol for target in targets if target.symbol and not target.rest):
+            if value := _constants(code, symbol.path).get(symbol.binding.name):
+                return expand(code, symbol.path, value, depth - 1)
     return node
 
 
@@ -134,6 +148,8 @@ def _note_use(node: ast.AST, found: dict[str, Evidence]) -> None:
                 found[name].attributes.append(attribute)
         case ast.Call(func=ast.Name(id=name)) if name in found:
             found[name].called = True
+        case ast.Call(func=ast.Attribute() as func, args=[ast.Name(id=name), *_]) if name in found:
+            found[name].draws |= _JAX_DRAW.fullmatch(ast.unparse(func)) is not None
         case ast.If(test=test) | ast.IfExp(test=test):
             for part in test.values if isinstance(test, ast.BoolOp) else [test]:
                 operand = part.operand if isinstance(part, ast.UnaryOp) else part

@@ -62,6 +62,8 @@ _AXES = (
 BLOCK = re.compile(r"(?!n_|num_|max_|.*(per_|count))(.*(chunk|block|tile).*|b[cdhkmnqtv]v?)")
 MESH_AXIS = re.compile(r"(\w*(parallel|mesh|shard|tp|vocab)\w*_)axis(_name)?|axis_name")
 AXIS = re.compile(r"axis|dim|axes")
+BUFFER = re.compile(r"o|out|dst|dest|result|out(put)?_(buf\w*|tensor)|\w+_out")
+LEARNING_RATE = re.compile(r"lr|learning_rate")
 RANDOMNESS = re.compile(r"rngs?|(\w+_)?(rng|prng)(_key)?|generator")
 SCALAR = re.compile(
     rf"{base.SCALE_NAMES}|{base.EPSILON_NAMES}|{base.SOFT_CAP_NAMES}|temperature|alpha|\w*smoothing"

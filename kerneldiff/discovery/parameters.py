@@ -34,17 +34,20 @@ class Parameter:
     annotation: str = ""
     prose: str = ""
     shapes: tuple[Shape, ...] = ()
-    choices: tuple[str, ...] = ()
+    choices: tuple[Any, ...] = ()  # Strings, or references to an enum's members.
     takes_none: bool = False
     example: Any = None  # A value that the release's own tests pass.
 
     @property
     def key(self) -> str:
-        return naming.snake_case(self.name.rpartition(".")[2])
+        named = re.sub(r"\.\d+$", "", self.name)  # A list's items go by its name.
+        return naming.snake_case(named.rpartition(".")[2])
 
     @property
     def may_be_array(self) -> bool:
-        return self.nature in (Nature.ARRAY, Nature.UNKNOWN) and "." not in self.name
+        if "." in self.name:
+            return self.nature is Nature.ARRAY and self.required
+        return self.nature in (Nature.ARRAY, Nature.UNKNOWN)
 
     @property
     def is_block(self) -> bool:
@@ -103,6 +106,10 @@ def _nature(key: str, evidence: Evidence, annotation: str, default: Any, text: s
     if type(default) in _LITERALS:
         loosely_written = type(default) is int and annotated in (Nature.FLOAT, Nature.ARRAY)
         return Nature.FLOAT if loosely_written else _LITERALS[type(default)]
+    if evidence.draws and annotated in (None, Nature.ARRAY):
+        return Nature.RANDOM
+    if annotated is Nature.ARRAY and naming.RANDOMNESS.fullmatch(key):
+        return Nature.RANDOM
     if annotated is Nature.ARRAY and re.search(r"\bfloat\b", annotation):
         return Nature.FLOAT if naming.SCALAR.fullmatch(key) else Nature.ARRAY
     if "dtype" in key or "element_type" in key:

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kerneldiff.discovery import naming
+from kerneldiff.discovery.optimisers import STEPS
 from kerneldiff.discovery.parameters import Parameter
 from kerneldiff.discovery.roles import Guess, guess_slots, stated_axes, takes_array
 from kerneldiff.discovery.sample import Sample, Slot
 from kerneldiff.discovery.scalars import scalar_values
 from kerneldiff.discovery.signatures import NotCallable, Signature
 from kerneldiff.operations import OPERATIONS, Form, Input, Kind, Operation
+from kerneldiff.worker.protocol import OPTIMISE
 
 _MOST_FOR_AN_OPERATION = 10
 _MOST_GUESSES = 16
@@ -25,6 +27,9 @@ def propose(signature: Signature, most: int | None = None) -> list[Sample]:
 
 
 def _proposals(signature: Signature) -> Iterator[Sample]:
+    if signature.method == OPTIMISE:
+        yield from _for_optimiser(signature)
+        return
     operations = list(_operations(signature))
     named = None
     for operation in (operation for operation, by_name in operations if by_name and not named):
@@ -48,6 +53,15 @@ def _proposals(signature: Signature) -> Iterator[Sample]:
             raise
     if not found:
         raise NotCallable("it takes no array")
+
+
+def _for_optimiser(signature: Signature) -> Iterator[Sample]:
+    for axes in (("rows", "columns"), ("columns",)):
+        slots = [
+            Slot("gradients", "gradients", Kind.ACTIVATION, (str(STEPS), *axes), gradient=False),
+            Slot("params", "params", Kind.BIAS, axes, gradient=False),
+        ]
+        yield _sample(f"{STEPS} steps on {axes}", signature, None, slots, set(), {"rows": 8})
 
 
 def widened(sample: Sample) -> Sample:
@@ -85,7 +99,7 @@ def _distinct(samples: Iterator[Sample], most: int) -> Iterator[Sample]:
 
 def _operations(signature: Signature) -> Iterator[tuple[Operation, bool]]:
     """Those that its name suggests, then those that its module or its parameters do."""
-    name = naming.snake_case(signature.target.qualname)
+    name = naming.snake_case(signature.reader or signature.method or signature.target.qualname)
     if re.search(r"(^|_)(bwd|backward|vjp|jvp|grad)(_|$)", name):
         return
     named = [operation for operation in OPERATIONS if re.search(operation.keywords, name)]

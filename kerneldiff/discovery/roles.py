@@ -31,10 +31,16 @@ class Guess:
 
 
 def takes_array(parameter: Parameter) -> bool:
-    if not parameter.may_be_array or naming.PLUMBING.fullmatch(parameter.key):
+    if not parameter.may_be_array:
         return False
+    if naming.PLUMBING.fullmatch(parameter.key):
+        return parameter.required and (parameter.nature is Nature.ARRAY or _is_buffer(parameter))
     known = parameter.shapes or naming.array_kind(parameter.key)
     return parameter.nature is Nature.ARRAY or bool(known) or parameter.required
+
+
+def _is_buffer(parameter: Parameter) -> bool:
+    return naming.BUFFER.fullmatch(parameter.key) is not None
 
 
 def guess_slots(signature: Signature, guess: Guess, known: Sequence[Slot] = ()) -> list[Slot]:
@@ -56,7 +62,8 @@ def guess_slots(signature: Signature, guess: Guess, known: Sequence[Slot] = ()) 
             main = axes or main
         kind, axes = _settle(kind, axes, main)
         role = parameter.key if parameter.takes_none or not parameter.required else f"#{index}"
-        slots.append(Slot(parameter.name, role, kind, axes, kind is not Kind.PROBABILITIES))
+        gradient = kind is not Kind.PROBABILITIES and (first or not _is_buffer(parameter))
+        slots.append(Slot(parameter.name, role, kind, axes, gradient))
     return slots
 
 

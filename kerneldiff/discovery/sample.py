@@ -49,7 +49,7 @@ class Slot:
 
     @property
     def differentiable(self) -> bool:
-        return self.gradient and self.kind not in CONSTANTS
+        return self.gradient and self.kind not in CONSTANTS and "." not in self.parameter
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from kerneldiff.discovery.parameters import Nature, Parameter
 from kerneldiff.discovery.sample import INPUT_DTYPE, Size
 from kerneldiff.discovery.signatures import NotCallable, Signature
 from kerneldiff.operations import base
-from kerneldiff.worker.protocol import RandomKey, Value
+from kerneldiff.worker.protocol import OPTIMISE, RandomKey, Value
 
 _USUAL = (
     (base.EPSILON_NAMES, 1e-5),
@@ -43,6 +43,8 @@ def scalar_values(signature: Signature, arrays: Collection[str], block: int) -> 
         if parameter.is_block:
             if size := _block_size(parameter, block):
                 values[parameter.name] = size
+        elif signature.method == OPTIMISE and naming.LEARNING_RATE.fullmatch(parameter.key):
+            values[parameter.name] = 0.125  # At a usual rate, the weights' rounding hides a step.
         elif _is_axis(parameter):
             values[parameter.name] = -1
         elif parameter.nature is Nature.BOOL and _RETURNS_STATE.fullmatch(parameter.key):

@@ -1,22 +1,24 @@
-"""Everything that calling a function, `autograd.Function`, layer or factory takes."""
+"""Everything that calling a function, method, layer, factory or optimiser takes."""
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from kerneldiff.discovery import parameters
-from kerneldiff.discovery.evidence import Evidence, Function, expand, gather, method
-from kerneldiff.discovery.parameters import Nature, Parameter
+from kerneldiff.discovery import classes, naming
+from kerneldiff.discovery.evidence import Evidence, Function, gather, method
+from kerneldiff.discovery.frameworks import framework
+from kerneldiff.discovery.objects import ParameterReader
+from kerneldiff.discovery.optimisers import optimiser_settings
+from kerneldiff.discovery.parameters import Nature, Parameter, infer
 from kerneldiff.static import CodeIndex, Definition
-from kerneldiff.worker.protocol import Reference, Target
+from kerneldiff.worker.protocol import OPTIMISE, Reference, Target
 
 CONSTRUCTOR = "self."
-_FRAMEWORKS = {
-    "jax": {"jax", "flax", "equinox", "chex", "haiku", "jax_triton"},
-    "torch": {"torch", "triton"},
-}
+CALLS = ("forward", "__call__")
+_FEEDERS = (*CALLS, "update", "observe", "fit")
+_RUN_BY_THE_FRAMEWORK = re.compile(r"__\w+__|forward|backward|setup(_context)?|jvp|vmap|symbolic")
 
 
 class NotCallable(Exception):
@@ -30,72 +32,50 @@ class Signature:
     constructed: bool
     configs: Mapping[str, Reference | None]  # None: a plain namespace will do.
     docstring: str
+    method: str = ""  # Of the constructed object: the one that takes the arguments.
+    reader: str = ""  # A method without arguments, which then gives the result.
 
     def parameter(self, name: str) -> Parameter | None:
         return next((parameter for parameter in self.parameters if parameter.name == name), None)
 
 
-def framework_among(packages: Collection[str]) -> list[str]:
-    return [name for name, modules in _FRAMEWORKS.items() if not modules.isdisjoint(packages)]
-
-
-def framework(code: CodeIndex, definition: Definition) -> str | None:
-    """The framework of its file, or failing that of the files that it reaches."""
-
-    def among(paths: set[str]) -> str | None:
-        imported = code.imported_packages(paths) | {definition.module.partition(".")[0]}
-        found = framework_among(imported)
-        if len(found) > 1 and "torch" in imported:
-            used = {name.partition(".")[0] for name in code.externals(definition)}
-            return "jax" if used & _FRAMEWORKS["jax"] else "torch"
-        return found[0] if found else None
-
-    return among({definition.path}) or among({one.path for one in code.reach(definition)})
+@dataclass(frozen=True)
+class _Callee:
+    imported: Definition
+    arguments: Mapping[str, Evidence]
+    settings: Mapping[str, Evidence] | None = None  # What building it takes, if it is built.
+    function: Function | None = field(default=None, repr=False)
+    method: str = ""
+    reader: str = ""
 
 
 @lru_cache(maxsize=1024)
 def read_signature(code: CodeIndex, definition: Definition) -> Signature:
-    node, path = code.node(definition), definition.path
-    construction: dict[str, Evidence] | None = None
-    fixed: set[str | None] = set()
-    if definition.kind == "alias":
-        path, node, fixed = _aliased(code, definition)
-    if isinstance(node, ast.ClassDef):
-        called = method(code, definition, "forward", "__call__")
-        if called is None:
-            raise NotCallable("the class has no forward or __call__")
-        if not _is_autograd_function(called[1]):
-            construction = _construction(code, definition, node)
-        path, function = called[0].path, called[1]
-    elif isinstance(node, Function) and definition.kind != "method":
-        function = node
-        if product := _product(node):
-            construction, function = gather(code, path, node), product
-    else:
-        raise NotCallable("it is not a function or a layer")
-    if is_kernel_body(function):
+    callee = _callee(code, definition)
+    if callee.function and is_kernel_body(callee.function):
         raise NotCallable("it is a kernel's body, which only its launcher can call")
-    if (name := framework(code, definition)) is None:
-        raise NotCallable("it uses neither JAX nor PyTorch")
-
-    given = {key: value for key, value in gather(code, path, function).items() if key not in fixed}
-    given |= {CONSTRUCTOR + key: value for key, value in (construction or {}).items()}
-    found, configs = [], {}
-    for key, evidence in given.items():
-        default = evidence.default and expand(code, path, evidence.default)
-        parameter = parameters.infer(key, replace(evidence, default=default))
-        config, fields = _config(code, definition, parameter, evidence)
-        if fields:
-            configs[key] = config
-        found += [replace(parameter, nature=Nature.CONFIG) if fields else parameter, *fields]
-    if not any(parameter.may_be_array for parameter in found):
+    library = framework(code, callee.imported)
+    if library is None:
+        raise NotCallable("it uses none of JAX, PyTorch and NumPy")
+    if library == "numpy" and code.options.probes:
+        raise NotCallable("NumPy code is left to the probes")
+    reader = ParameterReader(code, callee.imported)
+    for name, evidence in callee.arguments.items():
+        reader.read(name, evidence)
+    for name, evidence in (callee.settings or {}).items():
+        reader.read(CONSTRUCTOR + name, evidence)
+    if not any(parameter.may_be_array for parameter in reader.parameters):
         raise NotCallable("it takes no array")
+    nodes = (code.node(definition), callee.function)
+    texts = (ast.get_docstring(one) for one in nodes if isinstance(one, Function | ast.ClassDef))
     return Signature(
-        Target(definition.module, definition.qualname, name, definition.path),
-        tuple(found),
-        construction is not None,
-        configs,
-        ast.get_docstring(node) or ast.get_docstring(function) or "",
+        Target(definition.module, callee.imported.qualname, library, definition.path),
+        tuple(reader.parameters),
+        callee.settings is not None,
+        reader.configs,
+        next(filter(None, texts), ""),
+        callee.method,
+        callee.reader,
     )
 
 
@@ -106,18 +86,93 @@ def is_kernel_body(function: Function) -> bool:
     return bool(launched) or any(name.endswith(("_ref", "_refs", "_ptr")) for name in names)
 
 
-def _is_autograd_function(forward: Function) -> bool:
-    return not forward.args.args or forward.args.args[0].arg != "self"
+def _callee(code: CodeIndex, definition: Definition) -> _Callee:
+    node, path = code.node(definition), definition.path
+    if (settings := optimiser_settings(code, definition)) is not None:
+        arrays = {name: Evidence(annotation="Array") for name in ("gradients", "params")}
+        return _Callee(definition, arrays, settings, method=OPTIMISE)
+    if definition.kind == "alias":
+        return _aliased(code, definition)
+    if isinstance(node, ast.ClassDef):
+        return _layer(code, definition)
+    if not isinstance(node, Function):
+        raise NotCallable("it is not a function or a layer")
+    if definition.kind == "method":
+        return _method(code, definition, node)
+    if product := _product(node):
+        return _Callee(definition, gather(code, path, product), gather(code, path, node), product)
+    return _Callee(definition, gather(code, path, node), function=node)
 
 
-def _aliased(code: CodeIndex, alias: Definition) -> tuple[str, ast.stmt, set[str | None]]:
-    """`fast = jit(slow)` and `causal = partial(attend, causal=True)`."""
+def _layer(code: CodeIndex, owner: Definition) -> _Callee:
+    called = method(code, owner, *CALLS)
+    if called is None:
+        raise NotCallable("the class has no forward or __call__")
+    function = called[1]
+    is_layer = bool(function.args.args) and function.args.args[0].arg == "self"
+    settings = classes.construction(code, owner) if is_layer else None
+    return _Callee(owner, gather(code, called[0].path, function), settings, function)
+
+
+def _method(code: CodeIndex, definition: Definition, node: Function) -> _Callee:
+    owner = classes.owner_of(code, definition)
+    decorators = " ".join(map(ast.unparse, node.decorator_list))
+    if not owner or _RUN_BY_THE_FRAMEWORK.fullmatch(node.name):
+        raise NotCallable("only its class is called")
+    if re.search("property|setter|abstract", decorators):
+        raise NotCallable("it is a property, or abstract")
+    arguments = gather(code, definition.path, node)
+    if re.search("staticmethod|classmethod", decorators):
+        if not _takes_array(arguments):
+            raise NotCallable("it takes no array")
+        return _Callee(definition, arguments, function=node)
+    if optimiser_settings(code, owner) is not None:
+        raise NotCallable("only its class is called")
+    settings = classes.construction(code, owner)
+    if _takes_array(arguments):
+        return _Callee(owner, arguments, settings, node, node.name)
+    # It may compute with what the object has been shown, as a metric or an observer does.
+    returns = (one.value for one in ast.walk(node) if isinstance(one, ast.Return))
+    computes = any(isinstance(one, ast.BinOp) for one in ast.walk(node)) and any(returns)
+    feeder = method(code, owner, *_FEEDERS)
+    if not (computes and feeder) or any(one.default is None for one in arguments.values()):
+        raise NotCallable("it takes no array")
+    fed, name = gather(code, feeder[0].path, feeder[1]), feeder[1].name
+    return _Callee(owner, fed, settings, node, "" if name in CALLS else name, node.name)
+
+
+def _takes_array(arguments: Mapping[str, Evidence]) -> bool:
+    """Plainly so: most methods that might, such as `load(path)`, do not."""
+    parameters = (infer(name, evidence) for name, evidence in arguments.items())
+    return any(
+        one.nature is Nature.ARRAY or (one.may_be_array and naming.array_kind(one.key))
+        for one in parameters
+    )
+
+
+def _aliased(code: CodeIndex, alias: Definition) -> _Callee:
+    """`fast = jit(slow)`, `causal = partial(attend, causal=True)`, and one inside the other."""
     value = getattr(code.node(alias), "value", None)
-    if isinstance(value, ast.Call) and len(value.args) == 1:
-        wrapped = code.resolve(alias.path, ast.unparse(value.args[0]))
-        if isinstance(wrapped, Definition) and wrapped.kind == "function":
-            return wrapped.path, code.node(wrapped), {keyword.arg for keyword in value.keywords}
-    raise NotCallable("it is another name for something else")
+    named: set[str | None] = set()
+    leading = 0
+    while isinstance(value, ast.Call) and value.args:
+        named |= {keyword.arg for keyword in value.keywords}
+        if ast.unparse(value.func).lower().endswith("partial"):
+            leading += len(value.args) - 1
+        elif len(value.args) > 1:
+            break
+        value = value.args[0]
+    wrapped = code.resolve(alias.path, ast.unparse(value)) if value else None
+    if not (isinstance(wrapped, Definition) and wrapped.kind == "function"):
+        raise NotCallable("it is another name for something else")
+    callee = _callee(code, wrapped)
+
+    def free(given: Mapping[str, Evidence]) -> dict[str, Evidence]:
+        return {name: one for name, one in list(given.items())[leading:] if name not in named}
+
+    if callee.settings is not None:
+        return replace(callee, imported=alias, settings=free(callee.settings))
+    return replace(callee, imported=alias, arguments=free(callee.arguments))
 
 
 def _product(function: Function) -> Function | None:
@@ -127,39 +182,3 @@ def _product(function: Function) -> Function | None:
         case ast.Return(value=ast.Name(id=name)) if name in inner:
             return inner[name]
     return None
-
-
-def _construction(code: CodeIndex, owner: Definition, node: ast.ClassDef) -> dict[str, Evidence]:
-    if initialiser := method(code, owner, "__init__"):
-        return gather(code, initialiser[0].path, initialiser[1])
-    return dict(_fields(node))
-
-
-def _fields(node: ast.ClassDef) -> Iterator[tuple[str, Evidence]]:
-    """Of a dataclass, a named tuple or a Flax module."""
-    for item in node.body:
-        if isinstance(item, ast.AnnAssign) and isinstance(item.target, ast.Name):
-            annotation = ast.unparse(item.annotation)
-            if not re.search("ClassVar|KW_ONLY", annotation):
-                yield item.target.id, Evidence(annotation=annotation, default=item.value)
-
-
-def _config(
-    code: CodeIndex, owner: Definition, parameter: Parameter, evidence: Evidence
-) -> tuple[Reference | None, list[Parameter]]:
-    """A config object's class and fields, where we need one or can set block sizes with it."""
-    if parameter.nature not in (Nature.CONFIG, Nature.OTHER):
-        return None, []
-    for name in re.findall(r"[A-Za-z_][\w.]*", parameter.annotation):
-        found = code.resolve(owner.path, name)
-        if isinstance(found, Definition) and isinstance(node := code.node(found), ast.ClassDef):
-            fields = [parameters.infer(f"{parameter.name}.{k}", v) for k, v in _fields(node)]
-            if fields and (parameter.required or any(field.is_block for field in fields)):
-                return Reference(found.module, found.qualname), fields
-    if parameter.nature is not Nature.CONFIG or not parameter.required:
-        return None, []
-    read = ast.unparse(code.node(owner))
-    names = [*evidence.attributes, *re.findall(rf"self\.{parameter.key}\.(\w+)", read)]
-    return None, [
-        parameters.infer(f"{parameter.name}.{n}", Evidence()) for n in dict.fromkeys(names)
-    ]

@@ -6,6 +6,7 @@ from kerneldiff.discovery.roles import Guess, guess_slots
 from kerneldiff.discovery.sample import Sample, Slot
 from kerneldiff.discovery.scalars import scalar_values
 from kerneldiff.discovery.signatures import NotCallable, Signature
+from kerneldiff.worker.protocol import Reference, Value
 
 
 def transfer(sample: Sample, signature: Signature, defaults: bool = False) -> Sample | None:
@@ -33,13 +34,13 @@ def transfer(sample: Sample, signature: Signature, defaults: bool = False) -> Sa
         return None
     for name, new_name in renamed.items():
         if name in sample.values:
-            values[new_name] = sample.values[name]
+            values[new_name] = _member(sample.values[name], signature, new_name)
         elif name not in signature.configs and not ours[name].required:
             stated = ours[name].default is not None or ours[name].default_text == "None"
             if "." in name and not defaults and signature.parameter(new_name) == ours[name]:
                 values.pop(new_name, None)  # A config of nothing but defaults is better left out.
             elif stated and (new_name in values or (defaults and ours[name].default is not None)):
-                values[new_name] = ours[name].default
+                values[new_name] = _member(ours[name].default, signature, new_name)
     return replace(
         sample,
         signature=signature,
@@ -48,6 +49,14 @@ def transfer(sample: Sample, signature: Signature, defaults: bool = False) -> Sa
         values=values,
         mesh_axis=renamed.get(sample.mesh_axis or ""),
     )
+
+
+def _member(value: Value, signature: Signature, name: str) -> Value:
+    """An enum's member, wherever that release keeps the enum."""
+    parameter = signature.parameter(name)
+    if not (isinstance(value, Reference) and parameter):
+        return value
+    return next((one for one in parameter.choices if str(one) == str(value)), value)
 
 
 def same_question(old: Sample, new: Sample) -> bool:

@@ -15,6 +15,7 @@ Array = NDArray[Any]
 Value = Any
 
 STATE = "state."  # Begins the name of an output that an object kept, and did not return.
+OPTIMISE = "<optimise>"  # As a call's method: the target builds an optimiser; see `optimising`.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,9 @@ class Reference:
 
     module: str
     qualname: str
+
+    def __str__(self) -> str:
+        return self.qualname
 
 
 @dataclass(frozen=True)

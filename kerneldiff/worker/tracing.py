@@ -146,7 +146,16 @@ def remember_cached_lines(settings: WorkerSettings) -> None:
         vars(ask).update(cache_clear=cache.cache_clear, cache_info=cache.cache_info)
         return ask
 
-    vars(functools)["_lru_cache_wrapper"] = make
+    class StillAType(type):
+        """PyTorch's compiler asks whether a function is an instance of it."""
+
+        def __call__(cls, *arguments: Any) -> Any:
+            return make(*arguments)
+
+        def __instancecheck__(cls, value: object) -> bool:
+            return isinstance(value, make_cache)
+
+    vars(functools)["_lru_cache_wrapper"] = StillAType("_lru_cache_wrapper", (), {})
 
 
 def _credit(steps: set[SourceLine]) -> None:

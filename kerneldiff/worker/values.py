@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .failures import Unavailable
-from .protocol import Array, Build, DType, Namespace, RandomKey, Reference, Tensor, Value
+from .protocol import OPTIMISE, Array, Build, DType, Namespace, RandomKey, Reference, Tensor, Value
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def invoke(function: Any, arguments: Mapping[str, Any], signature_of: Any = None
 
 def method_of(instance: Any, name: str) -> Any:
     """With no name, the object itself."""
-    found = getattr(instance, name, None) if name else instance
+    found = getattr(instance, name, None) if name not in ("", OPTIMISE) else instance
     if not callable(found):
         lacks = f"has no method {name}" if name else "cannot be called"
         raise Unavailable(f"a {type(instance).__name__} {lacks}")

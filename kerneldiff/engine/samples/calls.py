@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from kerneldiff.discovery import CONSTRUCTOR, INPUT_DTYPE, SHARDS, Sample, Size
+from kerneldiff.discovery import CONSTRUCTOR, INPUT_DTYPE, SEQUENCE, SHARDS, Sample, Size
 from kerneldiff.engine.samples.drawing import Inputs
 from kerneldiff.operations import SIGNALS
 from kerneldiff.worker.protocol import (
@@ -24,14 +24,17 @@ def make_call(sample: Sample, inputs: Inputs, dtype: str) -> Call:
     """With every gradient that the inputs have."""
     signature = sample.signature
     arguments, construct = _arguments(sample, sample.values, _in_memory(sample, inputs), dtype)
-    return Call(
+
+    def earlier(own: Mapping[str, Value]) -> Invocation:
+        given, _ = _arguments(sample, {**sample.values, **own}, _others(inputs), dtype)
+        return Invocation(given, signature.method)
+
+    call = Call(
         signature.target,
         arguments,
         construct=construct if signature.constructed else None,
-        before=tuple(
-            Invocation(_arguments(sample, {**sample.values, **own}, _others(inputs), dtype)[0])
-            for own in sample.earlier
-        ),
+        method=signature.method,
+        before=tuple(map(earlier, sample.earlier)),
         dtype=dtype,
         training=sample.training,
         own_weights=sample.own_weights,
@@ -40,6 +43,10 @@ def make_call(sample: Sample, inputs: Inputs, dtype: str) -> Call:
         differentiate=tuple(slot.parameter for slot in sample.slots if slot.differentiable),
         sharding=_sharding(sample),
     )
+    if not signature.reader:
+        return call
+    shown = (*call.before, earlier({}), Invocation(arguments, signature.method))
+    return replace(call, before=shown, arguments={}, method=signature.reader, differentiate=())
 
 
 def _in_memory(sample: Sample, inputs: Inputs) -> Inputs:
@@ -70,10 +77,12 @@ def _arguments(
     given |= inputs
     if sample.mesh_axis:
         given[sample.mesh_axis] = _MESH_AXIS
-    for name, kind in signature.configs.items():
+    for name, kind in reversed(list(signature.configs.items())):  # The inner ones first.
         prefix = f"{name}."
         fields = {k.removeprefix(prefix): given.pop(k) for k in list(given) if k.startswith(prefix)}
-        if fields or any(p.name == name and p.required for p in signature.parameters):
+        if kind == SEQUENCE:
+            given[name] = [fields[place] for place in sorted(fields)]
+        elif fields or any(p.name == name and p.required for p in signature.parameters):
             given[name] = Build(kind, fields) if kind else Namespace(fields)
     ordered = {p.name: given[p.name] for p in signature.parameters if p.name in given}
     construct = {k.removeprefix(CONSTRUCTOR): v for k, v in ordered.items() if "." in k}

@@ -121,13 +121,13 @@ class Graph:
             yield from self.holding(file, {binding.short_name} if binding.owner else words)
         if keys := self._keys(binding):
             for file in self.names.mentions.dispatching:
-                yield from self.holding(file, keys)
+                yield from self.holding(file, keys - {""})
             for decorator in binding.decorators:
                 for registry, _ in self.names.resolve(path, decorator):
                     if registry:
                         module = self.names.release.module_name(registry.path)
                         for file in self.names.mentions.users(module, registry.binding.name):
-                            yield from self.holding(file, keys)
+                            yield from self.holding(file, keys - {""})
 
     def mentioning(self, path: str, name: str) -> Iterator[Symbol]:
         """The statements that spell a name of this file. Unlike `users`, it parses none."""

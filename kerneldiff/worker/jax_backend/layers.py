@@ -6,12 +6,14 @@ import copy
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from ..protocol import Call, Invocation, RandomKey
+from ..optimising import run_pair
+from ..protocol import OPTIMISE, Call, Invocation, RandomKey
 from ..state import arrays_of
 from ..values import invoke, method_of, seeded_weight
 from .jaxprs import is_float
@@ -32,6 +34,8 @@ def plain(function: Any) -> Layer:
 
 def adapt(built: Any, example: Steps, call: Call) -> Layer:
     """`built` is what a class or a factory returned."""
+    if call.method == OPTIMISE:
+        return plain(partial(run_pair, built))
     if _is_module_of("flax.linen", built):
         return _linen(built, example[-1], call)
     if _is_module_of("flax.nnx", built):

@@ -5,14 +5,16 @@ from __future__ import annotations
 import inspect
 import pkgutil
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import torch
 
 from ..failures import Unavailable
 from ..loading import load
+from ..optimising import run_optimizer
 from ..outputs import named_outputs
-from ..protocol import Call, Outcome, Reference, Tensor, cotangent, laid_out
+from ..protocol import OPTIMISE, Call, Outcome, Reference, Tensor, cotangent, laid_out
 from ..state import arguments_among, as_state, changed
 from ..values import Makers, invoke, method_of, parameters_of, realise, seed_python
 from . import layers
@@ -73,6 +75,9 @@ class Evaluation:
 
     def _built(self) -> Any:
         call = self._call
+        if call.method == OPTIMISE:
+            settings = realise(call.construct, self._makers)
+            return partial(run_optimizer, partial(self._target, **settings))
 
         def build() -> Any:
             _seed()

@@ -1,0 +1,51 @@
+"""Recognises optimisers: `torch.optim` classes, and makers of `init` and `update` pairs."""
+
+import ast
+import re
+
+from kerneldiff.discovery import classes
+from kerneldiff.discovery.evidence import Evidence, Function, gather
+from kerneldiff.static import CodeIndex, Definition
+
+_PAIR = re.compile(r"GradientTransformation\w*\W*$")
+STEPS = 8  # Past the warm-up of those that change their formula after five or six.
+
+
+def optimiser_settings(code: CodeIndex, definition: Definition) -> dict[str, Evidence] | None:
+    """What building it takes, apart from the weights. None unless it is an optimiser."""
+    node = code.node(definition)
+    if isinstance(node, ast.ClassDef) and classes.inherits(
+        code, definition, r"torch\.optim\.(?!lr_scheduler|swa)"
+    ):
+        return dict(list(classes.construction(code, definition).items())[1:])
+    if (
+        isinstance(node, Function)
+        and definition.kind == "function"
+        and _makes_pair(code, definition)
+    ):
+        return gather(code, definition.path, node)
+    return None
+
+
+def _makes_pair(code: CodeIndex, definition: Definition, depth: int = 2) -> bool:
+    node = code.node(definition)
+    if not isinstance(node, Function):
+        return False
+    if node.returns and _PAIR.search(ast.unparse(node.returns)):
+        return True
+    callee: ast.expr | None = None
+    match node.body[-1]:
+        case ast.Return(value=ast.Call(func=callee, args=given, keywords=keywords)):
+            parts = [*given, *(keyword.value for keyword in keywords)]
+        case ast.Return(value=ast.Tuple(elts=parts)):
+            pass
+        case _:
+            return False
+    inner = {one.name for one in node.body if isinstance(one, Function)}
+    names = [name for name in map(ast.unparse, parts) if name in inner]
+    if len(names) == len(parts) == 2 and "init" in names[0] and "update" in names[1]:
+        return True
+    found = callee and code.resolve(definition.path, ast.unparse(callee))
+    if isinstance(found, Definition):
+        return bool(depth) and _makes_pair(code, found, depth - 1)
+    return found == "optax.chain" or bool(found and _PAIR.search(found))

@@ -1,0 +1,126 @@
+"""Methods, optimisers, objects, keys, buffers and NumPy: an edit to each must show."""
+
+import textwrap
+
+import pytest
+
+import kerneldiff
+from tests.support.fixtures import write_files
+from tests.support.torch_env import torch_python
+
+NUMPY = {
+    "a function": """
+        def quantise(x):
+            return np.round(x / GAP)
+    """,
+    "a method": """
+        class Scaler:
+            def __init__(self, dim: int):
+                self.gain = np.arange(dim, dtype=np.float32)
+            def rescale(self, x):
+                return x * self.gain * GAP
+    """,
+    "a constructor that only methods show": """
+        class Scaler:
+            def __init__(self, table: np.ndarray):
+                self.gain = np.abs(table) * GAP
+            def rescale(self, x):
+                return x * self.gain
+    """,
+    "a static method": """
+        class Maths:
+            @staticmethod
+            def squash(x):
+                return np.tanh(x * GAP)
+    """,
+    "what an object has been shown": """
+        class Mean:
+            def __init__(self):
+                self._seen = []
+            def update(self, x):
+                self._seen.append(x)
+            def result(self):
+                return np.add(*self._seen) / GAP
+    """,
+    "an enum's last member": """
+        import enum
+        class Rounding(enum.Enum):
+            UP = 1
+            DOWN = 2
+        def snap(x, mode: Rounding):
+            return np.ceil(x) if mode is Rounding.UP else np.floor(x * GAP)
+    """,
+    "an object inside a config": """
+        import dataclasses
+        class Window:
+            def __init__(self, width: int):
+                self.width = width
+        @dataclasses.dataclass
+        class Settings:
+            window: Window
+            history: list = dataclasses.field(default_factory=list)
+        def fade(x, settings: Settings):
+            return np.tanh(x) * settings.window.width * GAP
+    """,
+    "a list of arrays": """
+        def total(parts: list[np.ndarray]):
+            return sum(parts) * GAP
+    """,
+    "an output buffer": """
+        def squash(x, out):
+            out[...] = np.tanh(x * GAP)
+    """,
+    "a partial inside a wrapper": """
+        import functools
+        def _cap(x, cap):
+            return np.tanh(x / cap)
+        def _wrap(function):
+            return function
+        soft_cap = _wrap(functools.partial(_cap, cap=GAP))
+    """,
+}
+
+
+def verdicts(tmp_path, source, **settings):
+    for name, number in (("old", "2.0"), ("new", "3.0")):
+        write_files(tmp_path / name, {"kernels.py": source.replace("GAP", number)})
+    report = kerneldiff.diff(tmp_path / "old", tmp_path / "new", **settings)
+    return {found.verdict for found in report.divergences} - {"present"}
+
+
+@pytest.mark.parametrize("kind", NUMPY)
+def test_an_edit_shows(upstream, tmp_path, kind):
+    source = "import numpy as np\n" + textwrap.dedent(NUMPY[kind])
+    assert verdicts(tmp_path, source, **upstream.settings) == {"changed"}
+
+
+def test_a_later_step_of_an_init_and_update_pair_with_a_key(upstream, tmp_path):
+    source = """
+        import jax
+
+        def noisy_momentum(key: jax.Array):
+            def init(params):
+                return 0 * params
+            def update(gradient, state, params):
+                assert gradient.dtype == "float32" and gradient.shape == (8, 128)
+                return gradient + state / GAP, jax.random.normal(key, state.shape)
+            return init, update
+    """
+    assert verdicts(tmp_path, textwrap.dedent(source), **upstream.settings) == {"changed"}
+
+
+def test_a_later_step_of_a_torch_optimizer(tmp_path):
+    source = """
+        import torch
+
+        class Momentum(torch.optim.Optimizer):
+            def __init__(self, params, lr=1e-9):
+                super().__init__(params, {"lr": lr})
+
+            def step(self):
+                for weight in self.param_groups[0]["params"]:
+                    last = self.state[weight].get("last", 0)
+                    weight.data -= self.defaults["lr"] * (weight.grad + last / GAP)
+                    self.state[weight]["last"] = weight.grad
+    """
+    assert verdicts(tmp_path, textwrap.dedent(source), python=torch_python()) == {"changed"}
