@@ -4,10 +4,14 @@ name: Check bumped kernel packages
 on:
   pull_request:
     paths:
-      - "**/requirements*.txt"
-      - pyproject.toml
-      - uv.lock
-      - poetry.lock
+      - "**/*requirements*.txt"
+      - "**/requirements/*.txt"
+      - "**/constraints*.txt"
+      - "**/*.lock"
+      - "**/pylock*.toml"
+      - "**/pyproject.toml"
+      - "**/Pipfile"
+      - "**/environment*.y*ml"
 
 permissions:
   contents: read

@@ -8,6 +8,7 @@ on:
   workflow_dispatch:
 
 permissions:
+  actions: read # For the SARIF upload, in a private repository.
   contents: read
   security-events: write
 

@@ -3,6 +3,7 @@
   image: python:3.12
   variables:
     XDG_CACHE_HOME: $CI_PROJECT_DIR/.cache
+    UV_TORCH_BACKEND: cpu
   cache:
     key: $CI_JOB_NAME
     when: always # A job that finds a regression fails, and must still keep its state.
@@ -10,6 +11,7 @@
       - .kerneldiff-state.json
       - .cache/kerneldiff/results-*
       - .cache/kerneldiff/resolutions-*
+      - .cache/kerneldiff/environments-*
   before_script:
     - pip install --quiet "$KERNELDIFF_SOURCE"
   after_script:
@@ -31,7 +33,7 @@ kerneldiff-bump:
   extends: .kerneldiff
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
-      changes: [requirements.txt, pyproject.toml, uv.lock, poetry.lock]
+      changes: ["**/*.{txt,lock,toml}", "**/Pipfile", "**/environment*.{yml,yaml}"]
   script:
     - git fetch --depth 1 origin "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
     - kerneldiff watch --base "$CI_MERGE_REQUEST_DIFF_BASE_SHA" --format json --output report.json

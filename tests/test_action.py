@@ -1,21 +1,19 @@
 """The GitHub Action and the example workflows."""
 
-import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.commands.watching import CLIPPED, READ_ONLY, Project
+from tests.commands.watching import CLIPPED, Project
+from tests.support.actions import ACTION, GitHub
 from tests.support.fixtures import write_files
 from tests.support.index import LoopbackIndex
 from tests.support.repository import git
 
 ROOT = Path(__file__).parents[1]
-ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
@@ -36,23 +34,32 @@ def test_actionlint_accepts_the_examples_and_the_actions_steps(tmp_path):
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
 
 
-def test_the_actions_script_leaves_reports_a_summary_and_outputs(tmp_path):
-    (script,) = (step["run"] for step in ACTION["runs"]["steps"] if step.get("id") == "watch")
-    (tmp_path / "kerneldiff").mkdir()
-    (tmp_path / "kerneldiff/venv").symlink_to(sys.prefix)
+@pytest.fixture
+def project(tmp_path):
     with LoopbackIndex() as index:
-        project = Project(tmp_path / "project", index)
-        project.write({"kerneldiff.toml": f'{READ_ONLY}[packages.acme]\npin = "1.0"'})
+        project = Project(tmp_path / "workspace/project", index)
+        project.configure('[packages.acme]\npin = "1.0"')
+        git(project.folder.parent, "init", "--quiet")
         project.publish("1.0")
         project.publish("1.1", CLIPPED)
-        runner = {"RUNNER_TEMP": tmp_path, "BASE": "", "ARGUMENTS": f"--index-url {index.url}"}
-        runner |= {name: tmp_path / name for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
-        shell = ["bash", "-eo", "pipefail", "-c", script]
-        subprocess.run(shell, cwd=project.folder, env=os.environ | runner, check=True)
-    outputs = dict(line.split("=") for line in runner["GITHUB_OUTPUT"].read_text().splitlines())
-    assert outputs.keys() == ACTION["outputs"].keys()
+        yield project
+
+
+def test_each_leg_reports_a_release_once_and_only_after_its_alert_is_up(project, tmp_path):
+    github = GitHub(tmp_path / "github", takes_uploads=False)
+
+    def run(leg):
+        inputs = {"working-directory": "project", "upload-sarif": "true", "matrix": leg}
+        flags = f"--jobs 1\n--index-url {project.index.url}\n"
+        return github.run(project.folder.parent, arguments=flags, **inputs)
+
+    outputs = run("gpu-large")
     assert (outputs["exit-code"], outputs["new-releases"]) == ("1", "1")
     suffixes = {path.suffix for path in Path(outputs["reports"]).iterdir()}
     assert suffixes == {".json", ".md", ".html", ".sarif"}
-    assert "clip added in decay" in runner["GITHUB_STEP_SUMMARY"].read_text()
-    assert (tmp_path / "kerneldiff/state.json").is_file()
+    assert "clip added in decay" in (github.folder / "summary").read_text()
+
+    github.takes_uploads = True
+    assert [run(leg)["exit-code"] for leg in ("gpu-large", "gpu", "gpu-large")] == ["1", "1", "0"]
+    places = [alert["locations"][0]["physicalLocation"] for (alert,) in github.alerts.values()]
+    assert [place["artifactLocation"]["uri"] for place in places] == ["project/kerneldiff.toml"] * 2
