@@ -1,6 +1,7 @@
 """Runs calls in worker processes on this machine."""
 
 import itertools
+import sys
 from collections import Counter
 from collections.abc import Generator, Hashable, Sequence
 from pathlib import Path
@@ -30,6 +31,8 @@ class LocalExecutor:
 
     def check(self) -> None:
         """Raises if nothing can run here."""
+        if sys.platform == "win32":
+            raise CouldNotCheck("kernels cannot be run on Windows: use WSL 2, or --static")
         device = self._options.device
         if device != "cpu" and not any(any(Path("/dev").glob(f)) for f in _DEVICE_FILES[device]):
             raise CouldNotCheck(

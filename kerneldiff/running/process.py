@@ -199,6 +199,8 @@ class Worker:
 
 def memory_limit(options: Options) -> int:
     """Bytes for one worker and all that it starts."""
+    if not hasattr(os, "sysconf"):  # Windows, where no worker starts.
+        return 1
     machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return int(options.memory * 2**30) if options.memory else machine // 2
 

@@ -1,4 +1,4 @@
-"""What a worker may see and touch. `confine.py` enforces it."""
+"""What a worker may see and touch. `confine.py` enforces it, or on macOS `seatbelt.py`."""
 
 import ctypes
 import functools
@@ -11,8 +11,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kerneldiff.errors import CouldNotCheck
+from kerneldiff.running import seatbelt
 
-MECHANISM = "landlock+seccomp"
+MECHANISM = "seatbelt" if sys.platform == "darwin" else "landlock+seccomp"
 _LARGEST_FILE = 4 << 30
 
 # Not the whole of /usr, /etc or /proc: they hold projects, pip's passwords and command lines.
@@ -54,15 +55,16 @@ _ACCELERATOR_VARIABLES = (
 @functools.cache
 def require_sandbox() -> None:
     try:
-        if sys.platform != "linux":
-            raise OSError("it needs Linux")
+        if MECHANISM == "seatbelt":
+            seatbelt.try_out()
+            return
         ctypes.set_errno(0)  # The binding takes any value that it finds there for its own failure.
         importlib.import_module("landlock").landlock_abi_version()
         importlib.import_module("pyseccomp")
     except (OSError, ImportError, RuntimeError, ValueError) as error:
         raise CouldNotCheck(
             f"there is no sandbox on this machine ({' '.join(str(error).split())}). It takes "
-            "Linux 5.13 or newer with Landlock on, and libseccomp. --no-sandbox runs the "
+            "macOS, or Linux 5.13 or newer with Landlock on and libseccomp. --no-sandbox runs the "
             "releases' code with all your rights; --static runs none of it"
         ) from error
 
@@ -71,6 +73,8 @@ def confined(
     command: list[str], read: Iterable[Path], write: Iterable[Path], device: str
 ) -> list[str]:
     """The command, under the sandbox."""
+    if MECHANISM == "seatbelt":
+        return seatbelt.confined(command, read, write)
     accelerator = device != "cpu"
     readable = [*_matching(_SYSTEM), *map(str, read), *_folders_in(["LD_LIBRARY_PATH"])]
     if accelerator:

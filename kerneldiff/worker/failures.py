@@ -16,7 +16,8 @@ _CHECKERS = frozenset({"beartype", "chex", "jaxtyping", "pydantic", "typeguard"}
 _RAISE = dis.opmap["RAISE_VARARGS"]
 # Something ran out, or the sandbox said no.
 _MACHINES_ERRORS = frozenset(
-    {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENOMEM, errno.EACCES, errno.EPERM}
+    {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENOMEM}
+    | {errno.EACCES, errno.EPERM, errno.EXDEV}
 )
 _LONGEST_MESSAGE = 600
 

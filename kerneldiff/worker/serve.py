@@ -13,6 +13,7 @@ from . import wire
 from .failures import describe, failure
 from .frames import receive, send
 from .protocol import Outcome
+from .renames import allow_moves
 from .settings import WorkerSettings
 from .tracing import remember_cached_lines
 
@@ -28,6 +29,7 @@ def serve(plan: dict[str, Any]) -> None:
     settings = WorkerSettings(
         plan["root"], roots, plan["device"], plan["numerics"], plan["scratch"]
     )
+    allow_moves(settings.scratch)
     sys.path[:0] = roots
     remember_cached_lines(settings)
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import resource
 import select
 import shutil
 import signal
@@ -25,6 +24,8 @@ _MEMORY_INTERVAL = 0.25
 
 
 def supervise(plan: dict[str, Any]) -> None:
+    import resource  # Windows has none, and imports this module all the same.
+
     warnings.simplefilter("ignore")  # Those of compiling.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     sources, sources_end = os.pipe()
@@ -74,10 +75,22 @@ def _end(group: int) -> None:
 
 
 def _resident(group: int) -> int:
-    """Bytes of memory that a process group holds; zero where there is no /proc."""
+    """Bytes of memory that a process group holds."""
+    if not Path("/proc/self/statm").exists():
+        return resident_by_ps(group)
     pages = 0
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError, IndexError):
             if os.getpgid(int(process.name)) == group:
                 pages += int((process / "statm").read_bytes().split()[1])
-    return pages * resource.getpagesize()
+    return pages * os.sysconf("SC_PAGE_SIZE")
+
+
+def resident_by_ps(group: int) -> int:
+    """For macOS, which has no /proc and does not enforce a limit on address space."""
+    try:
+        listing = subprocess.check_output(["ps", "-A", "-o", "pgid=", "-o", "rss="])
+    except (OSError, subprocess.SubprocessError):
+        return 0
+    rows = map(bytes.split, listing.splitlines())
+    return 1024 * sum(int(row[1]) for row in rows if len(row) == 2 and int(row[0]) == group)
