@@ -1,6 +1,7 @@
 """The `kerneldiff` program: every way that a run can end becomes an exit code."""
 
 import atexit
+import contextlib
 import gc
 import os
 import signal
@@ -12,7 +13,18 @@ from kerneldiff.errors import CouldNotCheck, InputError, KerneldiffError
 from kerneldiff.report import visible, without_commands
 from kerneldiff.support import redact
 
-INTERRUPTED = 128 + signal.SIGINT
+
+class _Stopping:
+    """SIGTERM ends a run as Ctrl-C does, so a CI job's time limit still leaves a report."""
+
+    def __init__(self) -> None:
+        self.signal: int = signal.SIGINT
+        with contextlib.suppress(ValueError):  # Only the main thread may handle a signal.
+            signal.signal(signal.SIGTERM, self._stop)
+
+    def _stop(self, number: int, frame: object) -> None:
+        self.signal = number
+        raise KeyboardInterrupt
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -21,11 +33,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Imports and syntax trees make many objects and few cycles, so collecting is mostly wasted.
     gc.set_threshold(250_000)
     atexit.register(gc.freeze)
+    stopping = _Stopping()
     try:
         return _run(sys.argv[1:] if arguments is None else arguments)
     except KeyboardInterrupt:
         print("kerneldiff: interrupted; finished work is kept in the cache", file=sys.stderr)
-        return INTERRUPTED
+        return 128 + stopping.signal
     except Exception:  # Python's own exit code, 1, would read as a finding.
         text = without_commands(visible(redact(traceback.format_exc())))
         print(f"kerneldiff: could not check, because of this fault:\n{text}", file=sys.stderr)

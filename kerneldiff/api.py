@@ -12,6 +12,7 @@ from kerneldiff.errors import CouldNotCheck as CouldNotCheck
 from kerneldiff.errors import InputError as InputError
 from kerneldiff.errors import KerneldiffError as KerneldiffError
 from kerneldiff.judging import exit_code as exit_code
+from kerneldiff.model import Regime
 from kerneldiff.model import Report as Report
 from kerneldiff.options import Device, Numerics, Options, Progress
 from kerneldiff.report import render as render
@@ -38,6 +39,9 @@ class Settings(TypedDict, total=False):
     find_links: Location | Iterable[Location]
     offline: bool
     pre: bool
+    seed: int | None
+    regime: str | None
+    min_coverage: float | None
     budget: float | None
     timeout: float | None
     memory: float | None
@@ -48,6 +52,7 @@ class Settings(TypedDict, total=False):
     skeletons: Location | None
     cache: Location | None
     progress: Progress | None
+    notice: Progress | None
 
 
 def diff(*sources: Location, patch: Location | None = None, **settings: Unpack[Settings]) -> Report:
@@ -240,6 +245,9 @@ def _options(settings: Settings) -> Options:
         values["cache"] = Path(values["cache"]).absolute()
     values["find_links"] = tuple(_texts(values.get("find_links", ())))
     values["only"] = tuple(filter(None, _texts(values.get("only", ()))))
+    if (regime := values.get("regime", Regime.EXTREME)) not in list(Regime):
+        raise InputError(f"--regime must be one of {', '.join(Regime)}, not {regime!r}")
+    values["regime"] = Regime(regime)
     options = Options(**values)
     _validate(options)
     return options
@@ -251,6 +259,10 @@ def _validate(options: Options) -> None:
         value = getattr(options, name)
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"--{name} must be a number above 0, not {value:g}")
+    if not 0 <= (options.min_coverage or 0) <= 100:
+        raise InputError(f"--min-coverage is a percentage, not {options.min_coverage:g}")
+    if not 0 <= options.seed < 1 << 31:
+        raise InputError(f"--seed must be a whole number from 0 to 2147483647, not {options.seed}")
     for name, kind in (("device", Device), ("numerics", Numerics)):
         if (value := getattr(options, name)) not in get_args(kind):
             raise InputError(f"--{name} must be one of {', '.join(get_args(kind))}, not {value!r}")

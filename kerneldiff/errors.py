@@ -15,3 +15,10 @@ class InputError(KerneldiffError):
 
 class CouldNotCheck(KerneldiffError):
     """The input is fine, but something outside it stopped the check."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with the report so far."""
+
+    def __init__(self, report: object) -> None:
+        self.report = report

@@ -371,5 +371,7 @@ class Report:
     skipped: tuple[Skipped, ...] = ()
     timeline: tuple[Cell, ...] = ()
     watched: tuple[Watched, ...] = ()
+    regime: Regime = Regime.EXTREME  # The furthest that fails the run.
+    seed: int = 0
     fail_on: tuple[str, ...] = ()  # From `watch`: what the configuration says fails the job.
     notes: tuple[str, ...] = ()

@@ -1,12 +1,16 @@
 """The settings that all commands share."""
 
+import math
 import os
+import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 import platformdirs
+
+from kerneldiff.model import Regime
 
 Device = Literal["cpu", "gpu", "tpu"]
 Numerics = Literal["native", "gpu", "tpu"]
@@ -44,7 +48,11 @@ class Options:
     find_links: tuple[str, ...] = ()
     offline: bool = False
     pre: bool = False
-    budget: float | None = None
+    seed: int = 0
+    regime: Regime = Regime.EXTREME  # The furthest that fails the run.
+    min_coverage: float | None = None  # Percent of the changed code in scope.
+    budget: float | None = None  # Seconds from `started`.
+    started: float = field(default_factory=time.monotonic, compare=False)
     timeout: float = 300.0  # Seconds for one call of a kernel.
     memory: float | None = None  # GiB for one worker; by default half of the machine's.
     jobs: int = field(default_factory=lambda: min(os.cpu_count() or 1, 8))
@@ -54,3 +62,8 @@ class Options:
     skeletons: Path | None = None
     cache: Path = field(default_factory=default_cache)
     progress: Progress = field(default=silent, compare=False)
+    notice: Progress = field(default=silent, compare=False)  # What should stay on the screen.
+
+    @property
+    def deadline(self) -> float:
+        return self.started + (self.budget or math.inf)

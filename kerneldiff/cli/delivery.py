@@ -10,7 +10,7 @@ from typing import Any
 from kerneldiff import api
 from kerneldiff.cli import advice, streams
 from kerneldiff.cli.flags import Drawing, Shared
-from kerneldiff.errors import CouldNotCheck
+from kerneldiff.errors import CouldNotCheck, Interrupted
 from kerneldiff.judging import callable_name, parse_fail_on
 from kerneldiff.model import Divergence, Report
 from kerneldiff.report import Format, Outline
@@ -27,8 +27,14 @@ def conclude(command: Callable[..., Report], shared: Shared, patches: Path | Non
     fail_on = _checked_flags(shared)
     if patches:
         api.require_writable_folder(patches, "--patches")
-    with streams.progress(shared.reporting.quiet) as progress:
-        report = command(**settings(shared), progress=progress)
+    try:
+        with streams.progress(shared.reporting.quiet) as progress:
+            notice = streams.inform if progress else None
+            report = command(**settings(shared), progress=progress, notice=notice)
+    except Interrupted as stop:
+        assert isinstance(stop.report, Report)
+        publish(stop.report, shared.reporting)
+        raise
     publish(report, shared.reporting)
     for remark in advice.on_order(report):
         streams.inform(remark)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
@@ -50,8 +50,14 @@ class Running:
     """Emulate a device's matmul precision on the CPU."""
     python: Annotated[Path | None, Parameter(metavar="PATH")] = None
     """Use this existing environment."""
+    seed: Annotated[int | None, Parameter(metavar="N")] = None
+    """Draw other inputs."""
+    regime: Literal["ordinary", "stress", "extreme"] | None = None
+    """The furthest regime whose findings fail the run; extreme by default."""
+    min_coverage: Annotated[float | None, Parameter(metavar="PERCENT")] = None
+    """Exit 3 if less of the changed code is checked."""
     budget: Seconds = None
-    """Stop starting experiments after this long."""
+    """Report what has been found after this long."""
     timeout: Seconds = None
     """The limit for one call of a kernel."""
     memory: Annotated[float | None, Parameter(metavar="GIB")] = None

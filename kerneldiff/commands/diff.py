@@ -34,11 +34,11 @@ def read_pair(old: Release, new: Release, options: Options) -> Transition:
     return Transition(before, after, result)
 
 
-def run_pair(step: Transition, options: Options, runner: Runner) -> Survey:
+def run_pair(step: Transition, options: Options, runner: Runner, share: float = 0.9) -> Survey:
     from kerneldiff.engine import check_releases
     from kerneldiff.scripts import write_scripts
 
-    survey = check_releases([step.old, step.new], [step], options, runner)
+    survey = check_releases([step.old, step.new], [step], options, runner, share=share)
     write_scripts(survey, options)
     return survey
 

@@ -37,6 +37,7 @@ class EntryFinder:
     def __init__(self, code: CodeIndex) -> None:
         self.code = code
         self.obstacle = cache(self._obstacle)
+        self.computes = cache(self._computes)
 
     def _obstacle(self, definition: Definition) -> str | None:
         """Why it cannot be called, if it cannot."""
@@ -103,7 +104,7 @@ class EntryFinder:
             if not self.obstacle(definition):
                 yield Candidate(definition, 0, self.is_public(definition))
 
-    def computes(self, definition: Definition) -> bool:
+    def _computes(self, definition: Definition) -> bool:
         """Whether it does arithmetic on arrays, rather than arranging for others to."""
         node = self.code.node(definition)
         if not isinstance(node, Function) or node.name in ("__init__", "__post_init__"):

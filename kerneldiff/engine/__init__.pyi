@@ -1,13 +1,13 @@
 from .configuration import Configuration as Configuration
 from .configuration import Run as Run
 from .explaining.retrial import differs as differs
+from .explaining.retrial import has_form as has_form
 from .explaining.retrial import rejudge as rejudge
 from .explaining.retrial import result_in as result_in
-from .groups import Measurement as Measurement
 from .groups import Witnessed as Witnessed
 from .kernel import Kernel as Kernel
+from .measurement import Measurement as Measurement
 from .measuring import Measurer as Measurer
-from .releases import Survey as Survey
 from .releases import check_releases as check_releases
 from .result import EntryResult as EntryResult
 from .samples.calls import make_call as make_call
@@ -20,3 +20,4 @@ from .selection.scope import files_in_use as files_in_use
 from .selection.transition import Transition as Transition
 from .summary import static_report as static_report
 from .summary import with_survey as with_survey
+from .survey import Survey as Survey

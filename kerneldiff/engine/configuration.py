@@ -5,19 +5,22 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
+import numpy as np
+
 from kerneldiff.discovery import Sample
 from kerneldiff.engine.kernel import Kernel
 from kerneldiff.engine.oracles.definition import DefinitionMatch, Key
 from kerneldiff.engine.samples.calls import make_call
 from kerneldiff.engine.samples.drawing import Inputs, digest, draw, layout
 from kerneldiff.engine.search.variations import Variation
-from kerneldiff.judging import Result, Tolerance, limits, tolerance
+from kerneldiff.judging import Result, Score, Tolerance, limits, tolerance
 from kerneldiff.model import Origin, Pass
 from kerneldiff.operations import ORDINARY, Case
 from kerneldiff.support import in_parallel
 from kerneldiff.worker.protocol import Array, Call, Outcome
 
 HALVES = ("bfloat16", "float16")
+_ALIKE = 0.25  # Of the error that is allowed.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,7 @@ class BoundKernel:
     match: DefinitionMatch | None = None
     seeded: tuple[str, ...] | None = None
     gradients: bool = True
+    seed: int = 0
     refusal: Outcome | None = None  # If it rejects the ordinary input, it is asked no more.
 
     def call(self, inputs: Inputs, dtype: str) -> Call:
@@ -71,7 +75,33 @@ class Run:
         return outputs | gradients
 
     def result(self, shared: Key) -> Result:
+        if shared not in self.results and self._withholds(shared):
+            return "refused"
         return result_of(self.outcome, self.results.get(shared, (shared[0], "")))
+
+    def _withholds(self, shared: Key) -> bool:
+        """Whether a backward pass ran, and gave this input no gradient."""
+        sample, outcome = self.bound.sample, self.outcome
+        if shared[0] is Pass.FORWARD or not (sample and self.call and outcome.gradients):
+            return False
+        return any(
+            s.role == shared[1] and s.parameter in self.call.differentiate for s in sample.slots
+        )
+
+    def array(self, shared: Key) -> Array | None:
+        result = self.result(shared)
+        return None if isinstance(result, str) else result
+
+    def dtype(self, shared: Key) -> str | None:
+        which, name = self.results.get(shared, (shared[0], ""))
+        tensors = self.outcome.outputs if which is Pass.FORWARD else self.outcome.gradients
+        return tensors[name].dtype if name in tensors else None
+
+    @property
+    def overwritten(self) -> frozenset[int]:
+        """The inputs that it wrote into, by place, since their names may change."""
+        names = enumerate(self.inputs or ())
+        return frozenset(place for place, name in names if name in self.outcome.overwritten)
 
 
 def result_of(outcome: Outcome, key: Key) -> Result:
@@ -110,11 +140,13 @@ class Configuration:
     # From the ordinary input, by shared key:
     natural_sizes: dict[Key, float] = field(default_factory=dict)
     known_losses: dict[Key, float] = field(default_factory=dict)
-    unjudged: set[Key] = field(default_factory=set)  # No oracle holds for these.
+    unjudged: set[Key] = field(default_factory=set)  # The definition does not hold for these.
+    inexact: set[Key] = field(default_factory=set)  # Nor does a float64 run for these.
     noise: set[Key] = field(default_factory=set)  # Zero but for rounding, or partly never written.
     stopped: set[tuple[Kernel, Key]] = field(default_factory=set)  # Gradients that are all zero.
     same_formula: bool = False  # The releases agree on it.
-    executed: frozenset[tuple[str, str]] = frozenset()
+    ordinary: Trial | None = None
+    reevaluated: bool = False
     _seen: set[str] = field(default_factory=set)
 
     @property
@@ -125,20 +157,31 @@ class Configuration:
     def sample(self) -> Sample:
         return next(bound.sample for bound in reversed(self.kernels) if bound.sample)
 
+    @property
+    def is_widest(self) -> bool:
+        return self.dtype == self.sample.dtype
+
     def title(self, case: Case) -> str:
         if self.sample.origin is Origin.PROBE:
             return self.sample.label
         return ", ".join(filter(None, (case.name, self.variation.name)))
 
+    def draw(self, sample: Sample, case: Case) -> Inputs | None:
+        return draw(sample, replace(case, seed=case.seed + self.kernels[0].seed), self.dtype)
+
+    def bends(self, case: Case) -> bool:
+        bent, plain = (self.draw(self.sample, one) for one in (case, ORDINARY))
+        return bent is not None and plain is not None and digest(bent) != digest(plain)
+
     def applicable(self, cases: Sequence[Case]) -> list[Case]:
         """Those that give inputs which this configuration has not had yet."""
         fresh = []
         for case in (ORDINARY, *cases):
-            inputs = draw(self.sample, case, self.dtype) if self.dtype in case.dtypes else None
-            if inputs and (key := digest(inputs)) not in self._seen:
+            inputs = self.draw(self.sample, case) if self.dtype in case.dtypes else None
+            if inputs is not None and (key := digest(inputs)) not in self._seen:
                 self._seen.add(key)
-                fresh += [case] * (case is not ORDINARY)
-        return fresh
+                fresh.append(case)
+        return [case for case in fresh if case is not ORDINARY]
 
     def run(self, cases: Sequence[Case]) -> list[Trial]:
         asked = {
@@ -147,8 +190,7 @@ class Configuration:
         layouts = {bound: layout(sample) for bound, sample in asked.items()}
         examples = {layouts[bound]: sample for bound, sample in asked.items()}
         drawn = {
-            name: [draw(sample, case, self.dtype) for case in cases]
-            for name, sample in examples.items()
+            name: [self.draw(sample, case) for case in cases] for name, sample in examples.items()
         }
 
         def column(bound: BoundKernel) -> list[Run]:
@@ -163,9 +205,7 @@ class Configuration:
         self, bound: BoundKernel, cases: Sequence[Case], drawn: list[Inputs | None]
     ) -> list[Run]:
         calls = [
-            replace(bound.call(inputs, self.dtype), trace=case is ORDINARY)
-            if inputs is not None
-            else None
+            replace(bound.call(inputs, self.dtype), trace=True) if inputs is not None else None
             for case, inputs in zip(cases, drawn, strict=True)
         ]
         outcomes = iter(bound.kernel.run([call for call in calls if call]))
@@ -174,29 +214,57 @@ class Configuration:
             for inputs, call in zip(drawn, calls, strict=True)
         ]
 
+    def is_invalid(self, trial: Trial) -> bool:
+        """Whether we made up a call on which every release reads outside its arguments."""
+        seen = self.sample.origin is not Origin.INFERRED and not self.variation.count
+        ran = [run for run in trial.runs if run.ran]
+        return (
+            not (seen and trial.case is ORDINARY)
+            and all(run.outcome.out_of_bounds for run in ran)
+            and bool(ran)
+        )
+
     def format_of(self, trial: Trial, key: Key) -> str:
         """Returning a narrower type is a fault only if some release returns the wider one."""
-        returned = [
-            run.outcome.outputs[own[1]].dtype
-            for run in trial.runs
-            if (own := run.results.get(key)) and own[0] is Pass.FORWARD
-        ]
+        returned = filter(None, (run.dtype(key) for run in trial.runs))
         widest = min(returned, key=_epsilon, default=self.dtype)
-        if self.dtype in HALVES and self.sample.origin is not Origin.PROBE:
-            return self.dtype
-        return max(widest, self.dtype, key=_epsilon)
+        probed = self.sample.origin is Origin.PROBE
+        return max(widest, self.dtype, key=_epsilon) if probed else widest
 
     def tolerance(self, trial: Trial, key: Key, expected: Array) -> Tolerance:
-        sample = self.sample
+        sample, ran = self.sample, [run for run in trial.runs if run.ran]
+        repeats = [run.outcome.noise.get(quantity_key(run, key), 0.0) for run in ran]
         return tolerance(
             expected,
             self.format_of(trial, key),
             terms=max((n for slot in sample.slots for n in sample.shape(slot)), default=1),
-            matmul_bits=min((run.outcome.matmul_bits for run in trial.runs if run.ran), default=23),
+            half=self.dtype in HALVES,
+            matmul_bits=max((run.outcome.matmul_bits for run in ran), default=23),
             natural_size=0.0 if trial.case.tails else self.natural_sizes.get(key, 0.0),
-            known_loss=self.known_losses.get(key, 0.0),
+            known_loss=max(self.known_losses.get(key, 0.0), min(repeats, default=0.0)),
             gradient=key[0] is Pass.BACKWARD,
         )
+
+    def gap(self, trial: Trial, key: Key, old: Run | None, new: Run) -> Score | None:
+        """Of the new result from the old one. None unless both are arrays."""
+        before, after = old.array(key) if old else None, new.array(key)
+        if before is None or after is None:
+            return None
+        if before is after or np.array_equal(before, after, equal_nan=True):
+            return Score()
+        if before.shape == after.shape and (np.isfinite(after) & ~np.isfinite(before)).any():
+            return Score(broken=1)
+        return self.tolerance(trial, key, before).score(after)
+
+    def plainly_same(self, trial: Trial, key: Key, old: Run | None, new: Run) -> bool:
+        gap, after = self.gap(trial, key, old, new), new.array(key)
+        finite = after is not None and not np.isnan(after).any() and not np.isposinf(after).any()
+        return finite and gap is not None and gap.excess < _ALIKE
+
+
+def quantity_key(run: Run, key: Key) -> str:
+    which, name = run.results.get(key, key)
+    return name if which is Pass.FORWARD else f"gradient of {name}"
 
 
 def _epsilon(dtype: str) -> float:

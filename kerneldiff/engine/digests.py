@@ -1,8 +1,9 @@
 """What an entry point's results are keyed by: the code that it reaches, or that it really ran."""
 
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 
-from kerneldiff.static import CodeIndex, Definition
+from kerneldiff.static import CodeIndex, Definition, usable_files
 from kerneldiff.support import cache_key
 
 Keyed = tuple[str, frozenset[str] | None]  # A digest, and the files that it covers; None: all.
@@ -16,8 +17,18 @@ class Escaped(Exception):
 
 
 def whole_digest(code: CodeIndex) -> str:
-    files = code.release.files
-    return cache_key(*(f"{path} {files[path]}" for path in sorted(files) if path.endswith(".py")))
+    sources = (path for path in code.release.files if path.endswith(".py"))
+    return cache_key(_of_files(code, sources), _of_resources(code))
+
+
+@lru_cache(maxsize=64)
+def _of_resources(code: CodeIndex) -> str:
+    """No trace shows which data file or library a run read, so each of them counts."""
+    return _of_files(code, usable_files(code))
+
+
+def _of_files(code: CodeIndex, paths: Iterable[str]) -> str:
+    return cache_key(*(f"{path} {code.release.files[path]}" for path in sorted(paths)))
 
 
 def keyed_by(code: CodeIndex, definition: Definition, extra: Collection[str] | None) -> Keyed:
@@ -29,4 +40,4 @@ def keyed_by(code: CodeIndex, definition: Definition, extra: Collection[str] | N
         roots += code.definitions(path)
     covered = frozenset(one.path for root in roots for one in code.reach(root)).union(extra)
     digests = [code.reach_digest(root) for root in roots]
-    return cache_key(*digests) if extra else digests[0], covered
+    return cache_key(*digests, _of_resources(code)), covered

@@ -1,51 +1,38 @@
-"""Studies every entry point that matters, across one, two or many releases."""
+"""Checks every entry point that matters across the releases: each once, and some twice."""
 
-import math
+import contextlib
 import threading
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, wait
 
 from kerneldiff.discovery import Candidate, bundled_reference
-from kerneldiff.engine.digests import Escaped, Keyed, keyed_by, whole_digest
-from kerneldiff.engine.entry import EntryTask, check_entry
+from kerneldiff.engine.accounting import OVER_BUDGET
 from kerneldiff.engine.explaining.attribution import attribute
-from kerneldiff.engine.explaining.suspects import hints, suspected_causes
-from kerneldiff.engine.explaining.undecided import defer_to_oracles
-from kerneldiff.engine.kernel import Kernel
+from kerneldiff.engine.explaining.deferring import defer_to_callers
+from kerneldiff.engine.groups import Witnessed
 from kerneldiff.engine.result import EntryResult
-from kerneldiff.engine.samples import probes
+from kerneldiff.engine.samples.probes import Probe
 from kerneldiff.engine.search.plan import Effort
-from kerneldiff.engine.selection.entries import Entry, Place, Selection
+from kerneldiff.engine.selection.entries import ChangedFunction, Entry, Selection
+from kerneldiff.engine.selection.relevance import is_peripheral
 from kerneldiff.engine.selection.transition import Transition
-from kerneldiff.environments import Site
-from kerneldiff.model import Skipped
+from kerneldiff.engine.survey import Survey
+from kerneldiff.engine.tasks import Tasks
+from kerneldiff.errors import CouldNotCheck
+from kerneldiff.judging import callable_name, figures
+from kerneldiff.model import Verdict
 from kerneldiff.options import Options
 from kerneldiff.running import Runner
 from kerneldiff.static import CodeIndex
 from kerneldiff.support import in_parallel
 
-# Without --budget: how many entry points that run get all their cases, and how many get any.
-_IN_FULL, _IN_ALL, _MOST_TRIED = 8, 24, 60
+_FEW = 8  # So many entry points get all their cases, whatever a first look shows.
 _ROUNDS = 4
-_MOST_WIDENINGS, _MOST_EXTRA_FILES = 3, 6
-
-
-@dataclass
-class Survey:
-    selection: Selection
-    results: list[EntryResult] = field(default_factory=list)
-    sites: dict[CodeIndex, Site] = field(default_factory=dict)
-    # Each release's stand-in, by entry point: the first of a run of releases with the same code.
-    stand_ins: dict[str, dict[CodeIndex, Kernel]] = field(default_factory=dict)
-    skipped: dict[Skipped, None] = field(default_factory=dict)
-    entries: dict[Entry, EntryResult] = field(default_factory=dict)
-    left_out: list[Entry] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def executed(self) -> set[tuple[str, str]]:
-        return {place for result in self.results for place in result.executed}
+_MOST_WAYS_TO_A_LINE = 3  # Entry points that run its function, and yet not the line.
+_SECONDS_EACH, _LONG = 10, 600  # A rough mean for one entry point on one core; a long run.
+_TO_UNWIND = 3.0  # Seconds for the checks in progress to hand in what they have.
+_BAR = 10
 
 
 def check_releases(
@@ -54,208 +41,199 @@ def check_releases(
     options: Options,
     runner: Runner,
     baseline: bool = False,
+    share: float = 0.9,
 ) -> Survey:
-    """`transitions` lead from each release to the next."""
-    return _ReleasesCheck(codes, transitions, options, runner, baseline).run()
+    """`transitions` lead from each release to the next. Ctrl-C gives the survey so far.
+
+    Nothing new is begun after `share` of the budget, and at its end the workers are stopped.
+    """
+    probes = [Probe(path) for path in options.probes]
+    options.progress("Finding entry points")
+    survey = Survey(Selection(codes, transitions, options))
+    last_start = options.deadline - (1 - share) * (options.budget or 0)
+    check = _ReleasesCheck(survey, options, Tasks(survey, options, runner, baseline, last_start))
+    done = Future[None]()
+
+    def work() -> None:
+        try:
+            check.run(probes)
+            done.set_result(None)
+        except BaseException as error:
+            done.set_exception(error)
+
+    # This thread only waits, so neither an installer nor a kernel can hold it past the budget.
+    threading.Thread(target=work, daemon=True).start()
+    try:
+        if wait([done], options.budget and max(options.deadline - time.monotonic(), 0)).done:
+            done.result()
+        else:
+            survey.halted = OVER_BUDGET
+    except KeyboardInterrupt:
+        survey.halted, survey.interrupted = "the run was interrupted", True
+    if survey.halted:
+        runner.close()
+        wait([done], _TO_UNWIND)
+    check.conclude()
+    return survey
 
 
 class _ReleasesCheck:
-    def __init__(
-        self,
-        codes: Sequence[CodeIndex],
-        transitions: Sequence[Transition],
-        options: Options,
-        runner: Runner,
-        baseline: bool,
-    ) -> None:
-        self._codes, self._transitions = codes, transitions
-        self._options, self._runner, self._baseline = options, runner, baseline
-        self._deadline = time.monotonic() + (options.budget or math.inf)
-        self._probes = [probes.Probe(path) for path in options.probes]
-        options.progress("Finding entry points")
-        self.survey = Survey(Selection(codes, transitions, options))
-        self._prepared: dict[str, list[Site | Skipped]] = {}
-        self._lock = threading.Lock()
+    def __init__(self, survey: Survey, options: Options, tasks: Tasks) -> None:
+        self._survey, self._selection, self._options = survey, survey.selection, options
+        self._tasks = tasks
+        self._many = len(survey.selection.first) > _FEW
+        self._lock, self._concluded = threading.Lock(), False
+        self._order: dict[Entry, None] = {}
+        self._told: set[str] = set()
+        self._unchecked = [aim for aim in self._selection.aims if self._selection.is_in_scope(aim)]
+        self._in_scope = len(self._unchecked)
 
-    def run(self) -> Survey:
-        survey = self.survey
-        for probe in self._probes:
-            survey.results.append(self._probe(probe))
-        first = survey.selection.first
-        self._examine_all([entry for entry in first if not entry.wrapped])
-        wrappers = [entry for entry in first if entry.wrapped]
-        for entry in wrappers:
-            if any(survey.entries[one].operation for one in entry.wrapped if one in survey.entries):
-                edited = any(t.definition.path == entry.place[0] for t in survey.selection.targets)
-                entry.effort = Effort.LIGHT if edited else Effort.GLANCE
-        self._examine_all(wrappers)
+    def run(self, probes: Sequence[Probe]) -> None:
+        survey, first = self._survey, self._selection.first
+        survey.left_out = dict.fromkeys(first)
+        self._warn_if_long()
+        for probe in probes:
+            self._options.progress(f"Running the probe {probe.name}")
+            survey.probes.append(self._tasks.probe(probe))
+        own = [entry for entry in first if not is_peripheral(entry.place[0]) or entry.named]
+        self._look({entry: entry.effort for entry in own if not entry.wrapped})
+        self._look({entry: self._for_wrapper(entry) for entry in own if entry.wrapped})
         for _ in range(_ROUNDS):
-            self._examine_all(self._fallbacks())
-        self._examine_all(self._references())
-        defer_to_oracles(survey.selection, survey.entries)
-        survey.notes += survey.selection.removals()
+            self._look(self._fallbacks())
+        if self._many:
+            self._check_all(self._second_looks())
+        self._check_all(self._references())
+        self._check_all({entry: Effort.GLANCE for entry in first if entry not in own})
         for result in survey.results:
-            result.findings = in_parallel(attribute, result.findings, self._options.jobs)
-        return survey
+            result.findings = in_parallel(_attributed, result.findings, self._options.jobs)
 
-    def _fallbacks(self) -> list[Entry]:
-        """For each changed function that nothing has executed yet, the next way to reach it."""
-        survey, executed, selection = self.survey, self.survey.executed, self.survey.selection
-        chosen: dict[Entry, None] = {}
-        for target in selection.targets:
+    def conclude(self) -> None:
+        survey = self._survey
+        with self._lock:
+            self._concluded = True
+            survey.entries = {e: survey.entries[e] for e in self._order if e in survey.entries}
+        defer_to_callers(self._selection, survey.entries)
+        survey.notes += self._selection.removals()
+
+    def _warn_if_long(self) -> None:
+        count = len(self._selection.first)
+        seconds = count * len(self._selection.codes) / 2 * _SECONDS_EACH / self._options.jobs
+        if min(seconds, self._options.budget or seconds) > _LONG:
+            self._options.notice(
+                f"{count} entry points to check: this may take {seconds / 60:.0f} minutes. Narrow "
+                "it with --workload, --only or --path, or bound it with --budget."
+            )
+
+    def _look(self, efforts: Mapping[Entry, Effort]) -> None:
+        most = Effort.LIGHT if self._many else Effort.FULL
+        for entry, effort in efforts.items():
+            entry.effort = effort
+        self._check_all({entry: min(effort, most) for entry, effort in efforts.items()})
+
+    def _for_wrapper(self, entry: Entry) -> Effort:
+        done = self._survey.entries
+        if not any(done[one].operation for one in entry.wrapped if one in done):
+            return entry.effort
+        edited = any(one.definition.path == entry.place[0] for one in self._selection.targets)
+        return Effort.LIGHT if edited else Effort.GLANCE
+
+    def _fallbacks(self) -> dict[Entry, Effort]:
+        """For each changed function with lines that nothing has run, the next way to reach it."""
+        survey, selection = self._survey, self._selection
+        chosen: dict[Entry, Effort] = {}
+        for target in selection.changed:
             tried = [survey.entries[entry] for entry in target.routes if entry in survey.entries]
             untried = [entry for entry in target.routes if entry not in survey.entries]
-            if any(entry in chosen or entry in survey.left_out for entry in untried):
+            waiting = any(entry in chosen or entry in survey.left_out for entry in untried)
+            if waiting or not untried or is_peripheral(target.definition.path):
                 continue
             runs = [result for result in survey.results if target.ran(result.executed)]
             # Where nothing could say who is right, a caller that is a known operation can.
             undecided = any(s.undecided for s in runs) and not any(s.operation for s in runs)
-            if target.ran(executed) and not undecided:
+            lacking = self._lacks_lines(target) and len(runs) < _MOST_WAYS_TO_A_LINE
+            if not (lacking or undecided or (target in selection.targets and not runs)):
                 continue
             confirmed = any(result.operation for result in tried)
-            if undecided or confirmed:
+            if (undecided or confirmed) and not lacking:
                 untried = list(filter(selection.names_operation, untried))
             for entry in untried[:1]:
-                private = entry.place[1].startswith("_")
-                if private or not selection.names_operation(entry):
-                    entry.effort = Effort.LIGHT if confirmed else min(entry.effort, Effort.FRUGAL)
-                chosen[entry] = None
-        return list(chosen)
+                chosen[entry] = entry.effort
+                if entry.place[1].startswith("_") or not selection.names_operation(entry):
+                    chosen[entry] = Effort.LIGHT if confirmed else min(entry.effort, Effort.FRUGAL)
+        return chosen
 
-    def _references(self) -> list[Entry]:
-        """They change too, and can be wrong."""
-        found: dict[Entry, None] = {}
-        for entry, result in self.survey.entries.items():
-            index, kernel = entry.latest
-            reference = (
-                entry.public and result.usual and bundled_reference(self._codes[index], kernel)
-            )
-            if reference and not self.survey.selection.obstacle(index, reference):
-                found[self.survey.selection.entry(index, Candidate(reference, 0, True))] = None
-        fresh = [entry for entry in found if entry not in self.survey.entries]
-        for entry in fresh:
-            entry.effort = Effort.LIGHT
-        return [entry for entry in fresh if entry not in self.survey.left_out]
+    def _lacks_lines(self, target: ChangedFunction) -> bool:
+        return not set(target.aims).isdisjoint(self._unchecked)
 
-    def _examine_all(self, entries: list[Entry]) -> None:
-        survey, waiting = self.survey, list(entries)
-        while waiting:
-            room = len(waiting)
-            if self._options.budget is None:
-                ran = sum(bool(result.usual) for result in survey.entries.values())
-                room = min((_IN_FULL if ran < _IN_FULL else _IN_ALL) - ran, room)
-                room = min(_MOST_TRIED - len(survey.entries), room)
-                for entry in waiting if ran >= _IN_FULL else ():
-                    entry.effort = min(entry.effort, Effort.LIGHT)
-            if room <= 0:
-                break
-            batch, waiting = waiting[:room], waiting[room:]
-            results = in_parallel(self._examine, batch, self._options.jobs)
-            for entry, result in zip(batch, results, strict=True):
-                if result:
-                    survey.entries[entry] = result
-                    survey.results.append(result)
-                else:
-                    survey.left_out.append(entry)
-        survey.left_out += waiting
-
-    def _examine(self, entry: Entry) -> EntryResult | None:
-        if time.monotonic() > self._deadline:
-            return None
-        self._options.progress(f"Running {entry.name}")
-        extra: frozenset[str] = frozenset()
-        for _ in range(_MOST_WIDENINGS):
-            try:
-                return self._result(entry, extra)
-            except Escaped as escaped:
-                extra |= escaped.paths
-                if len(extra) > _MOST_EXTRA_FILES:
-                    break
-        return self._result(entry, None)
-
-    def _result(self, entry: Entry, extra: frozenset[str] | None) -> EntryResult:
-        """`extra` are files that it is known to run besides its reach; None: any may be."""
-        pairs = zip(self._codes, entry.definitions, strict=True)
-        keys = [keyed_by(code, found, extra) if found else ("", None) for code, found in pairs]
-        kernels = self._kernels(entry.name, self._sites(entry.framework), entry, keys)
-        reach = self.survey.selection.reach(entry)
-        task = EntryTask(
-            entry.name,
-            kernels,
-            hints(self._transitions, reach),
-            entry.effort,
-            entry.public,
-            self._baseline or len(kernels) == 1,
-            self._deadline,
-        )
-        return self._with_causes(check_entry(task), reach)
-
-    def _probe(self, probe: probes.Probe) -> EntryResult:
-        self._options.progress(f"Running the probe {probe.name}")
-        packages = frozenset().union(*map(probe.packages, self._codes))
-        sites = self._runner.prepare([code.release for code in self._codes], packages)
-        # A probe can reach code in ways that no call graph sees, so every file counts.
-        kernels = self._kernels(
-            probe.name, sites, None, [(whole_digest(c), None) for c in self._codes]
-        )
-        if not kernels:
-            return EntryResult(probe.name, kernels)
-        result = check_entry(
-            EntryTask(probe.name, kernels, baseline=self._baseline, probe=probe.target(packages))
-        )
-        reach = probe.reach(self._codes[-1]) or ()
-        return self._with_causes(result, frozenset((one.path, one.qualname) for one in reach))
-
-    def _sites(self, framework: str) -> list[Site | Skipped]:
-        with self._lock:
-            if framework not in self._prepared:
-                selection, packages = self.survey.selection, {framework}
-                entries = selection.first or [
-                    e for target in selection.targets for e in target.routes
-                ]
-                for entry in entries[:_MOST_TRIED]:
-                    index, definition = entry.latest
-                    if entry.framework == framework:
-                        code = self._codes[index]
-                        packages |= code.imported_packages({d.path for d in code.reach(definition)})
-                # A package that serves both frameworks needs only one for these entry points.
-                packages -= {"torch"} if framework == "jax" else {"jax", "jax_triton", "flax"}
-                releases = [code.release for code in self._codes]
-                self._prepared[framework] = self._runner.prepare(releases, frozenset(packages))
-            return self._prepared[framework]
-
-    def _kernels(
-        self, name: str, sites: list[Site | Skipped], entry: Entry | None, keys: Sequence[Keyed]
-    ) -> list[Kernel]:
-        kernels: list[Kernel] = []
-        stand_ins = self.survey.stand_ins[name] = {}
-        for index, (code, site) in enumerate(zip(self._codes, sites, strict=True)):
-            if isinstance(site, Skipped):
-                self.survey.skipped[site] = None
+    def _second_looks(self) -> dict[Entry, Effort]:
+        """For the most suspect, for any whose results moved, and once for each latent edit."""
+        chosen: dict[Entry, Effort] = {}
+        searched: set[object] = set()
+        for entry in self._order:
+            result = self._survey.entries.get(entry)
+            if not result or not result.usual or entry.effort <= Effort.LIGHT:
                 continue
-            self.survey.sites[code] = site
-            definition = entry.definitions[index] if entry else None
-            kernel = Kernel(self._runner, code, site, definition, *keys[index])
-            if not (self._baseline and kernels and _same_code(kernels[-1], kernel)):
-                kernels.append(kernel)
-            stand_ins[code] = kernels[-1]
-        return kernels
+            ran = {aim for aim in self._selection.aims if aim.is_in(result.trace)}
+            fresh = {aim for aim in ran - searched if not aim.is_in(result.same)}
+            moved = result.findings or any(result.groups.drift.values())
+            if len(chosen) < _FEW and (ran or not self._selection.aims):
+                chosen[entry] = entry.effort
+            elif (moved and (fresh or result.findings)) or self._selection.any_latent(fresh):
+                chosen[entry] = min(entry.effort, Effort.FRUGAL)
+            searched |= ran if entry in chosen else set()
+        return chosen
 
-    def _with_causes(self, result: EntryResult, reach: frozenset[Place]) -> EntryResult:
-        for index, finding in enumerate(result.findings):
-            witness = finding.witness
-            if witness.old:
-                start, end = (
-                    self._codes.index(run.kernel.code) for run in (witness.old, witness.new)
-                )
-                changes = [c for step in self._transitions[start:end] for c in step.static.changes]
-                causes = suspected_causes(finding, changes, reach)
-                result.findings[index] = replace(
-                    finding, divergence=replace(finding.divergence, causes=causes)
-                )
-        return result
+    def _references(self) -> dict[Entry, Effort]:
+        """They change too, and can be wrong."""
+        selection, done, found = self._selection, self._survey.entries, {}
+        for entry in (entry for entry in self._order if entry in done):
+            index, kernel = entry.latest
+            ran = entry.public and done[entry].usual
+            reference = ran and bundled_reference(selection.codes[index], kernel)
+            if reference and not selection.obstacle(index, reference):
+                found[selection.entry(index, Candidate(reference, 0, True))] = Effort.LIGHT
+        return {entry: effort for entry, effort in found.items() if entry not in self._order}
+
+    def _check_all(self, efforts: Mapping[Entry, Effort]) -> None:
+        with self._lock:
+            if self._concluded:
+                return
+            self._order |= dict.fromkeys(efforts)
+            self._survey.left_out |= {e: None for e in efforts if e not in self._survey.entries}
+        in_parallel(lambda entry: self._check(entry, efforts[entry]), efforts, self._options.jobs)
+
+    def _check(self, entry: Entry, effort: Effort) -> None:
+        survey = self._survey
+        if survey.halted or time.monotonic() > self._tasks.deadline:
+            return
+        self._options.progress(f"{self._bar()}Running {entry.name}")
+        result = self._tasks.check(entry, effort)
+        with self._lock:
+            if self._concluded or (result.cut_short and entry in survey.entries):
+                return
+            survey.entries[entry] = result
+            survey.left_out.pop(entry, None)
+            covered = result.trace | result.same
+            self._unchecked = [aim for aim in self._unchecked if not aim.is_in(covered)]
+        self._announce(result)
+
+    def _bar(self) -> str:
+        if self._in_scope < 2:
+            return ""
+        share = 1 - len(self._unchecked) / self._in_scope
+        return f"[{'#' * int(share * _BAR):.<{_BAR}}] {int(100 * share)}% of changed code · "
+
+    def _announce(self, result: EntryResult) -> None:
+        """`changed` waits for the end, since a caller may yet account for it."""
+        quiet = (Verdict.PRESENT, Verdict.CHANGED)
+        for found in (one.divergence for one in result.findings):
+            head = f"{found.verdict}: {callable_name(found.entry)}"
+            if self._many and found.verdict not in quiet and head not in self._told:
+                self._told.add(head)
+                self._options.notice(f"{head}, {found.case}: {figures(found)}")
 
 
-def _same_code(one: Kernel, other: Kernel) -> bool:
-    same_toolchain = one.site.environment.key == other.site.environment.key
-    return one.digest == other.digest and (same_toolchain or not one.digest)
+def _attributed(finding: Witnessed) -> Witnessed:
+    with contextlib.suppress(CouldNotCheck):  # The finding stands, whoever is to blame for it.
+        return attribute(finding)
+    return finding

@@ -7,12 +7,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from kerneldiff.engine.accounting import OVER_BUDGET, PERIPHERAL, account, shortfalls
+from kerneldiff.engine.selection.relevance import is_peripheral
+from kerneldiff.errors import Interrupted
 from kerneldiff.model import (
     Checked,
     Coverage,
     Divergence,
     Execution,
     Oracle,
+    Origin,
+    Regime,
     ReleaseInfo,
     Report,
     Skipped,
@@ -23,10 +28,8 @@ from kerneldiff.sources import Release
 from kerneldiff.static import StaticResult, is_test_path
 
 if TYPE_CHECKING:  # They bring NumPy and the runner, which --static does without.
-    from kerneldiff.engine.releases import Survey
     from kerneldiff.engine.result import EntryResult
-
-_OVER_BUDGET = "over the budget: give more with --budget SECONDS, or choose with --only"
+    from kerneldiff.engine.survey import Survey
 
 
 def static_report(
@@ -46,6 +49,8 @@ def static_report(
         ),
         static=options.static,
         numerics=options.numerics,
+        regime=options.regime,
+        seed=options.seed,
         changes=tuple(change for result in results for change in result.changes),
         files=tuple(file for result in results for file in result.files),
         skipped=tuple(dict.fromkeys(one for result in results for one in result.skipped)),
@@ -54,6 +59,7 @@ def static_report(
 
 
 def with_survey(report: Report, survey: Survey, options: Options, sandbox: str) -> Report:
+    """Raises `Interrupted`, with the report, after Ctrl-C."""
     results, targets, executed = survey.results, survey.selection.targets, survey.executed
     kernels_needed = min(len(report.releases), 2)
     compared = [result for result in results if _kernels_heard(result, survey) >= kernels_needed]
@@ -66,8 +72,14 @@ def with_survey(report: Report, survey: Survey, options: Options, sandbox: str) 
     if options.only:  # The user chose the calls, whichever paths they take.
         ran += [t for t in targets if any(survey.entries.get(e) in compared for e in t.routes)]
     enough = bool(checked) and (bool(ran or options.probes) or not targets)
-    probes_ran = all(result in compared for result in results[: len(options.probes)])
-    return replace(
+    probes_ran = sum(result in compared for result in survey.probes) == len(options.probes)
+    fates = account(survey)
+    lacking = shortfalls(fates, survey, options)
+    if fates:
+        enough = not lacking and (bool(checked) or not was_to_run)
+    else:
+        enough = enough or not (targets or was_to_run)
+    report = replace(
         report,
         releases=tuple(
             replace(one, toolchain=environments[one.version].toolchain)
@@ -78,14 +90,18 @@ def with_survey(report: Report, survey: Survey, options: Options, sandbox: str) 
         changes=tuple(filter(survey.selection.concerns, report.changes)),
         device=checked[0].device if checked else None,
         sandbox=sandbox if results else None,
-        complete=probes_ran and (enough or not (targets or was_to_run)),
+        complete=probes_ran and enough and not survey.interrupted,
+        changed_code=tuple(fates.values()),
         coverage=Coverage(changed=len(targets), ran=sum(one.ran(executed) for one in targets)),
         divergences=tuple(sorted(divergences, key=_importance)),
         hazards=tuple(hazard for result in results for hazard in result.hazards.values()),
         checked=tuple(checked),
         skipped=tuple(dict.fromkeys((*report.skipped, *_skipped(survey, bool(checked))))),
-        notes=tuple(dict.fromkeys((*report.notes, *_notes(survey)))),
+        notes=tuple(dict.fromkeys((*report.notes, *lacking, *_notes(survey)))),
     )
+    if survey.interrupted:
+        raise Interrupted(report)
+    return report
 
 
 def _kernels_heard(result: EntryResult, survey: Survey) -> int:
@@ -95,20 +111,21 @@ def _kernels_heard(result: EntryResult, survey: Survey) -> int:
     judged = {
         run.kernel for one in result.findings for run in (one.witness.old, one.witness.new) if run
     }
-    stand_ins = survey.stand_ins[result.entry].values()
+    stand_ins = survey.stand_ins(result).values()
     return sum(kernel not in result.obstacles or kernel in judged for kernel in stand_ins)
 
 
 def _importance(found: Divergence) -> tuple[object, ...]:
     order = list(Verdict).index(found.verdict)
-    return not found.valid_input, order, found.entry, found.pass_ != "forward", found.dtype
+    regime = list(Regime).index(found.regime or Regime.ORDINARY)
+    return not found.valid_input, regime, order, found.entry, found.pass_ != "forward", found.dtype
 
 
 def _checked(result: EntryResult, survey: Survey, command: str) -> Iterator[Checked]:
     oracle = next((one for one in Oracle if one in result.groups.oracles), Oracle.NONE)
     ran = [
         (code, kernel)
-        for code, kernel in survey.stand_ins[result.entry].items()
+        for code, kernel in survey.stand_ins(result).items()
         if kernel in result.usual
     ]
     for code, kernel in ran if command == "history" else ran[-1:]:
@@ -123,12 +140,21 @@ def _checked(result: EntryResult, survey: Survey, command: str) -> Iterator[Chec
             oracle=oracle,
             execution=Execution(run.outcome.execution),
             notes=(*run.outcome.notes, *result.remarks),
+            origins=tuple(origin for origin in Origin if origin in result.origins),
+            drift=result.groups.drift.get(kernel),
+            dtypes=tuple(sorted({dtype for _, dtype in result.groups.cases[kernel]})),
+            largest=result.largest,
+            abstained={why: len(own) for why, own in sorted(result.groups.abstained.items())},
         )
 
 
 def _skipped(survey: Survey, any_ran: bool) -> Iterator[Skipped]:
     yield from sorted(survey.skipped, key=str)
+    peripheral = [r for entry, r in survey.entries.items() if is_peripheral(entry.place[0])]
     for result in survey.results:
+        if result in peripheral and not result.usual and any_ran:
+            yield Skipped(what=result.entry, why=PERIPHERAL)
+            continue
         versions = defaultdict(list)
         for kernel, why in result.obstacles.items():
             versions[why].append(kernel.version)
@@ -138,19 +164,21 @@ def _skipped(survey: Survey, any_ran: bool) -> Iterator[Skipped]:
         yield from (Skipped(what=result.entry, why=gap) for gap in result.gaps)
         if result.usual and not any(result.groups.cases.values()):
             yield Skipped(what=result.entry, why="every case was vacuous: it returns only zeros")
-    yield from (Skipped(what=entry.name, why=_OVER_BUDGET) for entry in survey.left_out)
+    yield from (Skipped(what=e.name, why=survey.halted or OVER_BUDGET) for e in survey.left_out)
     executed = survey.executed
     told = {result.entry for result in survey.results} | {entry.name for entry in survey.left_out}
     for target in survey.selection.targets:
         if target.ran(executed) or target.definition.dotted in told:
             continue
         tried = [survey.entries[entry] for entry in target.routes if entry in survey.entries]
-        if any(result.usual for result in tried):
+        if is_peripheral(target.definition.path):
+            why = PERIPHERAL
+        elif any(result.usual for result in tried):
             why = "the entry points above it ran, but no case took the path to it"
         elif tried:
             why = "none of the entry points above it could run"
         elif not target.obstacle:
-            why = _OVER_BUDGET
+            why = survey.halted or OVER_BUDGET
         else:
             why = f"no entry point above it can be called, and {target.obstacle}"
         yield Skipped(what=target.definition.dotted, why=why)

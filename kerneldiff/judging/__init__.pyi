@@ -1,3 +1,5 @@
+from . import policy as policy
+from .abstentions import NOT_REPEATED as NOT_REPEATED
 from .describing import callable_name as callable_name
 from .describing import figures as figures
 from .describing import number as number
@@ -8,16 +10,16 @@ from .failing import IMPROVEMENTS as IMPROVEMENTS
 from .failing import exit_code as exit_code
 from .failing import failures as failures
 from .failing import is_complete as is_complete
+from .failing import is_reached as is_reached
 from .failing import is_regression as is_regression
 from .failing import parse_fail_on as parse_fail_on
 from .fingerprints import LENGTH as LENGTH
 from .fingerprints import fingerprint as fingerprint
+from .judgement import Circumstances as Circumstances
 from .judgement import Expectation as Expectation
 from .judgement import Judgement as Judgement
 from .judgement import Result as Result
-from .judging import Circumstances as Circumstances
 from .judging import judge as judge
 from .tolerances import Score as Score
 from .tolerances import Tolerance as Tolerance
 from .tolerances import tolerance as tolerance
-from .verdicts import CLEARLY as CLEARLY

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable
 
 from kerneldiff.errors import InputError
-from kerneldiff.model import ClaimStatus, Divergence, Family, Report, Verdict
+from kerneldiff.model import ClaimStatus, Divergence, Family, Regime, Report, Verdict
 
 NAMES = (*Verdict, *Family, "hazard", "contradicted", "skipped", "default", "never")
 IMPROVEMENTS = frozenset({Verdict.FIXED, Verdict.IMPROVED, Verdict.GAINED})
@@ -30,11 +30,20 @@ def is_regression(divergence: Divergence) -> bool:
     return changed or divergence.verdict in REGRESSIONS
 
 
+def is_reached(regime: Regime | None, furthest: Regime) -> bool:
+    order = list(Regime)
+    return regime is None or order.index(regime) <= order.index(furthest)
+
+
 def failures(report: Report, fail_on: str | Iterable[str] = ()) -> frozenset[str]:
     """The names, of those that fail this report, that it holds a finding for."""
     given = parse_fail_on(fail_on)
     names = set(given or report.fail_on or ["default"])
-    standing = [d for d in report.divergences if d.remains and d.accepted is None]
+    standing = [
+        d
+        for d in report.divergences
+        if d.remains and d.accepted is None and is_reached(d.regime, report.regime)
+    ]
     held: set[str] = {d.verdict for d in standing} | {change.family for change in report.changes}
     if report.hazards:
         held.add("hazard")

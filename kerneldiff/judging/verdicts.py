@@ -1,63 +1,53 @@
 """From two scores to a verdict."""
 
+from kerneldiff.judging import policy
 from kerneldiff.judging.tolerances import Score
 from kerneldiff.model import Verdict
 
-CLEARLY = 4  # Rounding in another order moves an error by less than this factor.
-_SLIGHT = 1e-3  # An error that an ill-conditioned input can explain, if it does not change much.
-_GROSS = 0.05
-_OVERWHELMINGLY = 100
+# By what the old side and the new one are, where neither is clearly nearer to the answer.
+# A side is right, undecided (over its budget, but not plainly), wrong, failed or absent.
+_TABLE = {
+    ("absent", "wrong"): Verdict.INTRODUCED,
+    ("failed", "wrong"): Verdict.INTRODUCED,
+    ("failed", "right"): Verdict.GAINED,
+    ("failed", "undecided"): Verdict.GAINED,
+    ("right", "failed"): Verdict.LOST,
+    ("undecided", "failed"): Verdict.LOST,
+    ("wrong", "wrong"): Verdict.PRESENT,
+    ("undecided", "wrong"): Verdict.PRESENT,
+    (None, "wrong"): Verdict.PRESENT,
+}
 
 
-def verdict(
-    old: Score | None, new: Score, notable: float = _SLIGHT, rough: bool = False
-) -> Verdict | None:
-    """`old` is None when there is one release. None: nothing to say.
-
-    Without an earlier, better result to show that it could be otherwise, an error counts only
-    above `notable`. With `rough`, the input may be ill-conditioned for the dtype, and only gross
-    differences count.
-    """
-    plainly_wrong = new.wrong and _size(new) > notable
-    if old is None:
-        return Verdict.PRESENT if plainly_wrong else None
-    if not new.ran:
-        stopped = new.state in ("refused", "crashed")
-        return Verdict.LOST if stopped and old.ran and not old.wrong else None
-    if not old.ran:
-        if plainly_wrong:
-            return Verdict.INTRODUCED
-        return Verdict.GAINED if old.state != "absent" and not new.wrong else None
-    if old.broken and not new.broken:
-        # Sound to within a hundredth, where there was no number at all, is a fix.
-        if not new.wrong or _size(new) <= 10 * _SLIGHT:
-            return Verdict.FIXED
-        return None if rough and _size(new) < 10 * _GROSS else Verdict.MASKED
-    smaller, larger = sorted((_size(old), _size(new)))
-    if rough and not (old.broken or new.broken) and larger < max(_GROSS, CLEARLY**2 * smaller):
-        return None
-    if _outweighs(new, old):
-        return Verdict.WORSENED if _counts(old, beside=new) else Verdict.INTRODUCED
-    if _outweighs(old, new):
-        return Verdict.IMPROVED if _counts(new, beside=old) else Verdict.FIXED
-    return Verdict.PRESENT if plainly_wrong and old.wrong else None
+def verdict(old: Score | None, new: Score, scrubbed: bool = False) -> Verdict | None:
+    """`old` is None when there is one release. `scrubbed`: the new one replaces NaNs."""
+    if old and old.ran and new.ran:
+        if old.broken and not new.broken and new.plainly_wrong:
+            if new.size <= policy.NOTABLE_IN_HALF:
+                return Verdict.FIXED  # Nearly sound, where there was no number at all.
+            return Verdict.MASKED if scrubbed or new.size >= policy.GROSS else Verdict.IMPROVED
+        if _outweighs(new, old):
+            return Verdict.WORSENED if _counts(old, beside=new) else Verdict.INTRODUCED
+        if _outweighs(old, new):
+            return Verdict.IMPROVED if _counts(new, beside=old) else Verdict.FIXED
+    return _TABLE.get((_standing(old) if old else None, _standing(new)))
 
 
-def _size(score: Score) -> float:
-    if score.broken:
-        return float("inf")
-    return score.error if score.tensor_excess > 1 else score.row_error
+def _standing(score: Score) -> str:
+    if not score.ran:
+        return "absent" if score.state == "absent" else "failed"
+    return "wrong" if score.plainly_wrong else "undecided" if score.wrong else "right"
 
 
 def _outweighs(worse: Score, better: Score) -> bool:
-    if worse.broken:
+    if worse.broken or better.broken:
         return not better.broken
-    if better.wrong and _size(worse) < 10 * _SLIGHT:
-        return worse.excess > _OVERWHELMINGLY * better.excess
-    return worse.wrong and worse.excess > CLEARLY * better.excess
+    # Beyond the budget, errors are far more a matter of luck.
+    factor = policy.CLEARLY * (2 if better.wrong else 1)
+    return worse.wrong and worse.excess > factor * better.excess
 
 
 def _counts(score: Score, beside: Score) -> bool:
     """Whether the better result is wrong too, and not just a little off beside a real fault."""
-    slight = _size(score) <= _SLIGHT or score.excess < CLEARLY
-    return score.wrong and not (slight and beside.excess > _OVERWHELMINGLY * score.excess)
+    slight = score.excess < policy.CLEARLY and beside.excess > policy.CLEARLY**3 * score.excess
+    return score.plainly_wrong and not slight

@@ -22,3 +22,4 @@ from .sequence_stress import STEADY_DECAY as STEADY_DECAY
 from .stress import CASES as CASES
 from .stress import SAME_SIGN as SAME_SIGN
 from .stress import cases_from_diff as cases_from_diff
+from .stress import scaling as scaling

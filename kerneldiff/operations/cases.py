@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kerneldiff.model import Regime
 from kerneldiff.operations.kinds import Kind
 from kerneldiff.worker.protocol import Array
 
@@ -63,6 +64,9 @@ class Case:
     tails: bool = False  # Tiny results count at their own scale.
     dtypes: tuple[str, ...] = ("float32", "bfloat16", "float16")
     shows_magnitude: bool = False
+    typical: bool = False  # Any batch may look like this.
+    extreme: bool = False  # At any magnitude.
+    reach: float | None = None  # The furthest magnitude of its sweep that training reaches.
     seed: int = 0  # Another gives fresh values of the same sort.
 
     @property
@@ -71,8 +75,37 @@ class Case:
             return f"{self.title} ({self.parameter} {self.magnitude:.3g})"
         return self.title
 
+    @property
+    def regime(self) -> Regime:
+        if self.extreme or self.domain in (Domain.EXTREME, Domain.OUTSIDE):
+            return Regime.EXTREME
+        if self.reach is not None:
+            further = abs(self.magnitude) - abs(self.reach)
+            if further * (abs(self.sweep[1]) - abs(self.sweep[0]) or 1) > 0:
+                return Regime.EXTREME
+        return Regime.ORDINARY if self.typical else Regime.STRESS
+
+    def __and__(self, other: "Case") -> "Case":
+        """Both at once. The first one's magnitude can still be swept."""
+
+        def bend(draft: Draft, magnitude: float) -> None:
+            self.bend(draft, magnitude)
+            other.bend(draft, other.magnitude)
+
+        return replace(
+            self,
+            title=f"{other.name} and {self.title}",
+            bend=bend,
+            domain=max(self.domain, other.domain, key=list(Domain).index),
+            harsh=self.harsh or other.harsh,
+            tails=self.tails and other.tails,
+            dtypes=tuple(dtype for dtype in self.dtypes if dtype in other.dtypes),
+            typical=self.typical and other.typical,
+            extreme=self.extreme or other.regime is Regime.EXTREME,
+        )
+
     def at(self, magnitude: float) -> "Case":
         return replace(self, magnitude=magnitude, shows_magnitude=True)
 
 
-ORDINARY = Case("ordinary input", lambda draft, magnitude: None, key=True)
+ORDINARY = Case("ordinary input", lambda draft, magnitude: None, key=True, typical=True)

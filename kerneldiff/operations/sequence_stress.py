@@ -69,13 +69,22 @@ def _short_sequences(draft: Draft, _: float) -> None:
             field.values.flat[0] = 1
 
 
-STEADY_DECAY = Case("steady decay", _steady_decay, -0.8, "gate", (-0.05, -12.8))
+STEADY_DECAY = Case("steady decay", _steady_decay, -0.8, "gate", (-0.05, -12.8), reach=-12.8)
 SEQUENCE_CASES = (
-    Case("padded batch", _repeat_from, 40 / 128, key=True),
-    Case("strong decay", _scale_decay, -20, "gate scale", (-0.1, -100), key=True, overflows=True),
+    Case("padded batch", _repeat_from, 40 / 128, key=True, typical=True),
+    Case(
+        "strong decay",
+        _scale_decay,
+        -20,
+        "gate scale",
+        (-0.1, -100),
+        key=True,
+        overflows=True,
+        reach=-30,
+    ),
     STEADY_DECAY,
-    Case("large initial state", _large_state, 3e8, "state scale", (10, 1e10), key=True),
-    Case("large steps", _large_steps, 25, "step", (1, 200), key=True),
+    Case("large initial state", _large_state, 3e8, "state scale", (10, 1e10), key=True, reach=1e4),
+    Case("large steps", _large_steps, 25, "step", (1, 200), key=True, reach=50),
     Case("mixed steps, instant decay", _mixed_steps, -1e8, "rate", (-1, -1e9), Domain.EXTREME),
     Case("correlated keys", _correlate_keys, 0.3),
     Case("repeated token", _repeat_from, 0),

@@ -50,6 +50,42 @@ def _tail(draft: Draft, centre: float) -> None:
         field.values += centre
 
 
+def _shift(draft: Draft, centre: float) -> None:
+    for field in draft.of(Kind.ACTIVATION, Kind.LOGITS):
+        field.values += centre
+
+
+def _unit_rows(draft: Draft, _: float) -> None:
+    """One-hot vectors, and the identity among rotations."""
+    for field in draft.of(Kind.ACTIVATION, Kind.QUERY, Kind.KEY):
+        if field.values.ndim:
+            width = field.values.shape[-1]
+            rows = np.arange(field.values.size // width) % width
+            field.values = 1.0 * (rows[:, None] == np.arange(width)).reshape(field.values.shape)
+
+
+def _ties(draft: Draft, _: float) -> None:
+    for field in draft.of(*SIGNALS):
+        field.values = np.round(field.values)
+
+
+def _unlike_rows(draft: Draft, ratio: float) -> None:
+    for field in draft.of(*SIGNALS):
+        if field.values.ndim > 1:
+            field.values = field.values * ratio ** -draft.rng.random((*field.values.shape[:-1], 1))
+
+
+def _spread(draft: Draft, size: float, role: str) -> None:
+    for field in (field for field in draft.fields if field.role == role):
+        field.values = field.values * size
+
+
+def scaling(role: str, name: str) -> Case:
+    """One input alone, such as a weight or a second operand."""
+    bend = partial(_spread, role=role)
+    return _harsh(f"{name} scaled", bend, 1.0, "scale", (1e-4, 1e3), reach=50)
+
+
 def _equal_inputs(draft: Draft, _: float) -> None:
     fields = draft.of(*_POINTWISE)
     for field in fields[1:]:
@@ -144,17 +180,33 @@ _harsh = partial(Case, harsh=True)
 SAME_SIGN = Case("long same-sign sums", _same_sign)
 CASES = (
     *SEQUENCE_CASES,
-    _harsh("large values", _scale, 30, "scale", (2, 1e4), key=True, overflows=True),
-    _harsh("saturated values", _saturate, 20, "magnitude", (2, 200), key=True),
+    _harsh("large values", _scale, 30, "scale", (2, 1e4), key=True, overflows=True, reach=50),
+    _harsh("saturated values", _saturate, 20, "magnitude", (2, 200), key=True, reach=150),
     _harsh(
-        "deeply saturated values", _saturate, 120, "magnitude", (2, 200), key=True, overflows=True
+        "deeply saturated values",
+        _saturate,
+        120,
+        "magnitude",
+        (2, 200),
+        key=True,
+        overflows=True,
+        reach=150,
     ),
     Case("first block wholly masked", _masked_block, key=True),
     Case("wholly masked row", _masked_row, domain=Domain.UNDEFINED, key=True),
     Case("huge values under a mask", _huge_under_mask, 200, "magnitude", (2, 1e4), key=True),
-    _harsh("large mean, small spread", _large_mean, 5000, "mean", (10, 1e5)),
+    _harsh("large mean, small spread", _large_mean, 5000, "mean", (10, 1e5), reach=500),
+    _harsh("values far below zero", _shift, -100, "centre", (-3, -1e4), key=True, reach=-150),
+    _harsh("values far above zero", _shift, 256, "centre", (3, 1e4), reach=150),
     _harsh(
-        "float16's range", _half_range, 200, "magnitude", (4, 400), dtypes=("float16",), key=True
+        "float16's range",
+        _half_range,
+        200,
+        "magnitude",
+        (4, 400),
+        dtypes=("float16",),
+        key=True,
+        reach=250,
     ),
     *(
         _harsh(
@@ -170,10 +222,15 @@ CASES = (
         for gate in _GATES
         for state, shift in (("open", 12), ("closed", -12))
     ),
-    Case("tiny values", _scale, 1e-3, "scale", (0.5, 1e-6), dtypes=_WIDE_RANGE),
-    _harsh("huge values", _scale, 1e5, "scale", (2, 1e6), dtypes=("float32",)),
-    Case("rows of zeros", _zero_rows),
-    _harsh("opposed peaks", _opposed, 60, "magnitude", (2, 200)),
+    Case(
+        "tiny values", _scale, 1e-3, "scale", (0.5, 1e-6), dtypes=_WIDE_RANGE, key=True, reach=1e-5
+    ),
+    _harsh("huge values", _scale, 1e5, "scale", (2, 1e6), dtypes=("float32",), reach=50),
+    Case("rows of zeros", _zero_rows, key=True),
+    Case("rows along one axis", _unit_rows),
+    Case("exact zeros and ties", _ties),
+    Case("rows of unlike size", _unlike_rows, 30, "ratio", (2, 1e4), reach=300),
+    _harsh("opposed peaks", _opposed, 60, "magnitude", (2, 200), reach=100),
     Case("far positive tail", _tail, 18, "centre", (1, 100), tails=True, dtypes=("float32",)),
     Case("far negative tail", _tail, -18, "centre", (-1, -100), tails=True, dtypes=("float32",)),
     Case("equal inputs", _equal_inputs),
@@ -195,11 +252,13 @@ def cases_from_diff(magnitudes: Iterable[float]) -> Iterator[Case]:
     for value in magnitudes:
         if value < 1e-2:  # An epsilon: beside a value, or beside its square.
             for size in (value, value**0.5):
-                yield Case(f"values near {size:.3g}", _scale, size, dtypes=("float32",))
+                title = f"values near {size:.3g}"
+                yield Case(title, _scale, size, key=True, dtypes=("float32",), extreme=size < 1e-6)
             continue
         for what, kinds in (
             ("values", (*_POINTWISE, Kind.VALUE)),
             ("gates", (*DECAYS, *_GATES, Kind.STEP)),
         ):
             bend = partial(_around, kinds=kinds)
-            yield Case(f"{what} around {value:.3g}", bend, value, key=True, dtypes=("float32",))
+            title = f"{what} around {value:.3g}"
+            yield Case(title, bend, value, key=True, dtypes=("float32",), extreme=value > 300)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from kerneldiff.judging import failures, is_complete
-from kerneldiff.model import Report, Verdict, Watched
+from kerneldiff.model import Regime, Report, Verdict, Watched
 from kerneldiff.report import summary
 from kerneldiff.report.folding import Story, stories
 from kerneldiff.report.outline import Outline, Section, Tone
@@ -40,6 +40,7 @@ def _sections(report: Report, found: list[Story]) -> Iterator[Section]:
         [cause.path for cause in causes]
         + [change.path for change in report.changes]
         + [hazard.path for hazard in report.hazards]
+        + [code.path for code in coverage.unchecked(report)]
     )
     if not report.complete:
         yield coverage.skipped(report)
@@ -51,6 +52,7 @@ def _sections(report: Report, found: list[Story]) -> Iterator[Section]:
         standing = [s for s in found if s.worst.verdict is Verdict.PRESENT]
         yield Section(title="Wrong before and after", items=verdicts.compact(standing), limit=4)
     yield upstream.hunks(report)
+    yield coverage.unchecked_code(report, paths)
     yield coverage.hazards(report, paths)
     yield coverage.notes(report)
     yield edits.edits(report, paths)
@@ -82,8 +84,17 @@ def _verdicts(
         for title, kinds in _CHANGELOG.items():
             own = (item for s, item in zip(moved, items, strict=True) if s.worst.verdict in kinds)
             yield Section(title=title, items=tuple(own), limit=15)
-    else:
-        yield Section(title="Verdicts", items=items, limit=20, headless=True)
+        return
+    pairs = list(zip(moved, items, strict=True))
+    milder = tuple(item for story, item in pairs if story.regime is not Regime.EXTREME)
+    yield Section(title="Verdicts", items=milder, limit=20, headless=True)
+    yield Section(
+        title="Only on extreme input",
+        lead="beyond what training is likely to reach",
+        items=tuple(item for story, item in pairs if story.regime is Regime.EXTREME),
+        limit=2 if milder else 6,
+        folded=bool(milder),
+    )
 
 
 def _watch_answer(report: Report) -> tuple[str, Tone]:

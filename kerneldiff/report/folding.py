@@ -9,7 +9,7 @@ from os.path import commonprefix
 from typing import TypeVar
 
 from kerneldiff.judging import callable_name, figures
-from kerneldiff.model import Divergence, Pass, Verdict
+from kerneldiff.model import Divergence, Pass, Regime, Verdict
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -43,12 +43,17 @@ class Story:
         return self.worst.entry
 
     @property
+    def regime(self) -> Regime | None:
+        """Of its mildest witness. A report from before regimes has none."""
+        return min(self.divergences, key=_mildness).regime
+
+    @property
     def remains(self) -> bool:
         return any(d.remains for d in self.divergences)
 
 
 def stories(divergences: Iterable[Divergence]) -> list[Story]:
-    """Regressions first, and among equals the widest."""
+    """Ordinary findings first, then regressions, and among equals the widest."""
     kinds = grouped(
         divergences,
         lambda d: (
@@ -61,6 +66,7 @@ def stories(divergences: Iterable[Divergence]) -> list[Story]:
         found,
         key=lambda s: (
             s.worst.accepted is not None,
+            min(map(_mildness, s.divergences)),
             _ORDER.index(s.worst.verdict),
             not s.worst.valid_input,
             -len(s.divergences),
@@ -68,6 +74,10 @@ def stories(divergences: Iterable[Divergence]) -> list[Story]:
             s.entry,
         ),
     )
+
+
+def _mildness(divergence: Divergence) -> int:
+    return list(Regime).index(divergence.regime or Regime.ORDINARY)
 
 
 def severity(divergence: Divergence) -> float:
@@ -113,6 +123,7 @@ def _story(divergences: list[Divergence]) -> Story:
             _ORDER.index(d.verdict),
             callable_name(d.entry) != kernel,
             not _proven(d),
+            _mildness(d),
             d.pass_ is Pass.BACKWARD,  # An output says more to a reader than a gradient,
             d.case.count(",") if d.causes else 0,  # and a plain call more than one with options.
             -severity(d),

@@ -6,7 +6,13 @@ from kerneldiff.judging import is_complete
 from kerneldiff.model import Backend, Checked, Divergence, Execution, Report, Verdict
 from kerneldiff.report.folding import Story
 from kerneldiff.report.outline import Tone
-from kerneldiff.report.sections.coverage import cases_run, functions_to_run
+from kerneldiff.report.sections.coverage import (
+    cases_run,
+    drift,
+    functions_to_run,
+    share_checked,
+    unchecked,
+)
 from kerneldiff.report.sections.upstream import hunks_summary
 from kerneldiff.report.sections.verdicts import tone
 from kerneldiff.report.wording import count, listing, span, version
@@ -47,6 +53,8 @@ def answer(report: Report, found: Sequence[Story]) -> tuple[str, Tone]:
     if not is_complete(report):
         if findings := _findings(report, found):
             return f"COULD NOT CHECK everything. So far: {findings}.", "bad"
+        if report.checked and unchecked(report):
+            return f"COULD NOT CHECK. Only {share_checked(report)} ran.", "bad"
         return "COULD NOT CHECK. This says nothing about whether the results changed.", "bad"
     if report.command == "locate":
         return hunks_summary(report)
@@ -64,10 +72,14 @@ def answer(report: Report, found: Sequence[Story]) -> tuple[str, Tone]:
         return f"{findings}.{gap}", "bad" if "bad" in tones else worst
     entries = count(len({checked.entry for checked in report.checked}), "entry point")
     nothing = "Nothing wrong" if report.command == "check" else "No change in the results"
-    text = f"{nothing} in {count(cases_run(report), 'case')} of {entries}."
+    extent = f"in {count(cases_run(report), 'case')} of {entries}"
+    moved = f": {how}" if (how := drift(report.checked)) else ""
+    text = f"{nothing} {extent}{moved}."
+    if unchecked(report):
+        text, gap = f"Checked {share_checked(report)}. Nothing found there, {extent}{moved}.", ""
     if found:
         text += f" {count(len(found), 'kernel')} wrong, as before."
-    return text + gap, "warn" if gap or found or report.hazards else "good"
+    return text + gap, "warn" if gap or found or report.hazards or unchecked(report) else "good"
 
 
 def _findings(report: Report, found: Sequence[Story]) -> str:
@@ -83,7 +95,13 @@ def _findings(report: Report, found: Sequence[Story]) -> str:
 
 
 def _gap(report: Report) -> str:
-    if report.coverage and (missed := report.coverage.changed - report.coverage.ran) > 0:
+    if unchecked(report):
+        return f" Checked {share_checked(report)}."
+    if (
+        not report.changed_code
+        and report.coverage
+        and (missed := report.coverage.changed - report.coverage.ran) > 0
+    ):
         return f" {missed:,} of {functions_to_run(report)} did not run."
     return f" {count(len(report.skipped), 'item')} not checked." if report.skipped else ""
 

@@ -46,7 +46,7 @@ class Runner:
 
     def __init__(self, options: Options) -> None:
         self.sandbox = MECHANISM if options.sandbox else "off"
-        self._options = options
+        self._options, self.closed = options, False
         self._planner = Planner(options)
         self._repairs = Repairs(self._planner)
         self._results = Results(options)
@@ -68,6 +68,7 @@ class Runner:
 
     def close(self) -> None:
         """Ends every worker. A thread that is in `run` gets `CouldNotCheck`."""
+        self.closed = True
         self._executor.close()
 
     def prepare(self, releases: Sequence[Release], imports: frozenset[str]) -> list[Site | Skipped]:

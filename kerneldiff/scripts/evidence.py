@@ -32,6 +32,8 @@ class Demonstration:
 
 def evidence_of(witness: Measurement) -> Demonstration | None:
     """None where no few numbers tell the releases apart."""
+    if witness.judgement.of_form:
+        return None
     verdict, key = witness.judgement.verdict, witness.key
     bad, good = witness.new, witness.old
     if verdict in _BETTER and witness.old:
@@ -63,7 +65,7 @@ def _assertion(witness: Measurement, bad: Result, good: Result | None) -> tuple[
     other = good if isinstance(good, np.ndarray) and good.shape == bad.shape else None
     if masked and other is not None:
         other = np.where(np.isfinite(other), other, expected)
-    lines = _comparison(expected, bad, other, judgement.tolerance.allowance)
+    lines = _comparison(expected, bad, other, judgement.tolerance.budget)
     if masked and lines:
         reason = "if np.isfinite(actual).all():  # A NaN would at least show."
         return (reason, *(f"    {line}" for line in lines))

@@ -7,6 +7,9 @@ from kerneldiff.scripts.writing import reproduce
 
 
 def write_scripts(survey: Survey, options: Options) -> None:
-    reproduce(survey.results, options)
+    if not survey.halted:
+        reproduce(survey.results, options)
+    elif options.repro:
+        survey.notes.append("No reproducers were written, since the run was stopped.")
     if options.skeletons is not None:
         write_skeletons(survey, options.skeletons)

@@ -9,7 +9,7 @@ from itertools import chain, islice
 import numpy as np
 
 from kerneldiff.discovery import Sample
-from kerneldiff.engine import Configuration, Measurement, Measurer, draw
+from kerneldiff.engine import Configuration, Measurement, Measurer
 from kerneldiff.model import Origin, Pass, Verdict
 from kerneldiff.operations import INTEGERS, ORDINARY, Case, Draft, Kind
 from kerneldiff.scripts.evidence import evidence_of
@@ -161,7 +161,7 @@ class _Shrinker:
         except (IndexError, ValueError, ZeroDivisionError):
             return None  # The case cannot be drawn so small.
         scrubbed = self._original.judgement.verdict is Verdict.MASKED
-        found = Measurer(configuration, False, scrubbed, True).measure(trial)
+        found = Measurer(configuration, False, scrubbed).measure(trial)
         return next((one for one in found if one.key == self._original.key), None)
 
 
@@ -180,7 +180,7 @@ def _drafted(configuration: Configuration, case: Case) -> list[Array]:
     def note(draft: Draft) -> None:
         values.extend(np.array(field.values) for field in draft.fields)
 
-    draw(configuration.sample, _followed_by(case, note), configuration.dtype)
+    configuration.draw(configuration.sample, _followed_by(case, note))
     return values
 
 

@@ -40,9 +40,7 @@ class Inquiry:
             experiments,
             precedents,
         )
-        witness = finding.witness
         self._executed = {place for run in experiments.runs for place in run.outcome.executed}
-        self._executed |= witness.configuration.executed
 
     def conclude(self, edit_sets: Sequence[EditSet]) -> Divergence:
         """Tries each set of edits until one explains it."""

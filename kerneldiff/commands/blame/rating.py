@@ -28,6 +28,9 @@ def rate(witness: Measurement, run: Run, better: Run, worse: Run) -> Rating:
             if isinstance(theirs, str) and theirs == result and _error(run) == _error(other):
                 return rating
         return Rating.UNRESOLVED
+    if witness.judgement.of_form:
+        forms = [(one.dtype(witness.key), one.overwritten) for one in (run, better)]
+        return Rating.GOOD if forms[0] == forms[1] else Rating.BAD
     if result.shape not in (np.shape(good), np.shape(bad)):
         return Rating.UNRESOLVED
     tolerance = witness.judgement.tolerance

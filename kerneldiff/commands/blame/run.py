@@ -1,6 +1,5 @@
 """Compares two releases, then takes their divergences one by one."""
 
-import math
 import time
 from dataclasses import replace
 
@@ -21,12 +20,11 @@ _SHARE_TO_FIND = 0.5  # Of `--budget`. Experiments get the rest, and whatever is
 
 
 def prove_causes(old: Release, new: Release, options: Options) -> Report:
-    deadline = time.monotonic() + (options.budget or math.inf)
+    deadline = options.deadline
     step = read_pair(old, new, options)
     report = static_report("blame", [old, new], [step.static], options)
-    finding_options = replace(options, budget=options.budget and options.budget * _SHARE_TO_FIND)
     with Runner(options) as runner:
-        survey = run_pair(step, finding_options, runner)
+        survey = run_pair(step, options, runner, _SHARE_TO_FIND)
         investigator = _Investigator(step, survey.results, options)
         work = [
             (result, finding)
@@ -35,7 +33,7 @@ def prove_causes(old: Release, new: Release, options: Options) -> Report:
             if finding.witness.old and finding.divergence.verdict is not Verdict.PRESENT
         ]
         work.sort(key=lambda item: _turn(item[1]))
-        for done, (result, finding) in enumerate(work, 1):
+        for done, (result, finding) in enumerate([] if survey.halted else work, 1):
             # One tangled divergence must leave time for the others.
             until = deadline if done == len(work) else (time.monotonic() + deadline) / 2
             settled = replace(finding, divergence=investigator.settle(result, finding, until))

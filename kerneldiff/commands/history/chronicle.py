@@ -17,7 +17,7 @@ _MOST_NAMED = 4
 class Chronicle:
     def __init__(self, result: EntryResult, survey: Survey, series: Series) -> None:
         self._result, self._series = result, series
-        stand_ins = survey.stand_ins[result.entry]
+        stand_ins = survey.stand_ins(result)
         self._kernels = {code.release.version: kernel for code, kernel in stand_ins.items()}
         entry = next((one for one, its in survey.entries.items() if its is result), None)
         pairs = zip(series.codes, entry.definitions if entry else (), strict=False)
@@ -95,6 +95,8 @@ class Chronicle:
         """No oracle calls a change back a fix, so the last result is held against the first."""
         found, witness = finding.divergence, finding.witness
         if not (found.verdict is Verdict.CHANGED and found.remains and witness.old):
+            return finding
+        if witness.judgement.of_form:
             return finding
         ran = [kernel for kernel in self._result.kernels if self._result.groups.cases.get(kernel)]
         if len(ran) < 3:

@@ -6,7 +6,7 @@ A release can fix one fault and bring another, so each is known by the cases tha
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from kerneldiff.engine import Kernel, Measurement, Witnessed, rejudge, result_in
+from kerneldiff.engine import Kernel, Measurement, Witnessed, has_form, rejudge, result_in
 from kerneldiff.model import Divergence, Verdict
 from kerneldiff.support import short
 
@@ -89,7 +89,9 @@ class Faults:
 
 
 def _still_true(witness: Measurement, kernel: Kernel) -> bool:
-    """Holds a later release to the witness's own expectation: verdicts only compare neighbours."""
+    """Holds a later release to the witness's own standard: verdicts only compare neighbours."""
+    if witness.judgement.of_form:
+        return has_form(witness, kernel)
     verdict, result = witness.judgement.verdict, result_in(witness, kernel)
     if isinstance(result, str):
         # A crash cures no fault, though refusing the input does.

@@ -15,6 +15,9 @@ def run_series(series: Series, options: Options) -> tuple[Report, bool]:
     """The report, and whether it owes nothing to a passing fault, such as a timeout."""
     with Runner(options) as runner:
         survey = check_releases(series.codes, series.transitions, options, runner, baseline=True)
+        if survey.halted:  # A timeline needs further runs.
+            report = with_survey(series.report, survey, options, runner.sandbox)
+            return replace(report, complete=False), False
         chronicles = [Chronicle(result, survey, series) for result in survey.results]
         for result, chronicle in zip(survey.results, chronicles, strict=True):
             result.findings = chronicle.events()

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Stored = TypeVar("Stored", bound="DataclassInstance")
 
+_FLEETING = ("progress", "notice", "started")
 _PACKAGE = Path(__file__).parents[2]
 _LIBRARIES = ("libcst", "numpy", "autograd", "ml-dtypes", "tree-sitter-cuda")
 # A release's dependencies are those of its date, which can still arrive for a while after it.
@@ -63,7 +64,7 @@ def report_slot(
     if fleeting or options.device != "cpu":
         return None
     releases = [(item.version, item.fingerprint, item.yanked, item.date) for item in listed]
-    settings = vars(replace(options, jobs=1, offline=False)) | {"progress": None}
+    settings = vars(replace(options, jobs=1, offline=False)) | dict.fromkeys(_FLEETING)
     machine = () if options.static else _environments(listed, options)
     code = digest_of_code(options), _digests(options.probes)
     return StoredResult(Report, options, (package, releases, settings, code, *machine))

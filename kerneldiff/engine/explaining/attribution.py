@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from kerneldiff.engine.configuration import Run
 from kerneldiff.engine.explaining.retrial import rejudge, rerun
-from kerneldiff.engine.groups import Measurement, Witnessed
+from kerneldiff.engine.groups import Witnessed
+from kerneldiff.engine.measurement import Measurement
 from kerneldiff.environments import Environment
 from kerneldiff.judging import Result
 from kerneldiff.model import Verdict

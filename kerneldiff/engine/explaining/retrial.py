@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from kerneldiff.engine.configuration import Run
-from kerneldiff.engine.groups import Measurement
 from kerneldiff.engine.kernel import Kernel
+from kerneldiff.engine.measurement import Measurement
 from kerneldiff.judging import (
     Circumstances,
     Expectation,
@@ -28,21 +28,35 @@ def rerun(run: Run, kernel: Kernel, call: Call) -> Run:
     )
 
 
+def _run_in(witness: Measurement, kernel: Kernel) -> Run:
+    own = tuple(bound for bound in witness.configuration.kernels if bound.kernel is kernel)
+    return replace(witness.configuration, kernels=own).run([witness.case])[0].runs[0]
+
+
 def result_in(witness: Measurement, kernel: Kernel) -> Result:
     """`kernel` is the witness's entry point in any of the releases."""
-    own = tuple(bound for bound in witness.configuration.kernels if bound.kernel is kernel)
-    (trial,) = replace(witness.configuration, kernels=own).run([witness.case])
-    return trial.runs[0].result(witness.key)
+    return _run_in(witness, kernel).result(witness.key)
+
+
+def has_form(witness: Measurement, kernel: Kernel) -> bool:
+    """Whether it returns the dtype that the witness's new release does, and overwrites the same."""
+    ours, theirs = (
+        (run.dtype(witness.key), run.overwritten) for run in (witness.new, _run_in(witness, kernel))
+    )
+    return ours == theirs
 
 
 def rejudge(witness: Measurement, old: Result | None, new: Result) -> Judgement:
     """Two other results, held to what the witness's were."""
     judgement, expectation = witness.judgement, Expectation(Oracle.NONE)
     if judgement.oracle is not Oracle.NONE and judgement.tolerance:
-        right = judgement.tolerance
-        expectation = Expectation(judgement.oracle, right, right, notable=0)
-    case = replace(ORDINARY, domain=witness.case.domain)
-    return judge(old, new, expectation, Circumstances(case=case, around=partial(_around, witness)))
+        expectation = Expectation(judgement.oracle, judgement.tolerance, judgement.tolerance)
+    case, scrubbed = (
+        replace(ORDINARY, domain=witness.case.domain),
+        judgement.verdict is Verdict.MASKED,
+    )
+    given = Circumstances(case=case, around=partial(_around, witness), scrubbed=scrubbed)
+    return judge(old, new, expectation, given)
 
 
 def differs(witness: Measurement, one: Result, other: Result) -> bool | None:

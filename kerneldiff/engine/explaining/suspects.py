@@ -1,107 +1,108 @@
-"""Which edits probably caused a divergence, and what the diff suggests trying."""
+"""Which of the edits that a witness executed probably caused it."""
 
-import ast
-import difflib
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from kerneldiff.discovery import snake_case
 from kerneldiff.engine.groups import Witnessed
-from kerneldiff.engine.search.plan import Hints
-from kerneldiff.engine.selection.transition import Transition
-from kerneldiff.model import Action, Cause, Change, Family, Pass, Verdict
-from kerneldiff.static import CodeIndex, Definition
+from kerneldiff.engine.measurement import Measurement
+from kerneldiff.engine.selection.aims import Aim, Trace
+from kerneldiff.engine.selection.hints import OF_PRECISION, OF_RANGE
+from kerneldiff.model import Action, Cause, Change, Divergence, Family, Pass, Verdict
+from kerneldiff.static import ChangedStatement, Definition
 
 _MOST_CAUSES = 4
-_MOST_MAGNITUDES = 3
-_OF_PRECISION = (Family.CAST, Family.ACCUMULATOR, Family.MATMUL_PRECISION)
-_OF_RANGE = (Family.CLIP, Family.STABILISER, Family.MASK, Family.EPSILON, Family.NAN_SCRUB)
-_HIDE_NAN = (Family.NAN_SCRUB, Family.CLIP)
 _NOT_FLOAT32 = re.compile(r"16|64|half|double|float8|fp8|int\d")
-_DTYPE = re.compile(r"\bb?float\d+|\.dtype\b")
 _INERT = (Family.TOLERANCE, Family.TOOLCHAIN, Family.STUB)
 
 
-def hints(transitions: Iterable[Transition], reach: frozenset[tuple[str, str]]) -> Hints:
-    """`reach` holds the path and qualified name of all that an entry point reaches."""
-    words: set[str] = set()
-    changes: list[Change] = []
-    changed: set[tuple[str, str]] = set()
-    for step in transitions:
-        changes += [c for c in step.static.changes if c.live and (c.path, c.function) in reach]
-        for pair in step.static.changed:
-            if pair.new and (pair.new.path, pair.new.qualname) in reach:
-                changed.add((pair.new.path, pair.new.qualname.rpartition(".")[2]))
-            if pair.old and pair.new and (pair.new.path, pair.new.qualname) in reach:
-                words.update(_edited_words(_lines(step.old, pair.old), _lines(step.new, pair.new)))
-    sizes = (abs(size) for change in changes for size in change.stress if 1e-30 < abs(size) < 1e30)
-    scrubbed = any(c.family in _HIDE_NAN and c.action is Action.ADDED for c in changes)
-    magnitudes = tuple(dict.fromkeys(sizes))[:_MOST_MAGNITUDES]
-    recast = any(map(_is_about_dtypes, changes))
-    return Hints(frozenset(words), magnitudes, scrubbed, recast, frozenset(changed))
-
-
-def _is_about_dtypes(change: Change) -> bool:
-    before, after = (_DTYPE.findall(text or "") for text in (change.before, change.after))
-    return change.family in _OF_PRECISION or sorted(before) != sorted(after)
-
-
-def _lines(code: CodeIndex, definition: Definition) -> list[str]:
-    return re.sub(r'(?s)""".*?"""', "", ast.unparse(code.node(definition))).splitlines()
-
-
-def _edited_words(old: list[str], new: list[str]) -> Iterator[str]:
-    """The names on edited lines, and in the conditions around them."""
-    for tag, a, b, c, d in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        for lines, start, end in [(old, a, b), (new, c, d)] if tag != "equal" else []:
-            edited = lines[start:end]
-            depth = min((_indent(line) for line in edited if line.strip()), default=0)
-            for line in reversed(lines[:start]):
-                if line.strip() and _indent(line) < depth:
-                    edited += [line] * line.lstrip().startswith(("if ", "elif "))
-                    depth = _indent(line) + line.lstrip().startswith("el")
-            # A signature, or a call that hands everything on, names every option.
-            text = " ".join(line for line in edited if line.count(",") < 6)
-            yield from map(snake_case, re.findall(r"[A-Za-z_]\w*", text))
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
-
-
-def suspected_causes(
-    finding: Witnessed, changes: Sequence[Change], reach: frozenset[tuple[str, str]]
-) -> tuple[Cause, ...]:
-    """The live edits in code that ran, those whose family fits the symptom first."""
-    if finding.divergence.verdict is Verdict.PRESENT:
-        return ()
-    witness = finding.witness
-    executed = (
-        witness.configuration.executed if witness.configuration else witness.ran.outcome.executed
-    )
+def with_suspects(finding: Witnessed, aims: Sequence[Aim], changes: Sequence[Change]) -> Witnessed:
+    """`aims` and `changes` lie between the witness's two releases."""
+    found, witness = finding.divergence, finding.witness
+    if found.verdict is Verdict.PRESENT:
+        return finding
+    trace = _trace(witness, narrow=len(aims) > 1)
+    ran = [aim.statement for aim in aims if aim.is_in(trace) or aim.was_in(trace)]
     entry = witness.ran.kernel.definition
     suspects = [
         change
         for change in changes
-        if change.live
-        and change.family not in _INERT
-        and (
-            any((change.path, part) in executed for part in change.function.split("."))
-            or (entry and _leads_to(change, entry))
-            or (not executed and (change.path, change.function) in reach)
-            or (not change.function and any(path == change.path for path, _ in executed))
-        )
+        if change.live and change.family not in _INERT
+        if any(_lies_in(change, one) for one in ran)
+        or (entry and _leads_to(change, entry))
+        or (change.family is Family.REROUTE and _is_called(change, trace))
     ]
     home = entry.path if entry else ""
     suspects.sort(key=lambda c: -(_fit(c, finding) + c.rank + _nearness(c.path, home)))
-    places = {(one.path, one.function, one.family): one for one in reversed(suspects)}
-    best = [one for one in suspects if places[one.path, one.function, one.family] is one]
-    return tuple(
-        Cause(path=one.path, function=one.function, line=one.line, summary=one.effect)
-        for one in best[:_MOST_CAUSES]
+    causes = [
+        Cause(path=c.path, function=c.function, line=c.line, summary=c.effect) for c in suspects
+    ]
+    causes += [_cause(one) for one in ran if not any(_lies_in(c, one) for c in suspects)]
+    distinct = list({(one.path, one.line): one for one in reversed(causes)}.values())
+    distinct.sort(key=causes.index)
+    found = replace(
+        found, causes=_of_several_functions(distinct), notes=_noted(found, len(distinct))
+    )
+    return replace(finding, divergence=found, suspects=len(distinct))
+
+
+def _noted(found: Divergence, count: int) -> tuple[str, ...]:
+    note = f"one of {count} edits that this case ran; `kerneldiff blame` can tell which"
+    return (*found.notes, note) if count > 1 else found.notes
+
+
+def _of_several_functions(causes: list[Cause]) -> tuple[Cause, ...]:
+    """One function's many edits must not crowd out another's."""
+    firsts = {(one.path, one.function): one for one in reversed(causes)}
+    ordered = sorted(causes, key=lambda one: firsts[one.path, one.function] is not one)
+    return tuple(ordered[:_MOST_CAUSES])
+
+
+def _trace(witness: Measurement, narrow: bool) -> Trace:
+    """With `narrow`, an output's trace leaves out the backward pass."""
+    trace = Trace()
+    for run in filter(None, (witness.old, witness.new)):
+        outcome = run.outcome
+        if narrow and witness.key[0] is Pass.FORWARD and run.ran and run.call:
+            forward = replace(run.call, differentiate=(), seeded_outputs=None, lower_only=True)
+            again = outcome
+            if run.call.differentiate and not run.kernel.runner.closed:
+                again = run.kernel.call(forward)
+            # Inference may take another kernel than training does.
+            if again.lines and set(again.executed) <= set(outcome.executed):
+                outcome = again
+        trace.add(run.kernel.code, outcome, run.kernel.definition)
+        trace.add_lines(run.kernel.code, outcome.guarded_lines)
+    return trace
+
+
+def _lies_in(change: Change, statement: ChangedStatement) -> bool:
+    if change.path != statement.path or statement.line == 0:
+        return change.path == statement.path
+    lines = statement.new
+    if change.action is Action.REMOVED or lines is None:
+        lines = statement.old
+    within = lines is not None and lines.first <= change.line <= lines.last
+    return (within or change.line == statement.line) and change.function.startswith(
+        statement.function
+    )
+
+
+def _is_called(change: Change, trace: Trace) -> bool:
+    return (change.path, change.function.rpartition(".")[2]) in trace.functions
+
+
+def _cause(statement: ChangedStatement) -> Cause:
+    if not statement.line:
+        summary = "this file changed"
+    else:
+        what = "added" if not statement.old else "changed" if statement.new else "removed"
+        summary = f"a statement was {what} in {statement.function or 'the module'}"
+    return Cause(
+        path=statement.path, function=statement.function, line=statement.line, summary=summary
     )
 
 
@@ -125,7 +126,7 @@ def _fit(change: Change, finding: Witnessed) -> float:
     better = found.verdict in (Verdict.FIXED, Verdict.IMPROVED)
     if found.verdict in (Verdict.GAINED, Verdict.LOST) or found.state_old == "refused":
         return 2.0 * (family is Family.GUARD)
-    if family in _OF_PRECISION:
+    if family in OF_PRECISION:
         other = _NOT_FLOAT32.search(f"{change.before} {change.after}")
         if found.dtype == "float32" and not (other or family is Family.MATMUL_PRECISION):
             return -1.0  # Between float32 and the input's dtype, there is then no cast.
@@ -139,7 +140,7 @@ def _fit(change: Change, finding: Witnessed) -> float:
         # A clip prevents an overflow, but passes on a NaN that it is given.
         return -1.0 if _is_given_nan(finding) else 1.2 * (found.state_new == "finite")
     finite = found.state_old == found.state_new == "finite"
-    return -1.0 if family is Family.GUARD else 0.5 * (family in _OF_RANGE and not finite)
+    return -1.0 if family is Family.GUARD else 0.5 * (family in OF_RANGE and not finite)
 
 
 def _is_given_nan(finding: Witnessed) -> bool:

@@ -1,6 +1,7 @@
 """Holds results to the operation's float64 definition."""
 
-from functools import cache, lru_cache
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -8,28 +9,31 @@ from kerneldiff.engine.configuration import Configuration, Run, Trial
 from kerneldiff.engine.oracles.answers import answer
 from kerneldiff.engine.oracles.definition import DefinitionMatch, Key, other_conventions
 from kerneldiff.engine.oracles.interface import Question
+from kerneldiff.engine.oracles.sensitivity import jittered, with_sensitivity
 from kerneldiff.engine.samples.drawing import rounded
 from kerneldiff.judging import Expectation, Tolerance
 from kerneldiff.model import Oracle, Pass
 from kerneldiff.operations import Domain
 from kerneldiff.worker.protocol import Array
 
+_LOSS_MULTIPLE = 4  # A sound kernel may lose this much more than the definition does in float32.
 _NEGLIGIBLE = 0.05  # Of the error that is allowed.
 
 
 class ByDefinition:
     def __init__(self, configuration: Configuration) -> None:
         self._configuration = configuration
-        self._of_trial = lru_cache(1)(lambda trial: cache(Tolerances(configuration, trial).of))
+        self._of_trial = lru_cache(1)(lambda trial: Tolerances(configuration, trial))
 
     def expectation(self, question: Question) -> Expectation | None:
         if not self._configuration.has_definition:
             return None
-        of, old = self._of_trial(question.trial), question.old
-        was, now = of(old).get(question.key) if old else None, of(question.new).get(question.key)
-        if was or now:
-            return Expectation(Oracle.DEFINITION, was, now)
-        return Expectation(Oracle.NONE, least_change=0.1)
+        tolerances = self._of_trial(question.trial)
+        was, now = (
+            tolerances.measured(run, question) if run else None
+            for run in (question.old, question.new)
+        )
+        return Expectation(Oracle.DEFINITION, was, now) if was or now else None
 
 
 class Tolerances:
@@ -38,22 +42,46 @@ class Tolerances:
     def __init__(self, configuration: Configuration, trial: Trial) -> None:
         self._configuration, self._trial = configuration, trial
         self._known: dict[object, dict[Key, Tolerance]] = {}
+        self._chosen: dict[Run, tuple[dict[Key, Tolerance], DefinitionMatch]] = {}
+        self._moved: dict[object, dict[Key, Array]] = {}
+
+    def measured(self, run: Run, question: Question) -> Tolerance | None:
+        floor = self.of(run).get(question.key)
+        if floor is None or self._trial.case.domain is not Domain.VALID:
+            return floor
+        found = self._chosen[run][1]
+
+        def moved(step: float) -> Array | None:
+            if (asked := (_question(run, found), step)) not in self._moved:
+                shaken = replace(run, inputs=jittered(run, step))
+                self._moved[asked] = _answers(shaken, found, np.float64)
+            return self._moved[asked].get(question.key)
+
+        return with_sensitivity(floor, question, self._configuration.dtype, moved)
 
     def of(self, run: Run) -> dict[Key, Tolerance]:
         """By shared key. Under the kindest convention that the benign run left open."""
         sample, found = run.bound.sample, run.bound.match
         if not (run.ran and sample and found and run.inputs):
             return {}
-        best = self._under(run, found)
+        if run not in self._chosen:
+            self._chosen[run] = self._kindest(run, found)
+        return self._chosen[run][0]
+
+    def _kindest(
+        self, run: Run, found: DefinitionMatch
+    ) -> tuple[dict[Key, Tolerance], DefinitionMatch]:
+        sample, best, chosen = run.bound.sample, self._under(run, found), found
+        assert sample and run.inputs
         if self._trial.case.domain is not Domain.VALID or not _faults(run, best):
-            return best
+            return best, chosen
         for other in other_conventions(sample, run.inputs, found):
             if _alike(self._at_the_floor(run, found), self._at_the_floor(run, other)):
                 continue
             measures = self._under(run, other)
             if measures.keys() == best.keys() and _faults(run, measures) < _faults(run, best):
-                best = measures
-        return best
+                best, chosen = measures, other
+        return best, chosen
 
     def _at_the_floor(self, run: Run, found: DefinitionMatch) -> dict[Key, Tolerance]:
         configuration, question = self._configuration, _question(run, found)
@@ -72,7 +100,7 @@ class Tolerances:
         if (question, "kinder") not in self._known:
             baseline = _answers(run, found, np.float32)
             self._known[question, "kinder"] = {
-                key: measure.allowing_for(rounded(baseline[key], measure.dtype))
+                key: measure.allowing_for(rounded(baseline[key], measure.dtype), _LOSS_MULTIPLE)
                 for key, measure in measures.items()
             }
         return self._known[question, "kinder"]

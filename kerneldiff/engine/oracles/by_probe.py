@@ -1,5 +1,7 @@
 """Holds results to the answer that comes with a sample, such as a probe's `expected`."""
 
+from dataclasses import replace
+
 from kerneldiff.engine.configuration import Configuration, Trial
 from kerneldiff.engine.oracles.interface import Question
 from kerneldiff.judging import Expectation
@@ -16,7 +18,8 @@ class ByProbe:
             return None
         if truth := self.answer(question.trial).outputs.get(question.key[1]):
             right = self._configuration.tolerance(question.trial, question.key, truth.data)
-            return Expectation(Oracle.PROBE, right, right, notable=0)
+            right = replace(right, notable=0)
+            return Expectation(Oracle.PROBE, right, right)
         return Expectation(Oracle.NONE)
 
     def answer(self, trial: Trial) -> Outcome:

@@ -4,222 +4,215 @@ That shows rounding, never a wrong formula. Where the two float64 runs differ, f
 decide between gradients, and the bundled reference between anything else.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 
-from kerneldiff.engine.configuration import Configuration, Run, Trial
+from kerneldiff.engine.configuration import Configuration, Run
 from kerneldiff.engine.oracles.by_reference import References
 from kerneldiff.engine.oracles.definition import Key
+from kerneldiff.engine.oracles.exact import ExactRuns
 from kerneldiff.engine.oracles.interface import Question
-from kerneldiff.judging import Expectation, Tolerance, typical_size
+from kerneldiff.engine.oracles.sensitivity import jittered, steps, with_sensitivity
+from kerneldiff.engine.oracles.slopes import true_gradient
+from kerneldiff.engine.samples.drawing import rounded
+from kerneldiff.engine.search.variations import USUAL
+from kerneldiff.judging import Expectation, Tolerance, policy, typical_size
 from kerneldiff.model import Oracle, Pass
-from kerneldiff.operations import ORDINARY, Domain
+from kerneldiff.operations import Domain
 from kerneldiff.support import in_parallel
-from kerneldiff.worker.protocol import Array, Outcome, Tensor, cotangent
+from kerneldiff.worker.protocol import Array, Tensor
 
-_STEP = 1e-6
-_UNLIKE = 0.05
+_UNLIKE = 0.05  # Random or discontinuous code lies further than this from its float64 run.
 
 
 class ByReevaluation:
     def __init__(self, configuration: Configuration, scrubbed: bool) -> None:
-        self._configuration, self._scrubbed = configuration, scrubbed
+        self._configuration = configuration
+        self._scrubbed = scrubbed  # The new release adds a NaN scrub.
         self._references = References(configuration)
-        self._of_trial = lru_cache(1)(self._begin)
+        self._exact = lru_cache(1)(lambda trial: ExactRuns(configuration.dtype))
 
     def expectation(self, question: Question) -> Expectation | None:
-        found = self._of_trial(question.trial)
-        if question.key in self._configuration.noise:
+        configuration, key, old, new = self._configuration, question.key, question.old, question.new
+        if question.trial.case.domain is Domain.OUTSIDE or not self._is_worth_asking(question):
+            return Expectation(Oracle.NONE)
+        self._calibrate()
+        if key in configuration.noise:
             return None
-        return found.expectation(question.old, question.new, question.key)
+        exact = self._exact(question.trial)
+        in_parallel(exact.run, [run for run in (old, new) if run])
+        before, after = exact.result(old, key), exact.result(new, key)
+        old_ran = old is not None and old.array(key) is not None
+        if after is None or key in configuration.inexact or (old_ran and before is None):
+            return self._without_oracle(question, "no float64 run is possible")
+        if old is None or before is None:
+            return self._shared(question, *self._second_opinion(question, after))
+        return self._between(question, old, before, after)
 
-    def _begin(self, trial: Trial) -> "Reevaluation":
+    def _between(self, question: Question, old: Run, before: Array, after: Array) -> Expectation:
+        key, new = question.key, question.new
+        if (merged := self._merged(question, before, after)) is not None:
+            return self._shared(question, merged, Oracle.FLOAT64)
+        if (right := self._by_widest_dtype(question, old)) is not None:
+            return self._shared(question, right, Oracle.FLOAT64)
+        if self._is_one_formula(question) and (
+            (right := true_gradient(new, key, before, after)) is not None
+        ):
+            note = "finite differences of the forward pass decide between the two gradients"
+            return replace(self._shared(question, right, Oracle.FLOAT64), note=note)
+        if (right := self._by_reference(question, before, after)) is not None:
+            return self._shared(question, right, Oracle.REFERENCE)
+        # The formulas differ here. Only an overflow still shows who is wrong.
+        was, now = self._floor(question, before), self._floor(question, after)
+        first, second = old.array(key), new.array(key)
+        if first is not None and second is not None:
+            if was.score(first).broken and self._configuration.same_formula:
+                return self._shared(question, before, Oracle.FLOAT64)
+            if now.score(second).broken and not was.score(first).wrong:
+                return Expectation(Oracle.FLOAT64, was, now)
+        return Expectation(Oracle.NONE, note="the two releases compute different formulas")
+
+    def _is_worth_asking(self, question: Question) -> bool:
+        """Where the releases plainly agree, no oracle could tell them apart."""
         configuration = self._configuration
-        found = Reevaluation(configuration, trial, self._references, self._scrubbed)
-        if trial.case is ORDINARY and configuration.dtype == configuration.sample.dtype:
-            found.calibrate()
-        return found
+        if question.new.array(question.key) is None:
+            return False
+        first = question.trial is configuration.ordinary and configuration.variation is USUAL
+        if first and not configuration.has_definition and configuration.is_widest:
+            return True
+        return not configuration.plainly_same(
+            question.trial, question.key, question.old, question.new
+        )
 
-
-@dataclass
-class Reevaluation:
-    configuration: Configuration
-    trial: Trial
-    reference: Callable[[Run], Run | None]  # The same case in the bundled reference, in float64.
-    scrubbed: bool  # The new release adds a NaN scrub.
-    _exact: dict[Run, Run] = field(default_factory=dict)
-
-    def calibrate(self) -> None:
-        """On the ordinary input. Random or discontinuous code gives other results in float64."""
-        runs = [run for run in self.trial.runs if run.ran]
-        in_parallel(self._in_float64, runs)
+    def _calibrate(self) -> None:
+        """On the ordinary input: which outputs float64 can speak for, and what they lose anyway."""
+        configuration, trial = self._configuration, self._configuration.ordinary
+        if configuration.reevaluated or trial is None:
+            return
+        configuration.reevaluated = True
+        exact, runs = ExactRuns(configuration.dtype), [run for run in trial.runs if run.ran]
+        in_parallel(exact.run, runs)
         for key in {key for run in runs for key in run.results}:
             pairs = [
-                (own, exact)
+                (own, right)
                 for run in runs
-                if not isinstance(own := run.result(key), str)
-                and (exact := self._expected(run, key)) is not None
+                if (own := run.array(key)) is not None
+                and (right := exact.result(run, key)) is not None
             ]
+            if not pairs:
+                continue
             unwritten = all(np.isnan(a).any() and np.isnan(b).any() for a, b in pairs)
-            zero = all(typical_size(b) < 1e-4 * typical_size(a) for a, b in pairs)
-            if pairs and (unwritten or zero):
-                self.configuration.noise.add(key)
-            elif pairs and all(self._measure(key, b).score(a).error > _UNLIKE for a, b in pairs):
-                self.configuration.unjudged.add(key)
+            if unwritten or all(typical_size(b) < 1e-4 * typical_size(a) for a, b in pairs):
+                configuration.noise.add(key)
+                continue
+            loss = min(configuration.tolerance(trial, key, b).score(a).error for a, b in pairs)
+            if loss < policy.NOTABLE_IN_HALF:
+                configuration.known_losses.setdefault(key, loss)
+            elif loss > _UNLIKE * (1 if configuration.is_widest else policy.MARGIN):
+                configuration.inexact.add(key)
 
-    def expectation(self, old: Run | None, new: Run, key: Key) -> Expectation:
-        if self.trial.case.domain is Domain.OUTSIDE or self._plainly_same(old, new, key):
+    def _floor(self, question: Question, expected: Array) -> Tolerance:
+        return self._configuration.tolerance(question.trial, question.key, expected)
+
+    def _moved(self, question: Question, expected: Array, step: float) -> Array | None:
+        """`expected`, displaced by as much as either release's own answer is."""
+        exact, key, found = self._exact(question.trial), question.key, None
+        for run in filter(None, (question.old, question.new)):
+            own, moved = exact.result(run, key), exact.result(run, key, step)
+            if own is not None and moved is not None and own.shape == moved.shape == expected.shape:
+                with np.errstate(all="ignore"):
+                    shift = np.nan_to_num(np.abs(moved - own), posinf=0)
+                found = shift if found is None else np.maximum(found, shift)
+        return None if found is None else expected + found
+
+    def _shared(self, question: Question, expected: Array, oracle: Oracle) -> Expectation:
+        moved, dtype = partial(self._moved, question, expected), self._configuration.dtype
+        tolerance = with_sensitivity(self._floor(question, expected), question, dtype, moved)
+        return Expectation(oracle, tolerance, tolerance)
+
+    def _without_oracle(self, question: Question, note: str) -> Expectation:
+        """The old release's own response to a rounding step says what is only noise."""
+        old, key, dtype = question.old, question.key, self._configuration.dtype
+        if old is None or (result := old.array(key)) is None:
             return Expectation(Oracle.NONE)
-        in_parallel(self._in_float64, [run for run in (old, new) if run])
-        before, after = (self._expected(run, key) for run in (old, new))
-        old_ran = old is not None and not isinstance(old.result(key), str)
-        if after is None or key in self.configuration.unjudged or (old_ran and before is None):
-            rough = self.trial.case is not ORDINARY
-            return Expectation(
-                Oracle.NONE, least_change=0.1 * rough, note="no float64 run is possible"
-            )
-        if old is None or before is None:
-            return self._shared(key, *self._second_opinion(new, key, after))
-        if (merged := self._merged(key, before, after)) is not None:
-            return self._shared(key, merged, Oracle.FLOAT64)
-        if (right := self._by_widest_dtype(old, new, key)) is not None:
-            return self._shared(key, right, Oracle.FLOAT64)
-        if (right := self._by_slope(old, new, key, before, after)) is not None:
-            note = "finite differences of the forward pass decide between the two gradients"
-            return replace(self._shared(key, right, Oracle.FLOAT64), note=note, notable=1e-3)
-        if (right := self._by_reference(old, new, key)) is not None:
-            return self._shared(key, right, Oracle.REFERENCE)
-        return self._undecided(old, new, key, before, after)
+        shaken = {
+            name: replace(tensor, data=rounded(tensor.data, tensor.dtype))
+            for name, tensor in jittered(old, steps(question, dtype)[1]).items()
+        }
+        moved = replace(old, outcome=old.kernel.call(old.bound.call(shaken, dtype))).array(key)
+        leeway = self._floor(question, result)
+        if moved is not None:
+            leeway = leeway.allowing_for(moved, 2)
+        return Expectation(Oracle.NONE, leeway=leeway, note=note)
 
-    def _measure(self, key: Key, expected: Array) -> Tolerance:
-        return self.configuration.tolerance(self.trial, key, expected)
-
-    def _shared(self, key: Key, expected: Array, oracle: Oracle) -> Expectation:
-        measure = self._measure(key, expected)
-        # Nothing says how well conditioned an unknown function is, so few errors stand alone.
-        narrow, ordinary = self.configuration.dtype != "float32", self.trial.case is ORDINARY
-        notable = _UNLIKE if ordinary and (oracle is Oracle.REFERENCE or not narrow) else 1e300
-        return Expectation(oracle, measure, measure, notable, rough=narrow and not ordinary)
-
-    def _plainly_same(self, old: Run | None, new: Run, key: Key) -> bool:
-        """Then no oracle could tell them apart, and a second run would be wasted."""
-        before, after = old.result(key) if old else "absent", new.result(key)
-        if isinstance(before, str) or isinstance(after, str) or self.trial.case is ORDINARY:
-            return isinstance(after, str)
-        finite = np.isfinite(before).all() and np.isfinite(after).all()
-        return bool(finite) and self._measure(key, before).score(after).excess < 0.25
-
-    def _in_float64(self, run: Run) -> Run:
-        if run not in self._exact:
-            outcome = Outcome("unavailable")
-            if run.ran and run.call:
-                outcome = run.kernel.call(replace(run.call, float64=True, trace=False))
-            self._exact[run] = replace(run, outcome=outcome)
-        return self._exact[run]
-
-    def _expected(self, run: Run | None, key: Key) -> Array | None:
-        result = self._in_float64(run).result(key) if run else "absent"
-        return None if isinstance(result, str) else result
-
-    def _agree(self, key: Key, one: Array, other: Array) -> bool:
-        """Wherever both are numbers."""
+    def _agree(self, question: Question, one: Array, other: Array) -> bool:
+        """Wherever both are numbers, and as far as the inputs determine them."""
         if one.shape != other.shape:
             return False
-        measure = self._measure(key, np.where(np.isnan(other), np.nan, one))
-        return measure.score(other).excess < 0.5
+        floor = self._floor(question, np.where(np.isnan(other), np.nan, one))
+        if floor.score(other).excess < 0.5:
+            return True
+        moved = self._moved(question, floor.expected, steps(question, "float32")[0])
+        return moved is not None and floor.allowing_for(moved).score(other).excess < 0.5
 
-    def _merged(self, key: Key, before: Array, after: Array) -> Array | None:
+    def _merged(self, question: Question, before: Array, after: Array) -> Array | None:
         """Both programs' answer, if it is the same wherever neither gives NaN."""
-        if not self._agree(key, before, after):
+        if not self._agree(question, before, after):
             return None
-        filled = (np.isnan(before) & ~np.isnan(after)).any()
-        if filled and self.scrubbed:
+        if self._scrubbed and (np.isnan(before) & ~np.isnan(after)).any():
             return None  # Nothing vouches for the numbers that replaced the NaN.
         return np.where(np.isnan(after), before, after)
 
-    def _second_opinion(self, run: Run, key: Key, own: Array) -> tuple[Array, Oracle]:
-        theirs = self._reference_result(run, key)
-        if theirs is None or self._agree(key, own, theirs):
+    def _is_one_formula(self, question: Question) -> bool:
+        """Of a gradient: whether the two forward passes agree to far less than any rounding."""
+        exact = self._exact(question.trial)
+        if question.key[0] is Pass.FORWARD or not self._configuration.same_formula:
+            return False
+        for key in (key for key in question.new.results if key[0] is Pass.FORWARD):
+            one, other = exact.result(question.old, key), exact.result(question.new, key)
+            if one is None or other is None or one.shape != other.shape:
+                return False
+            if not np.allclose(one, other, 1e-6, 1e-6 * typical_size(one), equal_nan=True):
+                return False
+        return True
+
+    def _second_opinion(self, question: Question, own: Array) -> tuple[Array, Oracle]:
+        theirs = self._reference(question.new, question.key)
+        if theirs is None or self._agree(question, own, theirs):
             return own, Oracle.FLOAT64
         return theirs, Oracle.REFERENCE
 
-    def _reference_result(self, run: Run, key: Key) -> Array | None:
-        reference = self.reference(run)
-        result = reference.result(key) if reference else "absent"
-        return None if isinstance(result, str) else result
+    def _reference(self, run: Run | None, key: Key) -> Array | None:
+        reference = run and self._references(run)
+        return reference.array(key) if reference else None
 
-    def _by_reference(self, old: Run, new: Run, key: Key) -> Array | None:
+    def _by_reference(self, question: Question, before: Array, after: Array) -> Array | None:
         """A reference that changed along with the kernel decides nothing."""
-        opinions = [x for run in (old, new) if (x := self._reference_result(run, key)) is not None]
-        if not opinions or not self._agree(key, opinions[0], opinions[-1]):
+        asked = (self._reference(run, question.key) for run in (question.old, question.new))
+        opinions = [one for one in asked if one is not None]
+        if not opinions or not self._agree(question, opinions[0], opinions[-1]):
             return None
-        exact = [self._expected(run, key) for run in (old, new)]
-        kernels_with = any(x is not None and self._agree(key, opinions[-1], x) for x in exact)
-        return opinions[-1] if kernels_with else None
+        sides_with = any(self._agree(question, opinions[-1], one) for one in (before, after))
+        return opinions[-1] if sides_with else None
 
-    def _by_widest_dtype(self, old: Run, new: Run, key: Key) -> Array | None:
+    def _by_widest_dtype(self, question: Question, old: Run) -> Array | None:
         """In half precision a constant is rounded too. Both may have one formula without that."""
-        narrow, widest = self.configuration.dtype, self.configuration.sample.dtype
+        sample, narrow = self._configuration.sample, self._configuration.dtype
         # A layer's weights would not be rounded as they are in the runs that are judged.
-        if narrow == widest or self.configuration.sample.signature.constructed:
+        if self._configuration.is_widest or sample.signature.constructed:
             return None
         results = []
-        for run in (old, new):
+        for run in (old, question.new):
             inputs = {
-                name: Tensor(tensor.data.astype(np.float32), widest)
-                if tensor.dtype == narrow
-                else tensor
-                for name, tensor in (run.inputs or {}).items()
+                name: Tensor(one.data.astype(np.float32), sample.dtype)
+                if one.dtype == narrow
+                else one
+                for name, one in (run.inputs or {}).items()
             }
-            outcome = run.kernel.call(replace(run.bound.call(inputs, widest), float64=True))
-            if isinstance(result := replace(run, outcome=outcome).result(key), str):
+            call = replace(run.bound.call(inputs, sample.dtype), float64=True)
+            if (result := replace(run, outcome=run.kernel.call(call)).array(question.key)) is None:
                 return None
             results.append(result)
-        return self._merged(key, *results)
-
-    def _by_slope(self, old: Run, new: Run, key: Key, before: Array, after: Array) -> Array | None:
-        """The gradient that is the forward pass's slope along their difference, if one is."""
-        if key[0] is Pass.FORWARD or before.shape != after.shape or not new.call:
-            return None
-        for shared in (shared for shared in new.results if shared[0] is Pass.FORWARD):
-            one, other = self._expected(old, shared), self._expected(new, shared)
-            if one is None or other is None or not self._agree(shared, one, other):
-                return None
-        name, direction = new.results[key][1], np.nan_to_num(after - before, posinf=0, neginf=0)
-        at = new.call.arguments.get(name)
-        if not isinstance(at, Tensor) or not direction.any():
-            return None
-        direction /= np.abs(direction).max()
-        step = _STEP * max(typical_size(at.data), 1e-6)
-        plain = replace(new.call, float64=True, trace=False, differentiate=())
-        moved = [Tensor(at.data + sign * step * direction, at.dtype) for sign in (1, -1)]
-        ends = new.kernel.run(
-            [replace(plain, arguments=plain.arguments | {name: tensor}) for tensor in moved]
-        )
-        if any(end.status != "ok" for end in ends):
-            return None
-        slope = sum(
-            np.nansum(
-                (tensor.data - ends[1].outputs[output].data) * cotangent(i, tensor.data.shape)
-            )
-            for i, (output, tensor) in enumerate(ends[0].outputs.items())
-            if tensor.data.dtype.kind == "f" and output in (plain.seeded_outputs or [output])
-        ) / (2 * step)
-        misses = [abs(np.nansum(gradient * direction) - slope) for gradient in (before, after)]
-        if min(misses) < 0.01 * max(misses):
-            return before if misses[0] < misses[1] else after
-        return None
-
-    def _undecided(self, old: Run, new: Run, key: Key, before: Array, after: Array) -> Expectation:
-        """The formulas differ here. Only an overflow still shows who is wrong."""
-        was, now = self._measure(key, before), self._measure(key, after)
-        first, second = old.result(key), new.result(key)
-        assert not isinstance(first, str)
-        if was.score(first).broken and self.configuration.same_formula:
-            return Expectation(Oracle.FLOAT64, was, was)
-        if not isinstance(second, str) and now.score(second).broken and not was.score(first).wrong:
-            return Expectation(Oracle.FLOAT64, was, now)
-        return Expectation(Oracle.NONE, note="the two releases compute different formulas")
+        return self._merged(question, *results)

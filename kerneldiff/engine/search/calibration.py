@@ -12,18 +12,16 @@ from kerneldiff.engine.oracles.by_definition import Tolerances
 from kerneldiff.engine.oracles.definition import Key
 from kerneldiff.engine.samples.inferred import attempt, gives_numbers
 from kerneldiff.engine.search.variations import USUAL, Sort, Variation
-from kerneldiff.judging import typical_size
+from kerneldiff.judging import policy, typical_size
 from kerneldiff.model import Pass
 from kerneldiff.operations import ORDINARY, Kind
 from kerneldiff.support import in_parallel
-
-_HALF_PRECISION_LOSS = 2e-2
 
 
 def open_configuration(
     usual: Sequence[BoundKernel], variation: Variation, dtype: str
 ) -> tuple[Configuration, Trial] | None:
-    """None if no release runs it. `usual` are the bounds of the configuration that it varies."""
+    """None if no release runs it. `usual` are the kernels of the configuration that it varies."""
     bounds = [
         replace(bound, sample=bound.sample and variation.apply(bound.sample), refusal=None)
         for bound in usual
@@ -37,13 +35,15 @@ def open_configuration(
     # Where no release gives numbers, we have probably not guessed what it takes.
     if not any(run.ran and gives_numbers(run.outcome) for run in ordinary.runs):
         return None
+    if configuration.is_invalid(ordinary):
+        return None
     for seeded in _seed_choices(configuration, ordinary):
         configuration.kernels = tuple(map(_settle, ordinary.runs, seeded))
         ordinary = configuration.run([ORDINARY])[0]
         if not any(run.ran for run in ordinary.runs):
             return None
         errors = _least_errors(configuration, ordinary)
-        if all(error < _HALF_PRECISION_LOSS for error in errors.values()):
+        if all(error < policy.NOTABLE_IN_HALF for error in errors.values()):
             break
     _calibrate(configuration, ordinary, errors)
     return configuration, ordinary
@@ -58,13 +58,14 @@ def in_another_dtype(
         dtype,
         bounds,
         unjudged=configuration.unjudged,
+        inexact=configuration.inexact,
         noise=configuration.noise,
     )
     ordinary = other.run([ORDINARY])[0]
     if not any(run.ran for run in ordinary.runs):
         return None
     other.kernels = tuple(_settle(run, run.bound.seeded) for run in ordinary.runs)
-    _calibrate(other, ordinary, {})
+    _calibrate(other, ordinary, _least_errors(other, ordinary))
     return other, ordinary
 
 
@@ -140,12 +141,7 @@ def _least_errors(configuration: Configuration, ordinary: Trial) -> dict[Key, fl
 
 
 def _calibrate(configuration: Configuration, ordinary: Trial, errors: dict[Key, float]) -> None:
-    # A trace does not name an entry point that is a lambda, or another name for a function.
-    entries = (run.kernel.definition for run in ordinary.runs if run.ran)
-    configuration.executed = frozenset(
-        [ran for run in ordinary.runs for ran in run.outcome.executed]
-        + [(entry.path, entry.qualname) for entry in entries if entry]
-    )
+    configuration.ordinary = ordinary
     for run in ordinary.runs:
         for key in run.results:
             result = run.result(key)
@@ -160,9 +156,9 @@ def _calibrate(configuration: Configuration, ordinary: Trial, errors: dict[Key, 
     normalised = (Kind.LOG_PROBABILITIES, Kind.PROBABILITIES)
     constrained = {slot.role for slot in configuration.sample.slots if slot.kind in normalised}
     for key, error in errors.items():
-        if error < _HALF_PRECISION_LOSS:
+        if error < policy.NOTABLE_IN_HALF:
             configuration.known_losses[key] = error
-        elif key[0] is Pass.BACKWARD and key[1] in constrained:
+        elif key[0] is Pass.BACKWARD and key[1] in constrained and configuration.is_widest:
             # Formulas that agree on distributions may differ in their slope away from them.
             configuration.unjudged = configuration.unjudged | {key}
     ran = [run for run in ordinary.runs if run.ran]

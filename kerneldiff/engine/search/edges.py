@@ -2,22 +2,69 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from kerneldiff.engine.groups import Measurement
+from kerneldiff.engine.configuration import Configuration
+from kerneldiff.engine.groups import Witnessed
+from kerneldiff.engine.measurement import Measurement
 from kerneldiff.judging import Score
-from kerneldiff.model import CurvePoint, Edge
-from kerneldiff.operations import Case
+from kerneldiff.model import CurvePoint, Edge, Oracle, Pass, Verdict
+from kerneldiff.operations import STEADY_DECAY, Case
 
 _GRID = 6
 _HALVINGS = 5
 
 
-def find_edge(
+class Edges:
+    """`measure` runs cases in a configuration, and records what they show."""
+
+    def __init__(self, measure: Callable[[Configuration, list[Case]], list[Measurement]]) -> None:
+        self._measure = measure
+        self._found: dict[object, Edge] = {}
+
+    def search(self, findings: list[Witnessed], most: int, must_stop: Callable[[], bool]) -> None:
+        swept = [one.witness for one in sorted(findings, key=_priority) if _sweepable(one.witness)]
+        for witness in (witness for witness in swept[:most] if not must_stop()):
+            # A steady gate gives a figure that a user can compare with their own model's.
+            overflows = witness.case.parameter == "gate scale" and bool(witness.worse.broken)
+            for along in [STEADY_DECAY, witness.case] if overflows else [witness.case]:
+                if edge := _find_edge(
+                    witness, along, partial(self._measure, witness.configuration)
+                ):
+                    self._found[_place(witness)] = edge
+                    break
+
+    def attached(self, finding: Witnessed) -> Witnessed:
+        edge = self._found.get(_place(finding.witness))
+        return replace(finding, divergence=replace(finding.divergence, edge=edge))
+
+
+def _place(witness: Measurement) -> object:
+    symptom = bool(witness.worse.broken)
+    return witness.new.kernel, witness.configuration, witness.key[0], witness.case.title, symptom
+
+
+def _sweepable(witness: Measurement) -> bool:
+    if not (witness.case.parameter and witness.judgement.valid):
+        return False
+    if witness.judgement.verdict is Verdict.PRESENT and witness.old:
+        # Wrong on both sides: worth a look only if the code differs, and the edge may have moved.
+        differs = witness.old.kernel.digest != witness.new.kernel.digest
+        return differs and bool(witness.worse.broken)
+    return witness.judgement.oracle is not Oracle.NONE
+
+
+def _priority(finding: Witnessed) -> tuple[bool, bool, bool]:
+    found = finding.divergence
+    return found.pass_ is Pass.BACKWARD, found.verdict is Verdict.PRESENT, found.dtype != "float32"
+
+
+def _find_edge(
     witness: Measurement, case: Case, measure: Callable[[list[Case]], list[Measurement]]
 ) -> Edge | None:
-    """`measure` runs cases in the witness's configuration, and records what they show."""
     seen: dict[float, Measurement] = {}
 
     def look(magnitudes: list[float]) -> None:

@@ -1,19 +1,21 @@
 """How much to try: which cases and dtypes each variation gets. Counts, so that runs repeat."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
 from kerneldiff.discovery import Sample
+from kerneldiff.engine.search.sizes import lengthened, shapes
 from kerneldiff.engine.search.variations import (
     USUAL,
     Sort,
     Variation,
+    habits,
     is_suspect,
-    lengthened,
     variations,
 )
+from kerneldiff.engine.selection.hints import Hints
 from kerneldiff.operations import CASES, SAME_SIGN, Case, cases_from_diff
 
 Cases = dict[str, list[Case]]  # By dtype, the sample's widest first.
@@ -21,85 +23,122 @@ Cases = dict[str, list[Case]]  # By dtype, the sample's widest first.
 
 class Effort(IntEnum):
     GLANCE = 0  # One program: an unchanged wrapper of a kernel that is checked.
-    LIGHT = 1  # A reference, or code of little suspicion.
-    FRUGAL = 2  # Each run is slow, as in Triton's interpreter.
+    LIGHT = 1  # A first look, or a reference.
+    FRUGAL = 2  # A second look, or any where each run is slow, as in Triton's interpreter.
     FULL = 3
 
 
 @dataclass(frozen=True)
-class Hints:
-    """What the diff suggests for one entry point."""
+class Work:
+    """The most that one sample gets."""
 
-    words: Collection[str] = ()  # The names that its changed code reads.
-    magnitudes: tuple[float, ...] = ()
-    scrubbed: bool = False
-    recast: bool = False  # A dtype changed, which shows only in a narrow one.
-    changed: frozenset[tuple[str, str]] = frozenset()  # Each function's path and bare name.
+    variations: int = 0
+    conditions: int = 0  # Calls to find a way to a changed line.
+    branches: int = 1  # Runs to learn which branches the values took.
+    draws: int = 0
+    forms: int = 0  # Further combinations of options and sizes among the draws.
+    edges: int = 0
+
+
+WORK = {
+    Effort.GLANCE: Work(),
+    Effort.LIGHT: Work(variations=4, conditions=12, branches=2),
+    Effort.FRUGAL: Work(variations=22, conditions=20, branches=4, draws=24, forms=3, edges=1),
+    Effort.FULL: Work(variations=36, conditions=32, branches=8, draws=96, forms=6, edges=3),
+}
 
 
 @dataclass(frozen=True)
 class Step:
     variation: Variation
     cases: Cases
-    on_new_path: Cases  # In their place, if it is the first to run some changed function.
+    on_new_path: Cases  # In their place, if it is the first to reach some changed line.
     gradients: bool = True
 
 
 # A custom gradient has a forward pass of its own, and inference often takes another kernel.
 _INFERENCE = Variation("without gradients", Sort.SHAPE)
 _BACKWARD = re.compile("bwd|backward|vjp|grad")
-_MOST_VARIATIONS = {Effort.LIGHT: 3, Effort.FRUGAL: 16, Effort.FULL: 36}
 
 
-def plan(sample: Sample, confirmed: bool, hints: Hints, effort: Effort) -> list[Step]:
-    """The usual call first, then the most suspect variations."""
-    own = sample.operation.cases if sample.operation and confirmed else ()
-    cases = [*own, *cases_from_diff(hints.magnitudes), *CASES]
-    key = [case for case in cases if case.key]
-    halves = [dtype for dtype in ("bfloat16", "float16") if dtype != sample.dtype]
-    is_torch = sample.signature.target.framework == "torch"
+class Plan:
+    def __init__(
+        self, sample: Sample, confirmed: bool, hints: Hints, effort: Effort, public: bool
+    ) -> None:
+        self.sample, self._confirmed, self._hints, self._effort = sample, confirmed, hints, effort
+        own = sample.operation.cases if sample.operation and confirmed else ()
+        self.cases = [*own, *cases_from_diff(hints.magnitudes), *CASES]
+        self._key = key = [case for case in self.cases if case.key]
+        self._is_eager = sample.signature.target.framework != "jax"
+        self.variations = [
+            *variations(sample, hints.words),
+            *habits(sample, public, hints.words),
+            *shapes(sample, hints.tiles),
+        ]
+        half = {Effort.FRUGAL: key, Effort.FULL: self.cases}.get(effort, [])
+        usual = self._by_dtype(self.cases if effort >= Effort.FRUGAL else key, half, usual=True)
+        if effort is Effort.GLANCE:
+            usual = self._by_dtype(key, None)
+        self.usual = Step(USUAL, usual, usual)
+        self._thorough = {
+            Effort.FRUGAL: self._by_dtype(key, key if hints.recast else []),
+            Effort.FULL: self._by_dtype(self.cases, key),
+        }.get(effort, self._by_dtype(key, None))
+        self._brief = self._by_dtype(key if effort is Effort.FULL else [], None)
 
-    def by_dtype(widest: list[Case], half: list[Case] | None, usual: bool = False) -> Cases:
-        chosen = {sample.dtype: widest}
-        for dtype in halves if half is not None else ():
-            if dtype == "bfloat16":
-                chosen[dtype] = half or []
-            elif is_torch or usual:
-                chosen[dtype] = [case for case in cases if case.dtypes == (dtype,)]
-                chosen[dtype] += (half or []) if is_torch and effort is Effort.FULL else []
-        return chosen
+    def is_suspect(self, variation: Variation) -> bool:
+        return is_suspect(variation, self._hints.words)
 
-    if effort is Effort.GLANCE:
-        return [Step(USUAL, by_dtype(key, None), by_dtype(key, None))]
-    thorough = {
-        Effort.LIGHT: by_dtype(key, None),
-        Effort.FRUGAL: by_dtype(key, []),
-        Effort.FULL: by_dtype(cases, key),
-    }[effort]
-    brief = by_dtype([] if effort is Effort.FRUGAL else key, None)
+    def aimed(self, variation: Variation) -> Step:
+        return Step(variation, self._thorough, self._thorough)
 
-    def varied(variation: Variation) -> Step:
-        suspect = variation.sort < Sort.BLOCKS and is_suspect(variation, hints.words)
+    def steps(self, defaults: Sequence[Variation]) -> Iterator[Step]:
+        """After the usual call: the most suspect variations first."""
+        yield from map(self.aimed, defaults)
+        if self._effort is Effort.GLANCE:
+            return
+        yield Step(_INFERENCE, self._brief, self._thorough, gradients=False)
+        suspects = [one for one in self.variations if self.is_suspect(one)]
+        sized = [one for one in self.variations if one.sort is Sort.SHAPE and one not in suspects]
+        options = [one for one in suspects if one.sort < Sort.BLOCKS and one.count == 1]
+        ragged = [option.then(shape) for option in options[:3] for shape in sized[:1]]
+        rest = [one for one in self.variations if one not in suspects]
+        rest.sort(key=lambda one: one.sort < Sort.BLOCKS)
+        most = WORK[self._effort].variations
+        found = [*suspects[: most // 2], *ragged, *suspects[most // 2 :], *rest]
+        if self._effort is Effort.LIGHT:
+            found = [*suspects[:2], *sized]
+        yield from map(self._varied, found[:most])
+        if self._hints.recast and not self._confirmed and self._effort >= Effort.FRUGAL:
+            # A narrow accumulator shows only over many terms, and any axis may be the one summed.
+            plain = self._by_dtype([], [SAME_SIGN])
+            yield from (Step(one, plain, plain, gradients=False) for one in lengthened(self.sample))
+
+    def _varied(self, variation: Variation) -> Step:
+        hints, key, thorough = self._hints, self._key, self._thorough
+        suspect = variation.sort < Sort.BLOCKS and self.is_suspect(variation)
         # PyTorch compiles nothing, so another dtype costs little there.
-        worthwhile = is_torch or hints.recast or not hints.changed
-        if variation.sort is Sort.MODE and effort is Effort.FULL and worthwhile and not suspect:
-            return Step(variation, by_dtype(key, key), thorough)
+        worthwhile = self._is_eager or hints.recast or not hints.changed
+        if (
+            variation.sort is Sort.MODE
+            and self._effort is Effort.FULL
+            and worthwhile
+            and not suspect
+        ):
+            return Step(variation, self._by_dtype(key, key), thorough)
         # Gradients double the cost of compiling for each new shape.
         backward = not hints.changed or any(_BACKWARD.search(name) for _, name in hints.changed)
-        gradients = is_torch or backward or variation.sort is not Sort.SHAPE
-        return Step(variation, thorough if suspect else brief, thorough, gradients)
+        gradients = self._is_eager or backward or variation.sort is not Sort.SHAPE
+        usually = self._by_dtype(key, None) if variation.after else self._brief
+        return Step(variation, thorough if suspect else usually, thorough, gradients)
 
-    found = variations(sample, hints.words)
-    found.sort(key=lambda v: (not is_suspect(v, hints.words), bool(v.after), v.sort < Sort.BLOCKS))
-    if effort is Effort.LIGHT:
-        shapes = [one for one in found if one.sort is Sort.SHAPE and not one.after]
-        found = [*[one for one in found if is_suspect(one, hints.words)][:2], *shapes]
-    half = {Effort.LIGHT: [], Effort.FRUGAL: key, Effort.FULL: cases}[effort]
-    usual = by_dtype(key if effort is Effort.LIGHT else cases, half, usual=True)
-    inference = Step(_INFERENCE, brief, thorough, gradients=False)
-    steps = [Step(USUAL, usual, usual), inference, *map(varied, found[: _MOST_VARIATIONS[effort]])]
-    if hints.recast and not confirmed and effort is Effort.FULL:
-        # A narrow accumulator shows only over many terms, and any axis may be the one summed.
-        plain = by_dtype([], [SAME_SIGN])
-        steps += [Step(one, plain, plain, gradients=False) for one in lengthened(sample)]
-    return steps
+    def _by_dtype(self, widest: list[Case], half: list[Case] | None, usual: bool = False) -> Cases:
+        chosen = {self.sample.dtype: widest}
+        if half is None:
+            return chosen
+        chosen.setdefault("bfloat16", half)
+        if self._is_eager or usual:
+            own = [case for case in self.cases if case.dtypes == ("float16",)]
+            shared = half if self._is_eager and self._effort is Effort.FULL else []
+            chosen.setdefault("float16", own + shared)
+        return chosen

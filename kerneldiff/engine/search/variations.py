@@ -1,12 +1,13 @@
-"""The options, optional inputs, block sizes and shapes under which a sample is also run."""
+"""The options, optional inputs, block sizes and habits under which a sample is also run."""
 
 import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import Any
 
-from kerneldiff.discovery import SHARDS, Nature, Parameter, Sample, naming, with_arrays
+from kerneldiff.discovery import SHARDS, Nature, Parameter, Sample, Slot, naming, with_arrays
 from kerneldiff.operations import Kind, base
 from kerneldiff.worker.protocol import Value
 
@@ -30,10 +31,15 @@ class Variation:
     sizes: Mapping[str, int] = field(default_factory=dict)
     mesh_axis: str | None = None
     after: str = ""  # The variation that it builds on, and whose conventions it keeps.
+    traits: Mapping[str, Any] = field(default_factory=dict)  # Other fields of the sample.
+    unset: tuple[str, ...] = ()  # Left to each release's own default.
+    batched: bool = False  # Inputs that all rows of a batch share get a row each.
+    cues: tuple[str, ...] = ()  # Words in changed code that call for it.
+    count: int = 1  # Of the ways in which it departs from the usual call.
 
     @property
     def parameters(self) -> list[str]:
-        return [*self.values, *self.arrays, *filter(None, [self.mesh_axis])]
+        return [*self.values, *self.arrays, *filter(None, [self.mesh_axis]), *self.unset]
 
     def apply(self, sample: Sample) -> Sample | None:
         """None where this release's callable lacks one of the parameters."""
@@ -42,14 +48,23 @@ class Variation:
         if not (known.issuperset(self.parameters) and slots.issuperset(self.arrays)):
             return None
         sample = with_arrays(sample, self.arrays)
+        values = {**sample.values, **self.values}
         return replace(
             sample,
-            values={**sample.values, **self.values},
+            slots=tuple(map(_with_batch, sample.slots)) if self.batched else sample.slots,
+            values={name: value for name, value in values.items() if name not in self.unset},
             sizes={**sample.sizes, **self.sizes},
             mesh_axis=self.mesh_axis or sample.mesh_axis,
+            **self.traits,
         )
 
+    def goes_with(self, other: "Variation") -> bool:
+        ours, theirs = ({*one.parameters, *one.sizes, *one.traits} for one in (self, other))
+        return ours.isdisjoint(theirs) and self.name != other.name
+
     def __and__(self, other: "Variation") -> "Variation":
+        if not self.count:
+            return other
         return Variation(
             f"{self.name}, {other.name}",
             min(self.sort, other.sort),
@@ -57,10 +72,26 @@ class Variation:
             self.arrays + other.arrays,
             {**self.sizes, **other.sizes},
             self.mesh_axis or other.mesh_axis,
+            traits={**self.traits, **other.traits},
+            unset=self.unset + other.unset,
+            batched=self.batched or other.batched,
+            count=self.count + other.count,
         )
 
+    def then(self, shape: "Variation") -> "Variation":
+        return replace(self & shape, sort=Sort.SHAPE, after=self.name)
 
-USUAL = Variation("")
+
+def _with_batch(slot: Slot) -> Slot:
+    if "T" not in slot.axes or "B" in slot.axes or slot.seen:
+        return slot
+    return replace(slot, axes=("B", *slot.axes[slot.axes[0] == "1" :]))
+
+
+USUAL = Variation("", count=0)
+TRAINING = Variation("in training", traits={"training": True}, cues=("training",))
+_OWN_WEIGHTS = Variation("its own initial weights", traits={"own_weights": True}, cues=("init",))
+_OF_STRIDES = ("contiguous", "stride", "strides", "view", "reshape", "ensure_contiguous")
 
 _NUMBERS: tuple[tuple[str, tuple[Value, ...]], ...] = (
     (base.EPSILON_NAMES + r"|\w*mask_value|ignored?_index|.*(_id|idx|bits|splits?)", ()),
@@ -72,41 +103,54 @@ _NUMBERS: tuple[tuple[str, tuple[Value, ...]], ...] = (
     (base.SCALE_NAMES, (0.3,)),
     (r"\w*window(_size)?", (24,)),
 )
-_LONG = 2048
 _TOGETHER = (Kind.SEGMENTS, Kind.OFFSETS, Kind.POSITIONS)  # For queries and for keys.
 
 
 def variations(sample: Sample, suspect_words: Collection[str]) -> list[Variation]:
     """`suspect_words` are the names that the changed code reads, in snake case."""
     settings = [one for p in sample.signature.parameters for one in _settings(sample, p)]
-    singles = [*settings, *_optional_arrays(sample)]
+    singles = [*settings, *_counts(sample, suspect_words), *_optional_arrays(sample)]
     suspects = [one for one in singles if is_suspect(one, suspect_words)]
     pairs = [
         first & second
         for first, second in itertools.combinations(suspects, 2)
         if not set(first.parameters) & set(second.parameters)
     ]
-    sharded = list(_sharded(sample, settings))
-    shapes = list(_shapes(sample))
-    ragged = [
-        replace(suspect & shape, sort=Sort.SHAPE, after=suspect.name)
-        for suspect in suspects[:2]
-        for shape in shapes[:1]
-    ]
-    return [*singles, *sharded, *_blocks(sample), *shapes, *pairs[:4], *ragged]
+    return [*singles, *_sharded(sample, settings), *_blocks(sample), *pairs[:4]]
 
 
-def lengthened(sample: Sample) -> Iterator[Variation]:
-    """Each axis of the first input in turn, apart from those of the batch and the heads."""
-    for axis in sample.slots[0].axes if sample.slots else ():
-        if axis.isidentifier() and axis not in ("B", "H", "G"):
-            name = {"T": "tokens", "D": "features", "C": "classes"}.get(axis, f"along {axis}")
-            yield Variation(f"{_LONG} {name}", Sort.SHAPE, sizes={axis: _LONG})
+def habits(sample: Sample, public: bool, words: Collection[str]) -> Iterator[Variation]:
+    """What callers do besides choosing arguments."""
+    if sample.signature.constructed:
+        yield from [] if sample.training else [TRAINING]
+        yield from [] if sample.own_weights else [_OWN_WEIGHTS]
+        if not sample.earlier:
+            yield Variation("a second call", Sort.BLOCKS, traits={"earlier": ({},)})
+            for setting in _counts(sample, words):
+                if "." not in setting.parameters[0]:
+                    name, earlier = f"after a call with {setting.name}", (setting.values,)
+                    yield Variation(name, Sort.BLOCKS, traits={"earlier": earlier})
+    if public and sample.signature.target.framework != "jax":
+        for layout in ("transposed", "sliced"):
+            name = f"{layout} inputs"
+            yield Variation(name, Sort.BLOCKS, traits={"layout": layout}, cues=_OF_STRIDES)
+        traits = {"cotangent_layout": "sliced"}
+        yield Variation("a sliced incoming gradient", Sort.BLOCKS, traits=traits, cues=_OF_STRIDES)
 
 
 def is_suspect(variation: Variation, words: Collection[str]) -> bool:
     keys = [naming.snake_case(name.rpartition(".")[2]) for name in variation.parameters]
-    return any(key in words or f"has_{key}" in words or f"use_{key}" in words for key in keys)
+    spellings = (f"{lead}{key}" for key in keys for lead in ("", "has_", "use_", "is_"))
+    return any(word in words for word in (*spellings, *variation.cues))
+
+
+def _counts(sample: Sample, words: Collection[str]) -> Iterator[Variation]:
+    """Whole numbers that are zero unless given, such as an offset, where the edits read them."""
+    for parameter in sample.signature.parameters:
+        is_zero = sample.values.get(parameter.name, parameter.default) == 0
+        is_count = parameter.nature is Nature.INT and not re.search("axis|dim|index", parameter.key)
+        if is_count and is_zero and parameter.key in words:
+            yield Variation(f"{parameter.key}=5", Sort.NUMBER, {parameter.name: 5})
 
 
 def _settings(sample: Sample, parameter: Parameter) -> Iterator[Variation]:
@@ -173,33 +217,3 @@ def _blocks(sample: Sample) -> Iterator[Variation]:
     own = {p.name: p.default for p in blocks if p.default and p.name in sample.values}
     if own and "T" in sample.axes and sample.length("T") >= 128 and max(own.values()) <= 256:
         yield Variation("default blocks", Sort.BLOCKS, own, sizes={"T": max(own.values()) * 2})
-
-
-def _shapes(sample: Sample) -> Iterator[Variation]:
-    def resized(name: str, **sizes: int) -> Variation:
-        return Variation(name, Sort.SHAPE, sizes=sizes)
-
-    axes, block, tokens = sample.axes, sample.block, sample.length("T")
-    is_sequence = bool(axes & {"T", "S"}) and tokens >= 128 and not axes & {"C"}
-    for axis, what in (("C", "classes"), ("D", "features")):
-        if axis in axes:
-            yield resized(f"130 {what}", **{axis: 130})
-            if not is_sequence and not axes >= {"C", "D"}:
-                yield resized(f"5003 {what}", **{axis: 5003})
-    if is_sequence:
-        yield resized(f"{2 * block + 1} tokens", T=2 * block + 1)
-        yield resized(f"{block - 1} tokens", T=block - 1)
-        states = tuple(slot.parameter for slot in sample.spare if slot.kind is Kind.STATE)
-        if states and "T" in axes:
-            yield Variation("one decode step", Sort.INPUT, arrays=states[:1], sizes={"T": 1})
-    elif "T" in axes:
-        yield resized("67 rows", T=67)
-    if axes >= {"G", "H"}:
-        yield resized("grouped heads", H=4, G=2)
-    if axes >= {"S", "T"}:
-        yield resized("more keys than queries", S=2 * tokens)
-    if "K" in axes:
-        width = sample.length("K")
-        yield resized("uneven widths", K=width * 3 // 4, V=width * 5 // 4 if "V" in axes else width)
-    if is_sequence:
-        yield resized(f"{6 * block} tokens", T=6 * block, B=1, Q=1)

@@ -1,5 +1,7 @@
 """Which entry points to check, and in what order."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,8 +13,12 @@ from kerneldiff.discovery import (
     counterpart,
     propose,
     read_signature,
+    snake_case,
 )
 from kerneldiff.engine.search.plan import Effort
+from kerneldiff.engine.selection.aims import Aim, Place
+from kerneldiff.engine.selection.hints import OF_PRECISION, OF_RANGE
+from kerneldiff.engine.selection.relevance import can_affect_numbers, is_peripheral
 from kerneldiff.engine.selection.scope import below
 from kerneldiff.engine.selection.transition import Transition
 from kerneldiff.errors import InputError
@@ -21,8 +27,9 @@ from kerneldiff.options import Options, is_named
 from kerneldiff.static import CodeIndex, Definition, is_within
 
 _MOST_PUBLIC = 3  # For one changed function. A shared helper can have hundreds of callers.
-_MOST_FIRST = 60  # More could not run within the default budget.
-Place = tuple[str, str]  # A path, and a qualified name in it.
+_MANY = 24  # With more changed functions, each starts with one entry point.
+# Such edits may leave ordinary results as they are, bit for bit.
+_LATENT = (*OF_RANGE, *OF_PRECISION, Family.TILE_SIZE, Family.ARITHMETIC)
 
 
 @dataclass(eq=False)
@@ -49,6 +56,11 @@ class Entry:
     def place(self) -> Place:
         return self.latest[1].path, self.latest[1].qualname
 
+    @property
+    def is_part(self) -> bool:
+        """Only the package's own code calls it, so the two may change together."""
+        return not self.public and not (self.named and not self.place[1].startswith("_"))
+
 
 @dataclass(eq=False)
 class ChangedFunction:
@@ -58,6 +70,7 @@ class ChangedFunction:
     suspicion: float
     routes: list[Entry] = field(default_factory=list)
     obstacle: str = ""
+    aims: list[Aim] = field(default_factory=list)
 
     def ran(self, executed: set[tuple[str, str]]) -> bool:
         return (self.definition.path, self.definition.qualname.rpartition(".")[2]) in executed
@@ -67,11 +80,19 @@ class Selection:
     def __init__(
         self, codes: Sequence[CodeIndex], transitions: Sequence[Transition], options: Options
     ) -> None:
-        self.codes, self._transitions, self._options = codes, transitions, options
+        self.codes, self.transitions, self._options = codes, transitions, options
         self._finders = [EntryFinder(code) for code in codes]
         self._entries: dict[tuple[int, Definition], Entry] = {}
         self._reaches: dict[Entry, frozenset[Place]] = {}
-        self.targets: list[ChangedFunction] = []
+        self.aims = [
+            Aim(statement, step)
+            for step, finder in zip(transitions, self._finders[1:], strict=True)
+            for statement in step.static.statements
+            if can_affect_numbers(statement, finder)
+        ]
+        self.changed: list[ChangedFunction] = []  # In scope.
+        self.targets: list[ChangedFunction] = []  # Those of them that compute.
+        self._named_reaches: dict[str, frozenset[Place]] = {}
         self.uncallable: dict[str, str] = {}
         if options.only or not transitions:
             self.first = self._by_name()
@@ -81,7 +102,41 @@ class Selection:
 
     def _priority(self, entry: Entry) -> tuple[object, ...]:
         known = self.names_operation(entry)
-        return -entry.effort, bool(entry.wrapped), -entry.suspicion, not known, entry.name
+        claimed = len(self._focus & set(re.findall(r"[a-z\d]+", snake_case(entry.name))))
+        return -claimed, -entry.effort, bool(entry.wrapped), -entry.suspicion, not known, entry.name
+
+    @cached_property
+    def _focus(self) -> set[str]:
+        return set(re.findall(r"[a-z\d]{3,}", snake_case(" ".join(self._options.focus))))
+
+    def named_reach(self, text: str) -> frozenset[Place]:
+        """All that one `--only` chooses, whether or not it can be called."""
+        if text not in self._named_reaches:
+            named = ((code, found) for code in self.codes for found in code.find(text))
+            self._named_reaches[text] = frozenset(
+                (one.path, one.qualname) for code, found in named for one in below(code, found)
+            )
+        return self._named_reaches[text]
+
+    def is_in_scope(self, aim: Aim) -> bool:
+        only = self._options.only
+        return not only or any(aim.concerns(self.named_reach(text), text) for text in only)
+
+    def targets_of(self, aim: Aim) -> list[ChangedFunction]:
+        return [target for target in self.changed if aim in target.aims]
+
+    def any_latent(self, aims: Iterable[Aim]) -> bool:
+        return any(not aim.places.isdisjoint(self._latent) for aim in aims)
+
+    @cached_property
+    def _latent(self) -> set[Place]:
+        changes = (change for step in self.transitions for change in step.static.changes)
+        return {(one.path, one.function) for one in changes if one.family in _LATENT}
+
+    def have_callers_changed(self, entry: Entry) -> bool:
+        index, definition = entry.latest
+        callers = {(one.path, one.qualname) for one in self.codes[index].callers(definition)}
+        return any(not aim.places.isdisjoint(callers - {entry.place}) for aim in self.aims)
 
     def reach(self, entry: Entry) -> frozenset[Place]:
         """In any release."""
@@ -104,7 +159,7 @@ class Selection:
     def removals(self) -> Iterator[str]:
         """Of a pair: the public kernels that the new release lacks. Nothing can compare those."""
         old = self.codes[0]
-        pairs = self._transitions[0].static.changed if len(self.codes) == 2 else ()
+        pairs = self.transitions[0].static.changed if len(self.codes) == 2 else ()
         gone = [
             pair.old.dotted
             for pair in pairs
@@ -133,7 +188,7 @@ class Selection:
         for indices in (range(index + 1, len(self.codes)), range(index - 1, -1, -1)):
             last = candidate.definition
             for other in indices:
-                moved = self._transitions[other - (other > index)].static.moved
+                moved = self.transitions[other - (other > index)].static.moved
                 if other > index:
                     moved = {old: new for new, old in moved.items()}
                 found = counterpart(last, self.codes[other], moved)
@@ -150,16 +205,21 @@ class Selection:
 
     def _changed(self) -> Iterable[tuple[int, ChangedFunction]]:
         """The newest change of each live function."""
-        seen = set()
-        for index, step in reversed(list(enumerate(self._transitions, 1))):
+        aims, seen = defaultdict(list), set()
+        for aim in self.aims:
+            for place in aim.places:
+                aims[place].append(aim)
+        for index, step in reversed(list(enumerate(self.transitions, 1))):
             ranks: dict[Place, float] = {}
             for change in step.static.changes:
                 place = change.path, change.function
                 ranks[place] = max(change.rank, ranks.get(place, 0))
-            for found in (pair.new for pair in step.static.changed if pair.new):
-                if (place := (found.path, found.qualname)) not in seen:
+            users = (user for statement in step.static.statements for user in statement.users)
+            for found in (*(pair.new for pair in step.static.changed if pair.new), *users):
+                place = found.path, found.qualname
+                if place not in seen and (place in aims or place in ranks):
                     seen.add(place)
-                    yield index, ChangedFunction(found, ranks.get(place, 0.0))
+                    yield index, ChangedFunction(found, ranks.get(place, 0.0), aims=aims[place])
 
     def _by_change(self) -> list[Entry]:
         first: dict[Entry, None] = {}
@@ -167,12 +227,16 @@ class Selection:
         live = [(i, one) for i, one in self._changed() if self.codes[i].is_live(one.definition)]
         computes = {one: self._finders[i].computes(one.definition) for i, one in live}
         live.sort(key=lambda item: (not computes[item[1]], -item[1].suspicion))
-        most = _MOST_FIRST * (1 if self._options.budget is None else 4)
         for index, target in live:
-            self.targets += [target] * computes[target]
-            if len(first) < most:
-                first |= dict.fromkeys(self._route(index, target))
-                computing |= set(target.routes if computes[target] else ())
+            self.changed.append(target)
+            nearest = self._route(index, target)
+            few = len(live) <= _MANY and not is_peripheral(target.definition.path)
+            if few or first.keys().isdisjoint(nearest):
+                first |= dict.fromkeys(nearest if few else nearest[:1])
+            if computes[target]:
+                self.targets.append(target)
+            if computes[target] or target.suspicion:
+                computing.update(target.routes)
         for entry in first.keys() - computing:
             entry.effort = Effort.LIGHT  # Only the plumbing around its arithmetic changed.
         return list(first)
@@ -227,14 +291,15 @@ class Selection:
                 entry = self.entry(index, candidate)
                 entry.named = bool(text) and entry.name.lower().endswith(text.lower())
                 yield entry
-        if text and not matched:
+        is_probe = any(is_named(probe.stem, [text]) for probe in self._options.probes)
+        if text and not matched and not is_probe:
             raise InputError(f"--only {text!r} matches no function in any release")
 
     def _share_effort(self, entries: list[Entry]) -> None:
         """Most of it goes to changed code, and to a kernel rather than to its wrappers."""
-        aims = {e: {target for target in self.targets if e in target.routes} for e in entries}
+        aims = {e: {target for target in self.changed if e in target.routes} for e in entries}
         for entry in entries:
-            if self._transitions and not aims[entry] and len(entries) > 1:
+            if self.transitions and not aims[entry] and len(entries) > 1:
                 entry.effort = Effort.LIGHT
             index, definition = entry.latest
             reach = {(one.path, one.qualname) for one in self.codes[index].reach(definition)}
@@ -244,20 +309,22 @@ class Selection:
                 for other in inner
                 if aims[other] >= aims[entry]
                 or other.place[1] == entry.place[1]
-                or not self._transitions
+                or not self.transitions
             ]
 
     def _aim(self, entries: list[Entry]) -> None:
         """Targets for named entry points: the changed code below them, or all for one release."""
         changed = list(self._changed())
-        if not self._transitions:
+        if not self.transitions:
             changed = [(0, ChangedFunction(entry.latest[1], 0.0)) for entry in entries]
         for index, target in changed:
             place = target.definition.path, target.definition.qualname
             routes = [entry for entry in entries if place in self.reach(entry)]
-            if routes and self._finders[index].computes(target.definition):
-                target.routes = sorted(routes, key=lambda e: (not e.public, -len(self.reach(e))))
-                self.targets.append(target)
+            target.routes = sorted(routes, key=lambda e: (not e.public, -len(self.reach(e))))
+            if routes:
+                self.changed.append(target)
+                if self._finders[index].computes(target.definition):
+                    self.targets.append(target)
             for entry in routes:
                 entry.suspicion = max(entry.suspicion, target.suspicion)
 

@@ -1,4 +1,4 @@
-"""Changed files side by side, with the proven and suspected lines marked."""
+"""Changed files side by side, with the proven, suspected and unchecked lines marked."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -11,6 +11,7 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
 from kerneldiff.model import FileChange, Report
+from kerneldiff.report.sections.coverage import unchecked
 from kerneldiff.report.untrusted import visible
 
 # A whole history's diffs would make a page that no browser opens quickly.
@@ -79,7 +80,7 @@ class Diffs:
             yield row
 
 
-_STRENGTHS = ("proven", "suspect", "innocent", "edit", "")
+_STRENGTHS = ("proven", "suspect", "unchecked", "innocent", "edit", "")
 
 
 def _strength(marks: Mapping[int, str]) -> int:
@@ -88,6 +89,7 @@ def _strength(marks: Mapping[int, str]) -> int:
 
 def _marks(report: Report) -> dict[tuple[str, str], dict[int, str]]:
     found = [("edit", c.release, c.path, c.line) for c in report.changes]
+    found += [("unchecked", c.release, c.path, c.line) for c in unchecked(report)]
     for d in report.divergences:
         found += [("innocent", d.release, c.path, c.line) for c in d.cleared]
         found += [

@@ -11,6 +11,7 @@ from kerneldiff.report.wording import count, listing, short_names, version, wher
 
 ORACLES = {
     Oracle.DEFINITION: "the operation's float64 definition",
+    Oracle.INVARIANT: "its own result for the same values, given plainly",
     Oracle.FLOAT64: "its own program in float64",
     Oracle.REFERENCE: "its bundled reference",
     Oracle.PROBE: "the probe's expected values",
@@ -90,7 +91,8 @@ def _extent(story: Story, dated: bool) -> str:
     dtypes = dict.fromkeys(d.dtype for d in own)
     kinds = count(len(dtypes), "dtype") if dated and len(dtypes) > 2 else listing(dtypes)
     passes = "both passes" if len({d.pass_ for d in own}) > 1 else story.worst.pass_
-    return f"{listing(d.backend for d in own)} · {kinds} · {passes}"
+    regime = f" · {story.regime}" if story.regime else ""
+    return f"{listing(d.backend for d in own)} · {kinds} · {passes}{regime}"
 
 
 def _when(divergence: Divergence) -> str:

@@ -1,0 +1,98 @@
+"""What became of each changed statement, and whether that is enough to call the run a check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING
+
+from kerneldiff.engine.selection.aims import Aim, Trace
+from kerneldiff.engine.selection.relevance import is_peripheral
+from kerneldiff.model import ChangedCode, CodeStatus
+from kerneldiff.options import Options
+
+if TYPE_CHECKING:
+    from kerneldiff.engine.survey import Survey
+
+OVER_BUDGET = "over the budget: give more with --budget SECONDS, or choose with --only"
+PERIPHERAL = "vendored code, or a back end for other hardware"
+CHECKED = (CodeStatus.RAN, CodeStatus.SAME)
+
+
+def account(survey: Survey) -> dict[Aim, ChangedCode]:
+    results, selection = survey.results, survey.selection
+    ran, same, tried, compiled = (
+        reduce(or_, (getattr(result, name) for result in results), Trace())
+        for name in ("trace", "same", "unjudged", "guarded")
+    )
+
+    def fate(aim: Aim) -> tuple[CodeStatus, str]:
+        if aim.is_in(ran):
+            return CodeStatus.RAN, ""
+        if aim.is_in(same):
+            return CodeStatus.SAME, "both releases lower to one program"
+        if not selection.is_in_scope(aim):
+            return CodeStatus.OUT_OF_SCOPE, "the chosen kernels do not reach it"
+        if aim.statement.kind == "native":
+            return CodeStatus.UNCHECKED, "no call ran the release's compiled code"
+        if is_peripheral(aim.statement.path):
+            return CodeStatus.UNCHECKED, PERIPHERAL
+        if aim.is_in(compiled):
+            return CodeStatus.UNCHECKED, "it lies in a branch that no value took"
+        if aim.is_in(tried):
+            return CodeStatus.UNCHECKED, "it ran only in calls that failed, or that told nothing"
+        if aim.is_entered(ran):
+            return CodeStatus.UNCHECKED, "its function ran, but no call met its conditions"
+        return CodeStatus.UNCHECKED, _why_unreached(aim, survey)
+
+    found = {}
+    for aim in selection.aims:
+        statement, (status, why) = aim.statement, fate(aim)
+        found[aim] = ChangedCode(
+            path=statement.path,
+            function=statement.function,
+            line=statement.line,
+            status=status,
+            why=why,
+            release=aim.step.new.release.version,
+            removed=aim.home is aim.step.old,
+        )
+    return found
+
+
+def _why_unreached(aim: Aim, survey: Survey) -> str:
+    targets = survey.selection.targets_of(aim)
+    routes = [entry for target in targets for entry in target.routes]
+    tried = [survey.entries[entry] for entry in routes if entry in survey.entries]
+    if any(entry in survey.left_out for entry in routes) or any(r.cut_short for r in tried):
+        return survey.halted or OVER_BUDGET
+    if any(result.usual for result in tried):
+        return "the entry points above it ran, but no case took the path to it"
+    if tried:
+        return "none of the entry points above it could run"
+    if obstacle := next((target.obstacle for target in targets if target.obstacle), ""):
+        return f"no entry point above it can be called, and {obstacle}"
+    return survey.halted or "no entry point that reaches it was found"
+
+
+def shortfalls(fates: Mapping[Aim, ChangedCode], survey: Survey, options: Options) -> list[str]:
+    """Each makes the run incomplete."""
+    found = []
+    share = share_checked(fates.values())
+    if share == 0:
+        found.append("None of the changed code in scope ran.")
+    elif len(options.only) > 1:
+        for text in options.only:
+            places = survey.selection.named_reach(text)
+            if share_checked(one for aim, one in fates.items() if aim.concerns(places, text)) == 0:
+                found.append(f"None of the changed code under --only {text} ran.")
+    if share and options.min_coverage and 100 * share < options.min_coverage:
+        found.append(f"Less of the changed code ran than --min-coverage {options.min_coverage:g}.")
+    return found
+
+
+def share_checked(code: Iterable[ChangedCode]) -> float | None:
+    """Of what is in scope. None if nothing is."""
+    statuses = [one.status for one in code if one.status is not CodeStatus.OUT_OF_SCOPE]
+    return sum(status in CHECKED for status in statuses) / len(statuses) if statuses else None

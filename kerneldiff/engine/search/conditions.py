@@ -1,0 +1,126 @@
+"""Meets the conditions that guard the changed lines which no call has reached yet."""
+
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+
+from kerneldiff.discovery import Nature, Parameter, Sample
+from kerneldiff.engine.configuration import BoundKernel
+from kerneldiff.engine.samples.drawing import draw
+from kerneldiff.engine.search.sizes import free_axes, resized
+from kerneldiff.engine.search.variations import (
+    TRAINING,
+    Sort,
+    Variation,
+    is_suspect,
+    variations,
+)
+from kerneldiff.engine.selection.aims import Aim, Place, Trace
+from kerneldiff.engine.selection.guards import Guard, guard_of
+from kerneldiff.operations import ORDINARY
+from kerneldiff.worker.protocol import Value
+
+_LARGEST_SIZE = 1 << 18
+_MOST_AT_ONCE = 3
+_OF_SIZES = frozenset({"shape", "size", "numel", "len", "cdiv", "next_power_of_2"})
+
+
+def ways_to(
+    missing: Callable[[], list[Aim]],
+    usual: Sequence[BoundKernel],
+    reach: Collection[Place],
+    most: int,
+) -> Iterator[Variation]:
+    """Each reaches a line that is still missing. `most` bounds the calls that are tried."""
+    able = [bound for bound in usual if bound.sample and not bound.refusal]
+    aims = [aim for aim in missing() if aim.statement.kind == "statement"] if most else []
+    if not (aims and able and able[-1].sample):
+        return
+    steps = list({v.name: v for v in _candidates(able[-1].sample, guard_of(aims, reach))}.values())
+    paths = {aim.statement.path for aim in aims}
+    seen = _traced(able, Variation(""), aims).lines if steps else set()
+    queue = deque(steps)
+    for _ in range(most):
+        aims = [aim for aim in missing() if aim in aims]
+        if not (aims and queue):
+            return
+        variation = queue.popleft()
+        trace = _traced(able, variation, aims)
+        further = any(path in paths for _, path, _ in trace.lines - seen)
+        seen |= trace.lines
+        if further and any(aim.is_in(trace) for aim in aims):
+            yield variation
+        if further and variation.count < _MOST_AT_ONCE:  # One condition is met; others may wait.
+            others = [one for one in steps if one.goes_with(variation)][: most // 4]
+            queue.extendleft(variation & one for one in reversed(others))
+
+
+def _traced(bounds: list[BoundKernel], variation: Variation, aims: list[Aim]) -> Trace:
+    trace, homes = Trace(), {aim.home for aim in aims}
+    for bound in (bound for bound in bounds if bound.kernel.code in homes):
+        sample = bound.sample and variation.apply(bound.sample)
+        inputs = draw(sample, ORDINARY, sample.dtype) if sample else None
+        if sample and inputs is not None:
+            call = replace(bound, sample=sample, seeded=None).call(inputs, sample.dtype)
+            is_jax = call.target.framework == "jax"
+            outcome = bound.kernel.call(replace(call, trace=True, lower_only=is_jax))
+            if outcome.status == "ok":
+                trace.add_lines(bound.kernel.code, outcome.lines)
+                trace.add_lines(bound.kernel.code, outcome.guarded_lines)
+    return trace
+
+
+def _candidates(sample: Sample, guard: Guard) -> Iterator[Variation]:
+    if sample.signature.constructed and "training" in guard.words and not sample.training:
+        yield TRAINING
+    for name in guard.variables:
+        for text in dict.fromkeys(("1", *guard.texts[:3], "0")):
+            yield Variation(f"{name}={text}", traits={"environment": {name: text}})
+    named = [
+        p for p in sample.signature.parameters if p.name not in {s.parameter for s in sample.slots}
+    ]
+    options = [one for parameter in named for one in _settings(sample, parameter, guard)]
+    options += [one for one in variations(sample, guard.words) if one.arrays and one.count == 1]
+    suspects = [one for one in options if is_suspect(one, guard.words)]
+    # One value of each option comes before a second of any.
+    firsts = {tuple(one.parameters): one for one in reversed(suspects)}.values()
+    yield from (one for one in suspects if one in firsts)
+    if not _OF_SIZES.isdisjoint(guard.words) or not suspects:
+        yield from _sizes(sample, guard)
+    yield from suspects
+    # An option may reach the condition under another name.
+    yield from (one for one in options if one.sort < Sort.NUMBER)
+
+
+def _settings(sample: Sample, parameter: Parameter, guard: Guard) -> Iterator[Variation]:
+    current = sample.values.get(parameter.name, parameter.default)
+    values: list[Value] = []
+    if parameter.nature is Nature.BOOL:
+        values = [not current]
+    elif parameter.nature is Nature.TEXT:
+        stated = [text for text in guard.texts if text in parameter.choices]
+        values = [*stated, *(parameter.choices or guard.texts)][:5]
+    elif parameter.nature is Nature.FLOAT:
+        near = [n * factor for n in guard.numbers[:2] for factor in (1.0, 2.0, 0.5)]
+        values = [0.25, *near, 2.0]
+    elif parameter.nature is Nature.INT:
+        near = [int(n) + step for n in guard.numbers[:2] for step in (0, 1, -1)]
+        values = [n for n in (*near, 16, 2) if n < _LARGEST_SIZE]
+    elif parameter.nature is Nature.UNKNOWN and current is None:
+        values = [0.25, 2]
+    if parameter.takes_none and not isinstance(current, bool):
+        values.append(None)
+    for value in values:
+        if value != current:
+            sort = Sort.NUMBER if parameter.nature in (Nature.FLOAT, Nature.INT) else Sort.MODE
+            yield Variation(f"{parameter.key}={value}", sort, {parameter.name: value})
+
+
+def _sizes(sample: Sample, guard: Guard) -> Iterator[Variation]:
+    bounds = [int(n) for n in guard.numbers if n == int(n) and 1 <= n <= _LARGEST_SIZE]
+    bounds.sort(key=lambda n: n < 16)  # Small numbers are more often counts of axes.
+    for bound in bounds[:3]:
+        for length in (bound + 2, bound) if bound >= 16 else (bound,):
+            for axis in free_axes(sample):
+                if length != sample.length(axis):
+                    yield resized(sample, axis, length)

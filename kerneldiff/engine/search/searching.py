@@ -1,0 +1,165 @@
+"""From one sample: the planned cases, then the way to the changed lines, then joint draws."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kerneldiff.engine.configuration import BoundKernel, Configuration, Trial
+from kerneldiff.engine.search.calibration import in_another_dtype, open_configuration
+from kerneldiff.engine.search.conditions import ways_to
+from kerneldiff.engine.search.defaults import with_equal_defaults
+from kerneldiff.engine.search.draws import Draws
+from kerneldiff.engine.search.hazards import hidden_overflows
+from kerneldiff.engine.search.plan import WORK, Effort, Plan, Step
+from kerneldiff.engine.search.variations import USUAL, Sort, Variation
+from kerneldiff.engine.selection.aims import Aim, Trace
+from kerneldiff.engine.selection.hints import Hints
+from kerneldiff.engine.trials import Trials, are_one_program
+from kerneldiff.judging import policy
+from kerneldiff.model import Verdict
+from kerneldiff.operations import DECAYS, Case
+
+_BATCH = 12  # Cases in memory at once.
+
+
+class Search:
+    def __init__(
+        self,
+        bounds: Sequence[BoundKernel],
+        trials: Trials,
+        hints: Hints,
+        effort: Effort,
+        public: bool,
+        baseline: bool,
+    ) -> None:
+        self._bounds, self._defaults = with_equal_defaults(bounds)
+        self._trials, self._result, self._hints = trials, trials.result, hints
+        self._effort, self._public, self._baseline = effort, public, baseline
+        self._settled: dict[str, Sequence[BoundKernel]] = {USUAL.name: self._bounds}
+        self._telling: list[Configuration] = []  # The changed code matters in these.
+        self._touched: set[Aim] = set()
+
+    def run(self) -> None:
+        trials, result = self._trials, self._result
+        able = [bound for bound in self._bounds if bound.sample and not bound.refusal]
+        sample = able[-1].sample
+        assert sample
+        opened = open_configuration(self._bounds, USUAL, sample.dtype)
+        if opened is None:
+            why = "the call that its signature suggests reads out of bounds, or fails on a repeat"
+            result.obstacles |= {b.kernel: why for b in able if b.kernel not in result.usual}
+            return
+        self._note_usual(opened[1])
+        outcome = [run.outcome for run in opened[1].runs if run.ran][-1]
+        # Triton's interpreter takes a second for what the other back ends do in moments.
+        slow = (outcome.backend, outcome.device) == ("triton", "cpu")
+        effort = result.effort = min(self._effort, Effort.FRUGAL) if slow else self._effort
+        plan = Plan(sample, opened[0].has_definition, self._hints, effort, self._public)
+        self._take(plan.usual, opened)
+        for step in plan.steps(self._defaults):
+            if not (trials.must_stop() or self._is_settled()):
+                self._vary(step)
+        work = WORK[effort]
+        trials.settle_branches(work.branches)
+        usual = self._settled[USUAL.name]
+        for variation in ways_to(trials.missing, usual, self._hints.reach, work.conditions):
+            if trials.must_stop():
+                break
+            self._vary(plan.aimed(variation))
+            trials.settle_branches(1)
+        if len(self._bounds) == 2 and not self._baseline and not self._has_news():
+            Draws(usual, self._telling, plan, trials).run(work)
+
+    def _has_news(self) -> bool:
+        return any(
+            group[3] is not Verdict.PRESENT and witness.judgement.valid and not witness.case.harsh
+            for group, witness in self._result.groups.witnesses.items()
+        )
+
+    def _is_settled(self) -> bool:
+        """All changed lines ran, and the plainest call is newly wrong: more would tell nothing."""
+        return (
+            not self._baseline
+            and any(
+                group[3] in (Verdict.INTRODUCED, Verdict.CHANGED)
+                and witness.configuration.variation is USUAL
+                and witness.case.typical
+                and witness.worse.size > policy.NOTABLE_IN_HALF
+                for group, witness in self._result.groups.witnesses.items()
+            )
+            and len(self._hints.aims) == 1
+            and not self._trials.missing()
+        )
+
+    def _vary(self, step: Step) -> None:
+        variation = step.variation
+        start = self._settled.get(variation.after)
+        if start is None or variation.name in self._settled:
+            return
+        bounds = start if step.gradients else [replace(b, gradients=False) for b in start]
+        if opened := open_configuration(bounds, variation, next(iter(step.cases))):
+            self._take(step, opened)
+
+    def _take(self, step: Step, first: tuple[Configuration, Trial]) -> None:
+        widest, trials = first[0], self._trials
+        touched = self._aims_in(first[1])
+        by_dtype = step.on_new_path if touched - self._touched else step.cases
+        self._touched |= touched
+        for dtype, cases in by_dtype.items():
+            opened: tuple[Configuration, Trial] | None = first
+            if dtype != widest.dtype:
+                opened = None if trials.must_stop() else in_another_dtype(widest, dtype)
+            if opened is None:
+                continue
+            configuration, ordinary = opened
+            trials.judge(configuration, [ordinary])
+            if not self._is_idle(ordinary):
+                self._telling.append(configuration)
+            elif step.variation is not USUAL and not self._baseline:
+                continue
+            cases = configuration.applicable(cases)
+            for start in range(0, len(cases), _BATCH):
+                if not (start and trials.must_stop()):
+                    self._measure(configuration, cases[start : start + _BATCH])
+            trials.confirm()
+        trials.confirm()
+        self._settled[step.variation.name] = widest.kernels
+
+    def _aims_in(self, trial: Trial) -> set[Aim]:
+        trace = Trace()
+        for run in trial.runs:
+            trace.add(run.kernel.code, run.outcome, run.kernel.definition)
+            trace.add_lines(run.kernel.code, run.outcome.guarded_lines)
+        return {aim for aim in self._hints.aims if aim.is_in(trace) or aim.was_in(trace)}
+
+    def _is_idle(self, ordinary: Trial) -> bool:
+        """Whether the edits play no part in this form of call, whatever its values."""
+        runs = ordinary.runs
+        if len(runs) != 2 or not self._hints.aims or not all(run.ran for run in runs):
+            return False
+        if runs[0].outcome.program and runs[1].outcome.program:
+            return are_one_program(*runs)
+        # Eager code may branch on a value, so it is enough that it enters a changed function.
+        entered = {place for run in runs for place in run.outcome.executed}
+        return entered.isdisjoint(self._hints.changed) and not self._aims_in(ordinary)
+
+    def _note_usual(self, ordinary: Trial) -> None:
+        result = self._result
+        result.usual = {run.kernel: run for run in ordinary.runs if run.ran} | result.usual
+        last = [run.outcome for run in ordinary.runs if run.ran][-1]
+        if last.gradient_status != "ok":
+            lines = result.gaps if last.gradient_status == "crashed" else result.remarks
+            lines[f"its gradients did not run: {last.gradient_message}"] = None
+
+    def _measure(self, configuration: Configuration, cases: list[Case]) -> None:
+        trials = configuration.run(cases)
+        if configuration.is_widest and _may_take_new_path(configuration, configuration.variation):
+            for trial in (trial for trial in trials if trial.case.overflows):
+                title = configuration.title(trial.case)
+                for hazard in hidden_overflows(self._result.entry, title, trial):
+                    self._result.hazards.setdefault((hazard.path, hazard.line), hazard)
+        self._trials.judge(configuration, trials)
+
+
+def _may_take_new_path(configuration: Configuration, variation: Variation) -> bool:
+    gated = {slot.parameter for slot in configuration.sample.slots if slot.kind in DECAYS}
+    return variation.sort is Sort.MODE or not gated.isdisjoint(variation.arrays)

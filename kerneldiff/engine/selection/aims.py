@@ -1,0 +1,85 @@
+"""The changed statements that runs should reach, and whether they have."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from kerneldiff.engine.selection.transition import Transition
+from kerneldiff.options import is_named
+from kerneldiff.static import ChangedStatement, CodeIndex, Definition, Lines
+from kerneldiff.worker.protocol import Outcome
+
+Place = tuple[str, str]  # A path, and a qualified name in it.
+
+
+@dataclass
+class Trace:
+    """What some runs executed."""
+
+    lines: set[tuple[CodeIndex, str, int]] = field(default_factory=set)
+    functions: set[Place] = field(default_factory=set)  # By bare name.
+    compiled: bool = False  # A release's own binary was called.
+
+    def add(self, code: CodeIndex, outcome: Outcome, entry: Definition | None = None) -> None:
+        self.add_lines(code, outcome.lines)
+        self.functions.update(outcome.executed)
+        if entry:  # A trace does not name a class, a lambda, or another name for a function.
+            self.functions.add((entry.path, entry.qualname))
+        self.compiled |= outcome.backend in ("native", "cuda")
+
+    def add_lines(self, code: CodeIndex, lines: Mapping[str, Iterable[int]]) -> None:
+        self.lines.update((code, path, line) for path, own in lines.items() for line in own)
+
+    def __or__(self, other: "Trace") -> "Trace":
+        compiled = self.compiled or other.compiled
+        return Trace(self.lines | other.lines, self.functions | other.functions, compiled)
+
+
+@dataclass(frozen=True, eq=False)
+class Aim:
+    statement: ChangedStatement
+    step: Transition
+
+    @property
+    def places(self) -> set[Place]:
+        return {(user.path, user.qualname) for user in self.statement.users}
+
+    @property
+    def home(self) -> CodeIndex:
+        """The release in which it has to run."""
+        removed = self.statement.old and not self.statement.new
+        return self.step.old if removed else self.step.new
+
+    def concerns(self, reach: Collection[Place], text: str) -> bool:
+        """Whether it lies in this reach, or `--only` with this text names it."""
+        name = (
+            f"{self.statement.path.removesuffix('.py').replace('/', '.')}.{self.statement.function}"
+        )
+        return not self.places.isdisjoint(reach) or is_named(name, [text])
+
+    def was_in(self, trace: Trace) -> bool:
+        """Whether its old form ran."""
+        return _holds(trace, self.step.old, self.statement.old)
+
+    def is_in(self, trace: Trace) -> bool:
+        statement = self.statement
+        if statement.kind == "native":
+            return trace.compiled and self.is_entered(trace)
+        if statement.kind != "statement":
+            return self.is_entered(trace)
+        return _holds(trace, self.home, statement.new or statement.old)
+
+    def is_entered(self, trace: Trace) -> bool:
+        return any(
+            (user.path, user.qualname.rpartition(".")[2]) in trace.functions
+            or any(
+                (self.step.new, user.path, line) in trace.lines
+                for line in range(user.line, user.end_line + 1)
+            )
+            for user in self.statement.users
+        )
+
+
+def _holds(trace: Trace, code: CodeIndex, lines: Lines | None) -> bool:
+    if lines is None:
+        return False
+    return any((code, lines.path, n) in trace.lines for n in range(lines.first, lines.last + 1))

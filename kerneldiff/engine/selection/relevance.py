@@ -1,0 +1,35 @@
+"""Which changed code can affect numbers, and which is for other machines."""
+
+import re
+
+from kerneldiff.discovery import EntryFinder
+from kerneldiff.engine.selection.scope import below
+from kerneldiff.static import ChangedStatement, Definition
+
+_CALLS_UP = 3
+_ELSEWHERE = re.compile(
+    r"(^|[/_])(ascend|npu|xpu|hpu|mlu|musa|neuron|rocm|third_?party|_?vendor(ed)?)([/_.]|$)"
+)
+
+
+def is_peripheral(path: str) -> bool:
+    """Vendored code, or a back end for hardware that kerneldiff never runs on."""
+    return _ELSEWHERE.search(path.lower()) is not None
+
+
+def can_affect_numbers(statement: ChangedStatement, finder: EntryFinder) -> bool:
+    """Unless all that use it are far from any arithmetic on arrays, as a command line is."""
+    if statement.kind in ("data", "native") or not statement.users:
+        return True
+    return any(_is_near_arrays(user, finder) for user in statement.users)
+
+
+def _is_near_arrays(start: Definition, finder: EntryFinder) -> bool:
+    if finder.computes(start) or any(map(finder.computes, below(finder.code, start))):
+        return True
+    level = {start}
+    for _ in range(_CALLS_UP):
+        level = {caller for one in level for caller in finder.code.callers(one)}
+        if any(map(finder.computes, level)):
+            return True
+    return False

@@ -1,0 +1,58 @@
+"""When the judge declines to decide. Each reason is counted in the report."""
+
+from collections.abc import Callable
+
+from kerneldiff.judging import policy
+from kerneldiff.judging.judgement import Circumstances, Judgement
+from kerneldiff.model import Oracle, Verdict
+
+NOT_REPEATED = "it did not repeat on fresh values"
+
+
+def _is_vacuous(found: Judgement, given: Circumstances) -> bool:
+    return found.verdict is None and found.new.vacuous and found.valid
+
+
+def _is_loose(found: Judgement, given: Circumstances) -> bool:
+    loose = found.tolerance is not None and found.tolerance.bound(False) > policy.LOOSE
+    return loose and found.verdict in (None, Verdict.PRESENT) and not found.new.broken
+
+
+def _is_unfair(found: Judgement, given: Circumstances) -> bool:
+    undefined = found.oracle is not Oracle.DEFINITION or found.verdict is Verdict.LOST
+    return found.verdict is not None and not given.fair and undefined
+
+
+def _is_unsupported(found: Judgement, given: Circumstances) -> bool:
+    """Sensitivity does not see an algorithm's own cancellation: only a better release does."""
+    old, new, case = found.old, found.new, given.case
+    newly_run = found.verdict is Verdict.INTRODUCED and not (old and old.ran)
+    if not (newly_run or found.verdict is Verdict.PRESENT) or found.oracle is Oracle.PROBE:
+        return False
+    is_new_kernel = old is not None and old.state == "absent" and given.usual
+    if case.harsh and newly_run and not is_new_kernel:
+        return True
+    if found.oracle in (Oracle.FLOAT64, Oracle.REFERENCE) and case.harsh:
+        return given.backward or not (case.overflows and new.broken)
+    if new.broken:
+        return False
+    if found.oracle is Oracle.FLOAT64 or case.tails:
+        return True
+    if found.oracle is Oracle.REFERENCE:
+        return not case.typical
+    coarse = found.tolerance is not None and found.tolerance.notable > policy.NOTABLE
+    if given.backward:  # Softmax's gradient, for one, is a difference of nearly equal sums.
+        return case.harsh or (coarse and new.tensor_excess <= 1)
+    return case.harsh and coarse and new.error < policy.GROSS
+
+
+_REASONS: dict[str, Callable[[Judgement, Circumstances], bool]] = {
+    "zeros would pass": _is_vacuous,
+    "ill-conditioned, or at a kink or tie": _is_loose,
+    "the releases take different arguments": _is_unfair,
+    "no release shows that it can be done better": _is_unsupported,
+}
+
+
+def abstention(found: Judgement, given: Circumstances) -> str:
+    return next((reason for reason, holds in _REASONS.items() if holds(found, given)), "")
