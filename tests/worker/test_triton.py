@@ -1,5 +1,8 @@
 """Triton kernels, interpreted in a real worker."""
 
+import re
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -12,6 +15,7 @@ from tests.support.fixtures import fixture_files
 from tests.support.torch_env import release_of, torch_python
 from tests.worker.sample import Sample, result, tensor
 
+SAMPLES = Path(__file__).with_name("torch_samples")
 X = np.array([0.5, 20, 3, 1])
 MATRIX = np.random.default_rng(0).standard_normal((20, 20)).astype(np.float32)
 
@@ -25,6 +29,11 @@ def runner():
 @pytest.fixture(scope="module")
 def kernels(runner):
     return Sample(runner, "torch", "kernels.py")
+
+
+@pytest.fixture(scope="module")
+def compiled(runner):
+    return Sample(runner, "torch", "compiled.py")
 
 
 @pytest.fixture(scope="module")
@@ -126,6 +135,59 @@ def test_an_access_out_of_bounds_is_contained_and_noted(kernels):
 )
 def test_whose_fault_a_failure_is(kernels, name, status):
     assert kernels("apply", formula(name)).status == status
+
+
+@pytest.mark.parametrize(
+    ("name", "sound", "unsound", "reason"),
+    [
+        ("loop", None, {}, "Loop-carried variable total"),
+        ("branch", None, {}, "float16|fp16"),
+        ("global", None, {}, "global variable PLAIN"),
+        ("cast an argument", {"n": 2}, {"n": 1}, "no attribute 'to'"),
+        ("dot", {"width": 16}, {"width": 8}, "K >= 16"),
+        ("wide only", {"width": 32}, {"width": 64}, "global variable PLAIN"),
+    ],
+)
+def test_a_kernel_that_does_not_compile_fails(compiled, name, sound, unsound, reason):
+    if sound:
+        assert compiled("apply", formula(name) | sound).status == "ok"
+    for values in (X, -X):
+        outcome = compiled("apply", formula(name, values) | unsound)
+        assert outcome.status == "crashed"
+        assert re.search(f"_kernel does not compile: .*({reason})", outcome.message)
+
+
+def test_an_older_spelling_of_a_constant_and_a_late_alias_compile(runner):
+    files = {file.name: file.read_bytes() for file in SAMPLES.glob("*.py")}
+    (site,) = runner.prepare([release_of(files | {"fresh.py": b""})], frozenset())
+    call = Call(Target("compiled", "late_alias", "torch"), {"x": tensor(X)})
+    assert_allclose(result(*runner.run(site, "", [call])), np.exp(2 * X), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (formula("negate") | {"n": 3 << 30}, [-(3 << 29)] * 4),
+        (formula("towards zero", [1.007, -1.007, 3.4e38, 2]), [1, -1, 255 * 2.0**120, 2]),
+        (formula("int8", [127.9, 130, -200, np.nan]), [127, -126, 56, 0]),
+    ],
+)
+def test_large_arguments_and_casts_are_as_on_a_device(compiled, arguments, expected):
+    assert_array_equal(result(compiled("apply", arguments)), expected)
+
+
+def test_a_descriptor_pads_with_nan_when_asked(compiled):
+    assert_array_equal(result(compiled("padded", {"x": tensor([X])})), [*X, *[np.nan] * 4])
+
+
+def test_a_scaled_dot_unpacks_float4(compiled):
+    arguments = {
+        "a": tensor(np.full((32, 16), 0xF1), "uint8"),  # 0.5, then -6.
+        "scale": tensor(127 + np.arange(32), "uint8"),
+        "b": tensor(np.eye(32), "bfloat16"),
+    }
+    expected = np.outer(2.0 ** np.arange(32), [0.5, -6] * 16)
+    assert_array_equal(result(compiled("scaled_dot", arguments)), expected)
 
 
 def test_an_overflow_is_a_hazard_but_masks_and_padding_are_not(kernels):

@@ -69,7 +69,8 @@ def _formula(x, lanes, factor, NAME: tl.constexpr):
         return tl.sigmoid(-100 * x) + 1 / (1 + tl.exp(100 * x)) + tl.log(x - 1) + 1 / (x - 1)
     elif NAME == "odd range":
         return tl.arange(0, 3)
-    tl.static_assert(False, "no such formula")
+    else:
+        tl.static_assert(False, "no such formula")
 
 
 @triton.jit

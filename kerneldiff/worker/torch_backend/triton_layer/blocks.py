@@ -23,6 +23,13 @@ _classes: dict[str, type[Block]] = {}
 _NEW_AXES = [(slice(None), *[None] * count) for count in range(32)]
 
 
+@functools.cache
+def _form(kind: type[Block], shape: tuple[int, ...]) -> Any:
+    model = new(tl.tensor)
+    _init_tensor(model, None, tl.block_type(kind.dtype, list(shape)) if shape else kind.dtype)
+    return model
+
+
 class Block(tl.tensor):  # type: ignore[misc]
     """Also serves as its own handle."""
 
@@ -100,10 +107,3 @@ def matched(*arrays: Array) -> list[Array]:
     """All in one shape."""
     shape = np.broadcast(*aligned(*arrays)).shape
     return [spread(array, shape) for array in arrays]
-
-
-@functools.cache
-def _form(kind: type[Block], shape: tuple[int, ...]) -> Any:
-    model = new(tl.tensor)
-    _init_tensor(model, None, tl.block_type(kind.dtype, list(shape)) if shape else kind.dtype)
-    return model

@@ -32,6 +32,7 @@ from .formats import (
 )
 
 COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
+_LARGE_DOT = 32
 _NAMES = {"multiply": "mul", "divide": "div", "subtract": "sub"}
 
 
@@ -41,6 +42,7 @@ def divide_to_zero(left: Array, right: Array) -> Array:
 
 class Builder(Accessing, InterpreterBuilder):  # type: ignore[misc]
     session: Session
+    dot_shapes: set[tuple[int, ...]]  # Of this launch. The compiler rejects small ones.
     careful = False  # Every operation must come through here, and none take a short cut.
 
     def __init__(self) -> None:
@@ -180,6 +182,8 @@ class Builder(Accessing, InterpreterBuilder):  # type: ignore[misc]
 
     def create_dot(self, a: Block, b: Block, sum: Block, precision: Any, _: int) -> Block:
         left, right = a.data, b.data
+        sizes = (*left.shape[-2:], right.shape[-1])
+        self.dot_shapes.add(tuple([min(size, _LARGE_DOT) for size in sizes]))
         if a.kind == "fp32" and self.session.emulate and precision == ir.INPUT_PRECISION.TF32:
             self.session.used_tf32 = True
             left, right = truncate(left, 10), truncate(right, 10)

@@ -7,6 +7,10 @@ class StaticAssertion(AssertionError):
     """A kernel's own `static_assert` failed."""
 
 
+class DoesNotCompile(Exception):
+    """Triton's compiler rejects the kernel, so the launch would fail on any device."""
+
+
 class Diverged(Exception):
     """The programs of a batch go different ways. Those with equal `ways` stay together."""
 

@@ -70,11 +70,14 @@ class Kernels:
                 f"without a GPU, Triton must be 3.4 or later, not {triton.__version__}"
             )
         try:
+            from .compiling import Compiler
             from .launching import Interpreter
             from .selftest import prove
 
-            interpreter = Interpreter(shared_with_compiler=self._has_gpu)
+            interpreter = Interpreter(self._has_gpu)
             prove(interpreter)
+            if not self._has_gpu:  # A GPU has its own say.
+                interpreter.compiler = Compiler(self._compile_and_run)
         except Exception as error:
             message = f"Triton {triton.__version__} failed the interpreter's self-test: {error}"
             raise Unavailable(message) from error

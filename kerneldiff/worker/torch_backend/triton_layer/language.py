@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -44,19 +45,26 @@ class Language:
         self._functions: dict[int, tuple[Any, Callable[..., Any]]] = {}
         self._change_functions()
         self._change_classes()
-        self._originals = {key: vars(key[0]).get(key[1], _ABSENT) for key in self._changes}
-        self._adapted = {id(self._originals[key]): new for key, new in self._changes.items()}
+        originals = {key: vars(key[0]).get(key[1], _ABSENT) for key in self._changes}
+        self._adapted = {id(originals[key]): new for key, new in self._changes.items()}
+        self._ours, self._tritons = _Definitions(self._changes), _Definitions(originals)
+        self._in_classes = False
 
     def install(self) -> None:
-        for (owner, name), value in self._changes.items():
-            setattr(owner, name, value)
+        self._ours.put_in_modules()
+        if not self._in_classes:
+            self._ours.put_in_classes()
+        self._in_classes = True
 
-    def remove(self) -> None:
-        for (owner, name), value in self._originals.items():
-            if value is _ABSENT:
-                delattr(owner, name)
-            else:
-                setattr(owner, name, value)
+    def remove(self, from_classes: bool) -> None:
+        """Between launches a release may import a module that takes an alias, `exp = tl.exp`.
+
+        Classes are slow to change, and only the compiler needs them as they were.
+        """
+        self._tritons.put_in_modules()
+        if from_classes and self._in_classes:
+            self._tritons.put_in_classes()
+            self._in_classes = False
 
     def adapt(self, value: Any) -> Any:
         """Also reaches aliases, such as a module's `exp = tl.exp`."""
@@ -86,6 +94,8 @@ class Language:
         bound = functools.partial(builtin, _semantic=self._semantic)
         if any(word in name for word in _WITH_EFFECTS):
             return bound
+        if name == "dot_scaled":
+            bound = functools.partial(_with_wrapped_text, bound)
         replay = replayed(bound, self._semantic)
         return lambda *args, _semantic=None, **kwargs: replay(*args, **kwargs)
 
@@ -149,6 +159,35 @@ class Language:
             for data, each in zip(arrays, dtypes, strict=True)
         ]
         return results[0] if isinstance(dtype, tl.dtype) else tuple(results)
+
+
+class _Definitions:
+    def __init__(self, values: dict[tuple[Any, str], Any]) -> None:
+        self._of_modules: dict[ModuleType, dict[str, Any]] = {}
+        self._of_classes = {key: v for key, v in values.items() if isinstance(key[0], type)}
+        for (owner, name), value in values.items():
+            if isinstance(owner, ModuleType) and value is not _ABSENT:
+                self._of_modules.setdefault(owner, {})[name] = value
+
+    def put_in_modules(self) -> None:
+        for module, values in self._of_modules.items():
+            vars(module).update(values)
+
+    def put_in_classes(self) -> None:
+        for (owner, name), value in self._of_classes.items():
+            if value is _ABSENT:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, value)
+
+
+def _with_wrapped_text(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """The compiler passes constants wrapped, and this function takes them no other way."""
+
+    def wrapped(value: Any) -> Any:
+        return tl.constexpr(value) if isinstance(value, str) else value
+
+    return function(*map(wrapped, args), **{name: wrapped(v) for name, v in kwargs.items()})
 
 
 def _method(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import dis
 import functools
 import inspect
 import numbers
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,12 +13,13 @@ import triton.language as tl
 from triton.runtime.jit import TensorWrapper
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from ...failures import Unavailable, describe, frames
+from ...failures import Unavailable, describe
 from ...tracing import untraced
 from ..session import Session
 from ..tensors import claimed_dtype
 from .blocks import block
 from .builder import Builder
+from .compiling import Compiler
 from .errors import StaticAssertion
 from .language import Language
 from .memory import Memory
@@ -39,13 +37,12 @@ _ANNOTATED = {
 
 
 class Interpreter:
-    def __init__(self, shared_with_compiler: bool) -> None:
+    def __init__(self, has_gpu: bool) -> None:
+        self.most_programs = MOST_PROGRAMS
+        self.compiler: Compiler | None = None  # Without one, all that can be interpreted runs.
         self._builder = Builder()
         self._language = Language(self._builder)
-        self.most_programs = MOST_PROGRAMS
-        self._shared = shared_with_compiler
-        if not self._shared:
-            self._language.install()
+        self._has_gpu = has_gpu
 
     def launch(
         self,
@@ -65,33 +62,43 @@ class Interpreter:
         sizes = [int(size) for size in (grid(arguments) if callable(grid) else grid)]
         sizes += [1] * (3 - len(sizes))
 
-        builder = self._builder
+        builder, compiler = self._builder, None if session.wide else self.compiler
         builder.session, builder.memory = session, Memory(session, kernel.__name__)
-        builder.careful = session.watch
+        builder.careful, builder.dot_shapes = session.watch, set()
         builder.set_grid_dim(*sizes)
-        with self._interpreting(session):
+        with np.errstate(all="ignore"), torch._C.DisableTorchFunction(), untraced():
+            try:
+                path = self._interpret(session, kernel, arguments)
+            except Exception as error:
+                if compiler:
+                    self._compile(compiler, kernel, arguments)  # It knows whose fault this is.
+                if isinstance(error, (Unavailable, StaticAssertion)):
+                    raise
+                reason = describe(error, session.settings)
+                raise Unavailable(f"the interpreter cannot run this kernel ({reason})") from error
+            if compiler and not compiler.has_accepted(kernel, arguments, path):
+                self._compile(compiler, kernel, arguments)
+                compiler.accept(kernel, arguments, path)
+
+    def _interpret(
+        self, session: Session, kernel: Any, arguments: dict[str, Any]
+    ) -> frozenset[Any]:
+        """Gives the statements that it reached, and the shapes of its dots."""
+        self._language.install()
+        try:
             function = self._language.function(kernel)
             values = [self._parameter(p, arguments[p.name]) for p in kernel.params]
-            run_grid(lambda: function(*values), builder, self.most_programs)
-
-    @contextmanager
-    def _interpreting(self, session: Session) -> Iterator[None]:
-        if self._shared:
-            self._language.install()
-        try:
-            with np.errstate(all="ignore"), torch._C.DisableTorchFunction(), untraced():
-                yield
-        except Exception as error:
-            if isinstance(error, Unavailable) or _would_not_compile(error):
-                raise
-            reason = describe(error, session.settings)
-            raise Unavailable(f"the interpreter cannot run this kernel ({reason})") from error
+            run_grid(lambda: function(*values), self._builder, self.most_programs)
         finally:
             reached, masked_off = take_marks()
             session.steps |= lines_of(reached)
             session.guarded |= lines_of(masked_off)
-            if self._shared:
-                self._language.remove()
+            self._language.remove(from_classes=self._has_gpu)
+        return reached | masked_off | self._builder.dot_shapes
+
+    def _compile(self, compiler: Compiler, kernel: Any, arguments: dict[str, Any]) -> None:
+        self._language.remove(from_classes=True)
+        compiler.check(kernel, arguments)
 
     def _parameter(self, parameter: Any, value: Any) -> Any:
         if parameter.is_constexpr:
@@ -146,14 +153,3 @@ def _pointer_to(dtype: Any) -> Any:
         name = str(dtype).removeprefix("torch.")
         dtype = getattr(tl, _RENAMED.get(name, name))
     return tl.pointer_type(dtype)
-
-
-def _would_not_compile(error: Exception) -> bool:
-    """Whether Triton's front end, which a GPU shares, or Python rejected the kernel itself."""
-    if isinstance(error, (StaticAssertion, NameError)):
-        return True
-    last = frames(error)[-1]
-    module = str(last.tb_frame.f_globals.get("__name__"))
-    raised = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-    in_front_end = module.startswith(("triton.language.", "triton._utils"))
-    return raised and in_front_end and isinstance(error, (ValueError, AssertionError))

@@ -67,7 +67,7 @@ class Reductions:
         )
         for tensor, result in zip(inputs, results, strict=True) if session.watch else ():
             if tensor.padding is not None:
-                result.padding = tensor.padding.all(axes, keepdims=keep_dims)
+                result.padding = np.asarray(tensor.padding.all(axes, keepdims=keep_dims))
             sound = np.isfinite(tensor.data).all(axes, keepdims=keep_dims)
             self._builder.check("reduce", result, sound)
         return results

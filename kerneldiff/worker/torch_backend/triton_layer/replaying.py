@@ -20,7 +20,8 @@ _LAUNCH_FACTS = ("create_get_program_id", "create_get_num_programs")
 
 def replayed(function: Function, semantic: Any) -> Function:
     """For a function that does the same whatever its tensors hold."""
-    builder, replays = semantic.builder, {}
+    builder = semantic.builder
+    replays: dict[tuple[Any, ...], Function] = {}
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if semantic.builder is not builder:

@@ -1,0 +1,107 @@
+"""Asks Triton's front end, which needs no GPU, whether a kernel compiles.
+
+The interpreter returns numbers for much that a compiler rejects, such as a loop-carried value
+that changes its type.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import triton.language as tl
+from triton._C.libtriton import ir
+from triton.backends.compiler import GPUTarget
+from triton.compiler import make_backend
+from triton.compiler.code_generator import CodeGenerator
+from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
+
+from ...failures import causes
+from .errors import DoesNotCompile, StaticAssertion
+
+# Newer than the device that we pretend to have: what only newer ones offer is not a fault.
+_TARGET = GPUTarget("cuda", 90, 32)
+
+
+class Compiler:
+    def __init__(self, tritons_run: Callable[..., Any]) -> None:
+        self._run = tritons_run
+        self._backend = make_backend(_TARGET)
+        self._accepted: dict[Any, set[Any]] = defaultdict(set)
+        _accept_annotated_globals()
+
+    def has_accepted(self, kernel: Any, arguments: dict[str, Any], path: frozenset[Any]) -> bool:
+        """Whether it compiled for these types, in launches that did all that this one did.
+
+        Compiling takes as long as many launches, and most new sizes change nothing that it checks.
+        """
+        return path <= self._accepted[_signature(kernel, arguments)]
+
+    def accept(self, kernel: Any, arguments: dict[str, Any], path: frozenset[Any]) -> None:
+        self._accepted[_signature(kernel, arguments)] |= path
+
+    def check(self, kernel: Any, arguments: dict[str, Any]) -> None:
+        """Raises what stops it from compiling. Triton specialises it, and keeps each answer."""
+        kernel.device_caches[0]  # The first look-up sets `compile`.
+        hooks, kernel.pre_run_hooks, kernel.compile = kernel.pre_run_hooks, [], self._front_end
+        try:
+            kind, reason = self._run(kernel, grid=None, warmup=True, **arguments)
+        finally:
+            kernel.pre_run_hooks = hooks
+        if kind:
+            raise kind(f"{kernel.__name__} does not compile: {reason}")
+
+    def _front_end(self, source: Any, **_: Any) -> tuple[type[Exception] | None, str]:
+        backend, context = self._backend, ir.context()
+        options = backend.parse_options({"sanitize_overflow": False})
+        ir.load_dialects(context)
+        backend.load_dialects(context)
+        parts = (options, backend.get_codegen_implementation(options), backend.get_module_map())
+        takes_target = "target" in inspect.signature(source.make_ir).parameters
+        try:
+            module = source.make_ir(*([_TARGET] if takes_target else []), *parts, context)
+        except CompilationError as error:
+            first = causes(error)[-1]
+            refused = isinstance(first, CompileTimeAssertionFailure)
+            reason = getattr(first, "error_message", None) or str(first)
+            if "Block pointers have been removed" in reason:
+                return None, ""  # The release was written for an older Triton.
+            return StaticAssertion if refused else DoesNotCompile, reason
+        except RuntimeError:  # Newer versions verify it themselves.
+            module = None
+        return (None, "") if module and module.verify() else (DoesNotCompile, "its IR is not valid")
+
+
+def _signature(kernel: Any, arguments: dict[str, Any]) -> tuple[Any, ...]:
+    return id(kernel), *map(_kind, arguments.values())
+
+
+def _kind(value: Any) -> Any:
+    kind = type(value)
+    if kind is int:
+        return value == 1, value.bit_length() > 31  # An argument of 1 becomes a constant.
+    if isinstance(value, torch.Tensor):
+        return value.dtype
+    if isinstance(value, tuple):
+        return tuple(map(_kind, value))
+    if kind is tl.constexpr:
+        return _kind(value.value)
+    if kind is bool or kind is str or kind is tl.dtype:
+        return str(value)
+    if callable(value):
+        return id(value)
+    return kind, str(getattr(getattr(value, "base", value), "dtype", ""))
+
+
+def _accept_annotated_globals() -> None:
+    """`N: tl.constexpr = 4` was right for the Triton of an older release's day."""
+    is_constant = CodeGenerator._is_constexpr_global
+
+    def is_constant_or_annotated(generator: Any, name: str) -> bool:
+        annotation = generator.gscope.get("__annotations__", {}).get(name)
+        return bool(is_constant(generator, name)) or "constexpr" in str(annotation)
+
+    CodeGenerator._is_constexpr_global = is_constant_or_annotated
