@@ -52,9 +52,16 @@ def _run(arguments: Sequence[str]) -> int:
     from kerneldiff.cli.commands import app
     from kerneldiff.cli.streams import inform
 
+    # The words after `record ... --` are another program's.
+    end = (
+        arguments.index("--") if "--" in arguments and arguments[0] == "record" else len(arguments)
+    )
     try:
-        command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
-        code: int = command(*bound.args, **bound.kwargs) or 0
+        command, bound, unparsed = app.parse_args(
+            arguments[:end], print_error=False, exit_on_error=False
+        )
+        job = dict.fromkeys(unparsed, arguments[end + 1 :])
+        code: int = command(*bound.args, **bound.kwargs | job) or 0
         return code if arguments else InputError.exit_code
     except CycloptsError as error:
         stray = error.unused_tokens if isinstance(error, UnusedCliTokensError) else None

@@ -3,7 +3,7 @@
 import difflib
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
@@ -18,10 +18,12 @@ from kerneldiff.options import Device, Numerics, Options, Progress
 from kerneldiff.report import render as render
 
 if TYPE_CHECKING:
+    from kerneldiff.commands import RecordedJob
     from kerneldiff.sources import Area, Release
     from kerneldiff.static import Rule
 
 Location = str | os.PathLike[str]
+MOST_RECORDED = 400
 
 
 class Settings(TypedDict, total=False):
@@ -32,6 +34,9 @@ class Settings(TypedDict, total=False):
     path: str | None
     rules: Location | Iterable[Location]
     probes: Location | Iterable[Location]
+    workload: Location | None
+    calls: Location | None
+    tests: Location | None
     device: Device
     numerics: Numerics
     python: Location | None
@@ -181,6 +186,26 @@ def init_watch(*, config: Location | None = None, **settings: Unpack[Settings]) 
     return init_config(options, _path(config))
 
 
+def record(
+    *packages: str,
+    command: Sequence[str],
+    output: Location,
+    values: bool = False,
+    limit: int = MOST_RECORDED,
+) -> "RecordedJob":
+    """Runs the command, and writes its distinct calls into these packages to a file for `calls`."""
+    if not packages or not command or isinstance(command, str):
+        raise InputError("Expected PACKAGE... -o FILE -- COMMAND, with the command as its words")
+    if limit < 1:
+        raise InputError(f"--limit must be a number above 0, not {limit}")
+    if Path(output).is_dir():
+        raise InputError(f"--output: {output} is a folder")
+    require_writable_folder(Path(output).parent, "--output")
+    from kerneldiff.commands import record_job
+
+    return record_job(packages, command, Path(output), values, limit)
+
+
 def rules(name: str | None = None, **settings: Unpack[Settings]) -> tuple["Rule", ...]:
     """Every rule; or the one of this name, or else those of this family."""
     from kerneldiff.static import load_rules
@@ -237,10 +262,12 @@ def _options(settings: Settings) -> Options:
     if unknown := settings.keys() - {field.name for field in fields(Options)}:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     values: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
-    for name in values.keys() & {"python", "repro", "skeletons"}:
+    for name in values.keys() & {"python", "repro", "skeletons", "workload", "calls"}:
         values[name] = Path(values[name])
     for name in values.keys() & {"rules", "probes"}:
         values[name] = tuple(map(Path, _texts(values[name])))
+    if "tests" in values:
+        values["tests"] = os.fspath(values["tests"])
     if "cache" in values:
         values["cache"] = Path(values["cache"]).absolute()
     values["find_links"] = tuple(_texts(values.get("find_links", ())))
@@ -269,6 +296,18 @@ def _validate(options: Options) -> None:
     for probe in options.probes:
         if not probe.is_file():
             raise InputError(f"--probe: there is no file {probe}")
+    for name in ("workload", "calls"):
+        if (file := getattr(options, name)) and not file.is_file():
+            raise InputError(f"--{name}: there is no file {file}")
+        if file and options.static:
+            raise InputError(f"--{name} runs kernels, and --static runs nothing")
+    if options.calls:
+        from kerneldiff.engine import read_recording
+
+        read_recording(options.calls)
+    tests = options.tests or "none"
+    if tests != "none" and ":" not in tests and not Path(tests).is_dir():
+        raise InputError(f"--tests takes a folder, a git URL or none, and {tests} is no folder")
     for name in ("repro", "skeletons"):
         if (folder := getattr(options, name)) is not None:
             require_writable_folder(folder, f"--{name}")

@@ -41,6 +41,9 @@ class Options:
     path: str | None = None
     rules: tuple[Path, ...] = ()
     probes: tuple[Path, ...] = ()
+    workload: Path | None = None
+    calls: Path | None = None
+    tests: str | None = None  # A folder, a git URL, or "none". By default they are looked for.
     device: Device = "cpu"
     numerics: Numerics = "native"
     python: Path | None = None

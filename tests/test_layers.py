@@ -104,7 +104,7 @@ def test_only_the_worker_imports_a_framework(edges):
 
 
 def test_the_worker_needs_only_what_a_release_brings(edges):
-    allowed = {*sys.stdlib_module_names, *FRAMEWORKS, "numpy", "ml_dtypes"}
+    allowed = {*sys.stdlib_module_names, *FRAMEWORKS, "numpy", "ml_dtypes", "pytest"}
     foreign = [
         f"{module} imports {'.'.join(name)}"
         for layer, name, module in edges

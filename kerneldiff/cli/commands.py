@@ -1,5 +1,6 @@
 """The commands. Each calls its function in `kerneldiff.api`; the docstrings are their help."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -142,6 +143,30 @@ def watch(
         path = api.init_watch(config=config, **settings(shared), progress=progress)
     streams.inform(f"wrote {path}")
     return 0
+
+
+@app.command(sort_key=7.5, usage="Usage: kerneldiff record PACKAGE... -o FILE -- COMMAND")
+def record(
+    *packages: str,
+    output: Annotated[Path, Parameter(alias="-o", metavar="FILE")],
+    values: bool = False,
+    limit: Annotated[int, Parameter(metavar="N")] = api.MOST_RECORDED,
+    job: Annotated[Sequence[str], Parameter(parse=False)] = (),
+) -> int:
+    """Run your own job, and record its calls into these packages for --calls.
+
+    The job runs as it is, outside the sandbox. Its exit code is passed on.
+
+    Args:
+        packages: Names of distributions, or of top-level modules.
+        output: Write the recording here.
+        values: Store the arrays' values too, and not only their shapes and statistics.
+        limit: Stop recording after this many distinct calls; 400 by default.
+    """
+    done = api.record(*packages, command=job, output=output, values=values, limit=limit)
+    more = "; that is the limit, and --limit raises it" if done.full else ""
+    streams.inform(f"wrote {done.calls} distinct calls to {output}{more}")
+    return done.exit_code
 
 
 @app.command(sort_key=8)

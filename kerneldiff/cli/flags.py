@@ -39,6 +39,12 @@ class Looking:
     """A folder of your own rules. Repeatable."""
     probes: Annotated[tuple[Path, ...], Parameter(name="--probe", metavar="FILE")] = ()
     """A Python file that calls a kernel. Repeatable."""
+    workload: Annotated[Path | None, Parameter(metavar="SCRIPT")] = None
+    """Check the kernels that this script calls, as it calls them."""
+    calls: File = None
+    """The same, from a file that `kerneldiff record` wrote."""
+    tests: Annotated[str | None, Parameter(metavar="PATH|URL|none")] = None
+    """Where the package's tests are, from which calls are taken."""
 
 
 @Parameter(name="*", group=Group("Running", sort_key=3))

@@ -5,5 +5,7 @@ from .check import check_release as check_release
 from .diff import compare as compare
 from .history.run import trace_history as trace_history
 from .locate.run import locate_hunks as locate_hunks
+from .record import RecordedJob as RecordedJob
+from .record import record_job as record_job
 from .watch.init import init_config as init_config
 from .watch.run import watch_upstream as watch_upstream

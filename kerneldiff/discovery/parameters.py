@@ -36,6 +36,7 @@ class Parameter:
     shapes: tuple[Shape, ...] = ()
     choices: tuple[Any, ...] = ()  # Strings, or references to an enum's members.
     takes_none: bool = False
+    variadic: bool = False  # A recorded call passed it through `*args` or `**kwargs`.
     example: Any = None  # A value that the release's own tests pass.
 
     @property

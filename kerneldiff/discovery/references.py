@@ -5,7 +5,7 @@ import re
 from kerneldiff.discovery import naming
 from kerneldiff.static import CodeIndex, Definition
 
-_PLAIN = re.compile(r"(^|[._])(ref|reference|naive|native|xla|torch|eager)([._]|$)")
+PLAIN = re.compile(r"(^|[._])(ref|reference|naive|native|xla|torch|eager)([._]|$)")
 _HOW = re.compile(
     r"|ref|reference|naive|native|xla|torch|eager|triton|pallas|mosaic|tpu|gpu|cuda|fused|chunk"
     r"|chunked|chunkwise|recurrent|parallel|fwd|forward|fn|function|kernel|impl|autograd"
@@ -20,12 +20,12 @@ def _subject(definition: Definition) -> frozenset[str]:
 
 def bundled_reference(code: CodeIndex, kernel: Definition) -> Definition | None:
     subject = _subject(kernel)
-    if not subject or _PLAIN.search(naming.snake_case(kernel.qualname)):
+    if not subject or PLAIN.search(naming.snake_case(kernel.qualname)):
         return None
 
     def marks(definition: Definition) -> set[str]:
         local = naming.snake_case(definition.dotted.partition(".")[2] or definition.dotted)
-        return {found[2] for found in _PLAIN.finditer(local)}
+        return {found[2] for found in PLAIN.finditer(local)}
 
     candidates = [
         found

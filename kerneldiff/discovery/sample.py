@@ -9,6 +9,7 @@ from typing import Any
 from kerneldiff.discovery.signatures import Signature
 from kerneldiff.model import Origin
 from kerneldiff.operations import CONSTANTS, Kind, Operation
+from kerneldiff.static import CodeIndex, Definition
 from kerneldiff.worker.protocol import DType, Target, Tensor, Value
 
 INPUT_DTYPE = DType("input")  # Stands for the dtype under test.
@@ -36,6 +37,31 @@ class Size:
 
 
 @dataclass(frozen=True)
+class Statistics:
+    """Of an array's finite values."""
+
+    mean: float
+    spread: float
+    low: float
+    high: float
+    negative: float = 0.0  # The share of its values, like the next.
+    finite: float = 1.0
+    ascending: bool = False  # Along its last axis.
+
+
+@dataclass(frozen=True)
+class Observation:
+    """An array of a real call, by which others like it are drawn at any size."""
+
+    shape: tuple[int, ...]
+    dtype: str  # Empty: the dtype under test.
+    strides: tuple[int, ...] | None = None
+    statistics: Statistics | None = None
+    total: str = ""  # The axis whose length its integers end at, or add up to.
+    below: tuple[str, ...] = ()  # The axes that its integers may point into.
+
+
+@dataclass(frozen=True)
 class Slot:
     """A parameter that takes an array."""
 
@@ -46,6 +72,7 @@ class Slot:
     gradient: bool = True
     # The values that were seen. Other sizes get a corner of them, or copies side by side.
     seen: Tensor | None = field(default=None, repr=False)
+    observed: Observation | None = None
 
     @property
     def differentiable(self) -> bool:
@@ -67,6 +94,8 @@ class Sample:
     tentative: bool = False  # Of use only if the operation's definition confirms it.
     origin: Origin = Origin.INFERRED
     answer: Target | None = None  # Gives the right result for the same arguments.
+    # What a test compares it with, in a release that holds the tests.
+    reference: tuple[CodeIndex, Definition] | None = field(default=None, repr=False)
     training: bool = False
     own_weights: bool = False
     environment: Mapping[str, str] = field(default_factory=dict)

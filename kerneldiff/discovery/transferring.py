@@ -6,7 +6,10 @@ from kerneldiff.discovery.roles import Guess, guess_slots
 from kerneldiff.discovery.sample import Sample, Slot
 from kerneldiff.discovery.scalars import scalar_values
 from kerneldiff.discovery.signatures import NotCallable, Signature
+from kerneldiff.model import Origin
 from kerneldiff.worker.protocol import Reference, Value
+
+_RECORDED = (Origin.TESTS, Origin.WORKLOAD, Origin.INNER)
 
 
 def transfer(sample: Sample, signature: Signature, defaults: bool = False) -> Sample | None:
@@ -15,6 +18,8 @@ def transfer(sample: Sample, signature: Signature, defaults: bool = False) -> Sa
     Each keeps its own defaults, as a user's call would, unless `defaults` asks for ours.
     """
     renamed = _renames(sample.signature, signature)
+    if sample.origin in _RECORDED and not defaults:
+        return _as_recorded(sample, signature, renamed)
 
     def carried(slots: tuple[Slot, ...]) -> list[Slot]:
         return [replace(s, parameter=renamed[s.parameter]) for s in slots if s.parameter in renamed]
@@ -57,6 +62,39 @@ def _member(value: Value, signature: Signature, name: str) -> Value:
     if not (isinstance(value, Reference) and parameter):
         return value
     return next((one for one in parameter.choices if str(one) == str(value)), value)
+
+
+def _as_recorded(sample: Sample, signature: Signature, renamed: dict[str, str]) -> Sample | None:
+    """A real call gains nothing but what the other release newly requires."""
+    ours = {parameter.name: parameter for parameter in sample.signature.parameters}
+    values = {
+        name: value
+        for name, value in sample.values.items()
+        if name in renamed or ours[name].required or value != ours[name].default
+    }
+    passed = {*values, *(slot.parameter for slot in sample.slots)}
+    unknown = [ours[name] for name in ours if name in passed and name not in renamed]
+    # A user's call is made as it stands. A test may use an option that is new in its release.
+    if sample.origin is not Origin.WORKLOAD and not all(one.variadic for one in unknown):
+        return None
+    given = {renamed.get(name, name) for name in passed}
+    own = tuple(p for p in signature.parameters if p.name.rpartition(".")[0] in ("", "self"))
+    lacking = tuple(p for p in own if p.required and not p.variadic and p.name not in given)
+    try:
+        added = scalar_values(replace(signature, parameters=lacking, configs={}), (), sample.block)
+    except NotCallable:
+        return None
+
+    def carried(slots: tuple[Slot, ...]) -> tuple[Slot, ...]:
+        return tuple(replace(s, parameter=renamed.get(s.parameter, s.parameter)) for s in slots)
+
+    return replace(
+        sample,
+        signature=replace(signature, parameters=(*own, *unknown), configs={}),
+        slots=carried(sample.slots),
+        spare=carried(tuple(slot for slot in sample.spare if slot.parameter in renamed)),
+        values=added | {renamed.get(name, name): value for name, value in values.items()},
+    )
 
 
 def same_question(old: Sample, new: Sample) -> bool:

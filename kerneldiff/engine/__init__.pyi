@@ -15,6 +15,10 @@ from .samples.drawing import draw as draw
 from .samples.drawing import rounded as rounded
 from .samples.probes import FORMAT as FORMAT
 from .samples.probes import Probe as Probe
+from .samples.recordings import RecordedCall as RecordedCall
+from .samples.recordings import dump_recording as dump_recording
+from .samples.recordings import read_recording as read_recording
+from .samples.recordings import recording_of as recording_of
 from .selection.entries import Entry as Entry
 from .selection.scope import files_in_use as files_in_use
 from .selection.transition import Transition as Transition

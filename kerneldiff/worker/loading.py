@@ -34,6 +34,11 @@ def load(
     return found, _notes(loaded.__name__, finder)
 
 
+def import_leniently(settings: WorkerSettings) -> None:
+    """From now on, a plain `import` of the release's modules is as lenient as `load`."""
+    _finder(settings.root)
+
+
 @functools.cache
 def _finder(root: str) -> LenientFinder:
     finder = LenientFinder(root)

@@ -61,12 +61,13 @@ def report_slot(
 ) -> StoredResult[Report] | None:
     """None where it depends on the moment, on other files, or on hardware that may differ."""
     fleeting = options.budget or options.repro or options.skeletons or options.scheduler
-    if fleeting or options.device != "cpu":
+    outside = options.workload or options.tests not in (None, "none")
+    if fleeting or outside or options.device != "cpu":
         return None
     releases = [(item.version, item.fingerprint, item.yanked, item.date) for item in listed]
     settings = vars(replace(options, jobs=1, offline=False)) | dict.fromkeys(_FLEETING)
     machine = () if options.static else _environments(listed, options)
-    code = digest_of_code(options), _digests(options.probes)
+    code = digest_of_code(options), _digests([*options.probes, *filter(None, [options.calls])])
     return StoredResult(Report, options, (package, releases, settings, code, *machine))
 
 

@@ -34,7 +34,12 @@ class Checker:
     def basis(self) -> str:
         """Changes with anything that could change which releases are clean."""
         options = self._package.options
-        files = [*options.probes, *(f for r in options.rules for f in sorted(r.glob("*.toml")))]
+        jobs = filter(None, (options.workload, options.calls))
+        files = [
+            *options.probes,
+            *jobs,
+            *(f for r in options.rules for f in sorted(r.glob("*.toml"))),
+        ]
         return cache_key(
             self._pin.fingerprint,
             *map(str, (options.only, self._counted, options.static, options.path)),

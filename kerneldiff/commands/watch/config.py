@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args
 
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
 from kerneldiff.commands.watch.table import (
     ConfigTable,
@@ -16,6 +16,7 @@ from kerneldiff.commands.watch.table import (
     ExistingPath,
     Several,
     Text,
+    existing_path,
     one_of,
     parse_toml,
     validated,
@@ -76,6 +77,10 @@ def _file(path: Path) -> Path:
     return path
 
 
+def _tests(text: str, info: ValidationInfo) -> str:
+    return text if text == "none" or ":" in text else str(existing_path(text, info))
+
+
 def _by_name(packages: Any) -> dict[str, Any]:
     """A list of names stands for empty tables."""
     listed = packages if isinstance(packages, dict | list) else [packages]
@@ -120,6 +125,9 @@ class _PackageKeys(_SharedKeys):
     only: Several[Text] = ()
     path: Text | None = None
     probes: Several[ExistingPath] = ()
+    workload: Annotated[ExistingPath, AfterValidator(_file)] | None = None
+    calls: Annotated[ExistingPath, AfterValidator(_file)] | None = None
+    tests: Annotated[Text, AfterValidator(_tests)] | None = None
     pin: _OneVersion | None = None
     ignore: Several[_OneVersion] = ()
     accepted: Several[_Acceptance] = ()

@@ -92,6 +92,14 @@ def _arguments(
 def _resolve(sample: Sample, value: Value, dtype: str) -> Value:
     if isinstance(value, Size):
         return sample.length(value.axis)
+    if isinstance(value, tuple | list):
+        return type(value)(_resolve(sample, item, dtype) for item in value)
+    if isinstance(value, dict):
+        return {name: _resolve(sample, item, dtype) for name, item in value.items()}
+    if isinstance(value, Build):
+        return Build(value.of, _resolve(sample, value.arguments, dtype))
+    if isinstance(value, Namespace):
+        return Namespace(_resolve(sample, value.attributes, dtype))
     return DType(dtype) if value == INPUT_DTYPE else value
 
 

@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from kerneldiff.discovery import Sample, Slot
+from kerneldiff.engine.samples.redrawing import fitted, redrawn, strided_like
 from kerneldiff.operations import INTEGERS, Case, Draft, Field, Kind, encode, ordinary
 from kerneldiff.worker.protocol import (
     Array,
@@ -18,21 +19,25 @@ from kerneldiff.worker.protocol import (
 
 Inputs = Mapping[str, Tensor]  # By parameter.
 _MOST_VALUES = 1 << 21
+MOST_ON_DEVICE = 1 << 24  # Inputs and results pass through pipes, and are judged in float64.
 
 
 @np.errstate(all="ignore")
 def draw(sample: Sample, case: Case, dtype: str) -> Inputs | None:
     """None when the case's values do not fit the dtype, or the guessed shapes are absurd."""
     size = sum(math.prod(sample.shape(slot)) for slot in sample.slots if not slot.seen)
-    if size > _MOST_VALUES:
+    recorded = sum(math.prod(slot.observed.shape) for slot in sample.slots if slot.observed)
+    if size > max(_MOST_VALUES, min(recorded, MOST_ON_DEVICE)):
         return None
     sizes = sample.all_sizes()
     if "C" not in sample.axes and sample.slots and sample.slots[0].axes:
         sizes["C"] = sample.shape(sample.slots[0])[-1]
     fields = []
     for slot in sample.slots:
-        if slot.seen:
-            values = _fitted(slot.seen.data, sample.shape(slot))
+        if slot.observed and slot.observed.statistics:
+            values = redrawn(slot, sample.shape(slot), sample.length, case.seed)
+        elif slot.seen:
+            values = fitted(slot.seen.data, sample.shape(slot))
         else:
             values = _ordinary(
                 slot.role, slot.kind, sample.shape(slot), tuple(sizes.items()), case.seed
@@ -45,10 +50,11 @@ def draw(sample: Sample, case: Case, dtype: str) -> Inputs | None:
     inputs = {}
     for slot, field in zip(sample.slots, fields, strict=True):
         exact = np.asarray(encode(slot.kind, field.values))
-        name = slot.seen.dtype if slot.seen else _dtype_of(sample, slot, dtype)
-        inputs[slot.parameter] = Tensor(rounded(exact, name), name)
-        if (np.isfinite(exact) & ~np.isfinite(inputs[slot.parameter].data)).any():
+        name = _dtype_of(sample, slot, dtype)
+        tensor = Tensor(rounded(exact, name), name)
+        if (np.isfinite(exact) & ~np.isfinite(tensor.data)).any():
             return None
+        inputs[slot.parameter] = strided_like(tensor, slot.observed) if slot.observed else tensor
     return inputs
 
 
@@ -58,11 +64,6 @@ def layout(sample: Sample) -> str:
     sizes, framework = sorted(sample.sizes.items()), sample.signature.target.framework
     seen = [id(slot.seen) for slot in sample.slots if slot.seen]
     return repr((operation, sample.slots, seen, sizes, sample.options(), framework))
-
-
-def _fitted(values: Array, shape: tuple[int, ...]) -> Array:
-    places = (np.arange(new) % old for new, old in zip(shape, values.shape, strict=True))
-    return values if values.shape == shape else values[np.ix_(*places)]
 
 
 @lru_cache(maxsize=32)
@@ -82,6 +83,10 @@ def rounded(values: Array, dtype: str) -> Array:
 
 
 def _dtype_of(sample: Sample, slot: Slot, dtype: str) -> str:
+    if slot.observed:
+        return slot.observed.dtype or dtype
+    if slot.seen:
+        return slot.seen.dtype
     torch = sample.signature.target.framework == "torch"
     if slot.kind is Kind.MASK:
         return "bool"

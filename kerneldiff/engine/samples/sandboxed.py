@@ -1,0 +1,62 @@
+"""Has a worker record a job's calls."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+import kerneldiff.worker
+from kerneldiff.engine.samples.recordings import RecordedCall, recording_of
+from kerneldiff.environments import Site
+from kerneldiff.model import Skipped
+from kerneldiff.running import Runner
+from kerneldiff.sources import Release
+from kerneldiff.static import is_test_path
+from kerneldiff.support import cache_key
+from kerneldiff.worker.protocol import Call, Target, Tensor, Value
+
+
+@dataclass(frozen=True)
+class JobResult:
+    calls: list[RecordedCall] = field(default_factory=list)  # Also those made before a failure.
+    notes: tuple[str, ...] = ()
+    failure: str = ""
+
+
+def own_modules(release: Release) -> list[str]:
+    paths = (path for path in release.files if path.endswith(".py") and not is_test_path(path))
+    return sorted(map(release.module_name, paths))
+
+
+def job_site(
+    runner: Runner, release: Release, framework: str, imports: Set[str], needed: Set[str]
+) -> Site | Skipped:
+    """A package that serves both frameworks gets the other one only if the job needs it."""
+    other = {"torch"} if framework == "jax" else {"jax", "jax_triton", "flax"}
+    return runner.prepare([release], frozenset({framework, *needed, *(imports - other)}))[0]
+
+
+def run_job(
+    runner: Runner, site: Site, digest: str, job: str, given: Mapping[str, Value]
+) -> JobResult:
+    """`digest` is that of all the code that the job runs."""
+    call = Call(Target("", job, "recording"), dict(given))
+    (outcome,) = runner.run(site, cache_key(digest, _source(given["framework"])), [call])
+    failure = "" if outcome.status == "ok" else outcome.message or outcome.status
+    result = JobResult(notes=outcome.notes, failure=failure)
+    if not isinstance(outcome.value, Tensor):
+        return result
+    try:
+        return replace(result, calls=recording_of(json.loads(outcome.value.data.tobytes())).calls)
+    except (ValueError, RecursionError):
+        return replace(result, failure="what it recorded is malformed")
+
+
+@cache
+def _source(framework: str) -> str:
+    """The cache's own key does not cover the recorder, nor the back end that a job runs on."""
+    folder = Path(kerneldiff.worker.__file__).parent
+    files = [*folder.glob("recording/*.py"), *folder.glob(f"{framework}_backend/**/*.py")]
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in sorted(files))).hexdigest()

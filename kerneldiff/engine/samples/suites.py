@@ -1,0 +1,139 @@
+"""Where a release's tests are, and which of them to read."""
+
+import ast
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from kerneldiff.options import Options
+from kerneldiff.sources import Release, open_repository, resolve_one
+from kerneldiff.static import CodeIndex, Definition, is_test_path, parse
+
+_TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?)\.py$")
+_MOST_FILES_READ, _MOST_WRAPPERS = 4, 12  # For one entry point.
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+@dataclass(frozen=True)
+class ChosenTest:
+    path: str
+    name: str
+    changed: bool  # The newer release adds or changes it.
+
+
+def with_tests(release: Release, options: Options) -> Release:
+    """With the tests that `--tests` names in place of its own."""
+    if not options.tests:
+        return release
+    suite, folder = _suite(options.tests, release, options), Path(options.tests).resolve().name
+    prefix = f"{folder}/" if is_test_path(f"{folder}/") else ""
+    paths = {prefix + path.removeprefix(prefix): digest for path, digest in suite.files.items()}
+    tests = {path: digest for path, digest in paths.items() if is_test_path(path)}
+    theirs = frozenset(tests.values())
+
+    def load(digest: str) -> bytes:
+        return (suite if digest in theirs else release).load(digest)
+
+    return replace(release, files={**release.files, **tests}, load=load)
+
+
+def _suite(place: str, release: Release, options: Options) -> Release:
+    folder = Path(place)
+    if folder.is_dir() and not any((folder / name).exists() for name in (".git", "HEAD")):
+        return resolve_one([place], options)
+    repository = open_repository(place, options)
+    if repository.find(release.version):
+        return repository.at(release.version)
+    own = _version(release.packaged_version or "")
+    tags = sorted((found, tag) for tag in repository.tags() if (found := _version(tag)))
+    if not (own and tags):
+        return repository.at("HEAD")
+    # An earlier release's tests ask for nothing that this one lacks.
+    earlier = [tag for version, tag in tags if version <= own]
+    return repository.at(earlier[-1] if earlier else tags[0][1])
+
+
+def _version(tag: str) -> Version | None:
+    try:
+        return Version(re.sub(r"^\D*[-_/]", "", tag))
+    except InvalidVersion:
+        return None
+
+
+class Suite:
+    def __init__(self, release: Release, older: Release | None) -> None:
+        self.release, self._older = release, older
+        self._texts = {p: release.text(p) for p in sorted(release.files) if _TEST_FILE.search(p)}
+
+    def __bool__(self) -> bool:
+        return bool(self._texts)
+
+    def tests_of(self, code: CodeIndex, definition: Definition) -> list[ChosenTest]:
+        """Those that name it or else a wrapper of it, the changed ones first."""
+        found = self._naming([definition])
+        if not any(test.changed for test in found):
+            wrappers = sorted(code.callers(definition))[:_MOST_WRAPPERS]
+            found += [test for test in self._naming(wrappers) if test not in found]
+        return sorted(found, key=lambda test: not test.changed)
+
+    def _naming(self, definitions: Sequence[Definition]) -> list[ChosenTest]:
+        names = {one.qualname.partition(".")[0] for one in definitions}
+        words = {word for one in definitions for word in re.split(r"[._]", one.module)}
+        pattern = re.compile(rf"\b({'|'.join(map(re.escape, names))})\b")
+        paths = [p for p, text in self._texts.items() if names and pattern.search(text)]
+
+        def remoteness(path: str) -> tuple[bool, int]:
+            return not self._is_changed(path), -len(words & set(re.split(r"[/._]", path)))
+
+        found = []
+        for path in sorted(paths, key=remoteness)[:_MOST_FILES_READ]:
+            now, before = _tests(self._texts[path], names), None
+            if self._older and self._is_changed(path):
+                text = self._older.text(path) if path in self._older.files else ""
+                before = _tests(text, names)
+            for name, source in now.items():
+                found.append(
+                    ChosenTest(path, name, before is not None and before.get(name) != source)
+                )
+        return found
+
+    def _is_changed(self, path: str) -> bool:
+        return bool(self._older and self._older.files.get(path) != self.release.files[path])
+
+
+def _tests(text: str, names: Collection[str]) -> Mapping[str, str]:
+    """The source of each test that uses one of the names, also by way of its file's helpers."""
+    try:
+        tree = parse(text)
+    except SyntaxError:
+        return {}
+    aliases = (node for node in ast.walk(tree) if isinstance(node, ast.alias))
+    sought = {*names, *(one.asname for one in aliases if one.name in names and one.asname)}
+    members = [m for node in tree.body if isinstance(node, ast.ClassDef) for m in node.body]
+    named = [one for one in (*tree.body, *members) if isinstance(one, _Function | ast.ClassDef)]
+    uses: dict[str, list[str]] = {}
+    for node in named:
+        uses.setdefault(node.name, []).extend(_words(node))
+    return {
+        node.name: ast.dump(node)
+        for node in named
+        if isinstance(node, _Function) and node.name.startswith("test")
+        if sought & _reached(node.name, uses)
+    }
+
+
+def _reached(start: str, uses: Mapping[str, list[str]]) -> set[str]:
+    found, fresh = {start}, {start}
+    while fresh := {word for name in fresh for word in uses.get(name, ())} - found:
+        found |= fresh
+    return found
+
+
+def _words(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Name(id=word) | ast.Attribute(attr=word) | ast.arg(arg=word):
+                yield word
