@@ -211,7 +211,7 @@ def test_a_constant_in_another_file_is_one_edit_at_the_constant():
 
 
 def test_code_that_is_not_about_arrays_is_left_alone():
-    old = module("def retry(tries, wait):\n    return min(tries, 5) * wait\n")
+    old = module("def retry(tries, clock):\n    clock.sleep(min(tries, 5) * 2)\n")
     result = diff(old, old.replace("5", "8"))
     assert (told(result), len(result.changed)) == ([], 1)
 

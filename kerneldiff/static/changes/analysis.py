@@ -102,6 +102,7 @@ def diff_code(
             review.build_files(old.release, new.release, paths)
             if is_within("", options.path):
                 review.requirements(old.release, new.release)
+        review.settings(pairing, [one for one in statements if _concerns(one, _only(options))])
         changed = [*_changed(old, new, matches), *_unreadable(old, new, broken)]
         changed += _reading(pairing, statements, changed)
         changes = review.changes()
@@ -158,6 +159,10 @@ def _holds(code: CodeIndex, symbol: Symbol | None, only: tuple[str, ...]) -> boo
 
 def _is_named(old: CodeIndex, new: CodeIndex, match: SymbolPair, options: Options) -> bool:
     return _holds(old, match.old, _only(options)) or _holds(new, match.new, _only(options))
+
+
+def _concerns(statement: ChangedStatement, only: tuple[str, ...]) -> bool:
+    return any(is_named(user.dotted, only) for user in statement.users)
 
 
 def _is_wanted(old: CodeIndex, new: CodeIndex, found: Rebinding, options: Options) -> bool:

@@ -35,7 +35,7 @@ def differences(keys: Keys, old: Term, new: Term, numeric: bool) -> Iterator[tup
     if keys.of(old) == keys.of(new) or keys.is_struck(old) or keys.is_struck(new):
         return
     written = old, new
-    old, new = _without_layout(keys, old), _without_layout(keys, new)
+    old, new = without_layout(keys, old), without_layout(keys, new)
     if keys.of(old) == keys.of(new):
         return
     before, after = keys.parts(old), keys.parts(new)
@@ -67,7 +67,7 @@ def _passes_on(term: Term, numeric: bool) -> bool:
     return numeric and (not term.is_call or term.on_arrays or term.op.startswith("builtins."))
 
 
-def _without_layout(keys: Keys, term: Term) -> Term:
+def without_layout(keys: Keys, term: Term) -> Term:
     term = keys.expand(term)
     while term.op in ("contiguous", "clone", "to", "asarray", "multiple_of") and term.args:
         term = keys.expand(term.args[0])

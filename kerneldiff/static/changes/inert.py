@@ -49,12 +49,16 @@ def is_inert(statement: Written) -> bool:
     if statement.role in _SILENT or _talks(node):
         return True
     if statement.role == "decorator":
-        return _ONLY_MARKS.fullmatch(dotted_name(getattr(node, "func", node)) or "") is not None
+        return only_marks(dotted_name(getattr(node, "func", node)) or "")
     if isinstance(node, ast.If):
         binds = any(isinstance(part, ast.NamedExpr) for part in ast.walk(node.test))
         chooses = any(child.role.startswith(("Import", "Try")) for child in statement.children)
         return not binds and not chooses and all(map(is_inert, statement.children))
     return _is_message(statement)
+
+
+def only_marks(decorator: str) -> bool:
+    return _ONLY_MARKS.fullmatch(decorator) is not None
 
 
 def _talks(node: ast.AST) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from kerneldiff.model import Action, Family
 from kerneldiff.static.changes.differences import computes
 from kerneldiff.static.changes.helpers import follow_helpers
+from kerneldiff.static.changes.remainder import Remainder
 from kerneldiff.static.changes.reordering import Reordering
 from kerneldiff.static.changes.site_changes import SiteChanges, lone_finding
 from kerneldiff.static.changes.unexplained import Residue
@@ -14,7 +15,7 @@ from kerneldiff.static.index.names import Symbol
 from kerneldiff.static.index.outline import DEFINITIONS
 from kerneldiff.static.index.paths import is_test_path
 from kerneldiff.static.matching.alignment import Alignment, terms_of
-from kerneldiff.static.rules.hits import Hit, sentence, shorten
+from kerneldiff.static.rules.hits import Hit, contrast, sentence, shorten
 from kerneldiff.static.rules.model import Rule
 from kerneldiff.static.rules.patterns import Matcher
 
@@ -48,8 +49,12 @@ class Inspector:
     def compare(
         self, before: Reading, old: Symbol, after: Reading, new: Symbol
     ) -> Iterator[Located]:
-        matcher = self._matcher((before, old), (after, new))
-        if matcher is None or new.binding.kind == "class":
+        if new.binding.kind == "class":
+            return
+        is_function = new.binding.kind != "value"
+        bears = is_function and (after.bears_on_arrays(new) or before.bears_on_arrays(old))
+        matcher = self._matcher((before, old), (after, new)) or (self._anywhere if bears else None)
+        if matcher is None:
             return
         old_body, new_body = before.statements(old), after.statements(new)
         numeric = matcher is self._in_kernels
@@ -69,10 +74,14 @@ class Inspector:
             if numeric or not new.binding.owner:
                 yield from ((after, new, finding) for finding in stubs)
             return
+        is_kernel = after.is_kernel(new)
+        residue = Residue(sites, self.detectors, is_kernel)
         if numeric:
-            is_kernel = after.is_kernel(new)
             findings += Reordering(sites, self.detectors["order"], is_kernel).findings()
-            findings += Residue(sites, self.detectors, is_kernel).findings()
+            findings += residue.findings()
+        if bears:
+            findings += Remainder(residue, mutable=after.may_overwrite(new)).findings(findings)
+            findings += self._reordered_parameters(old, new)
         yield from ((after, helper, finding) for helper, finding in found)
         yield from ((after, new, finding) for finding in findings)
 
@@ -87,6 +96,22 @@ class Inspector:
             sites = SiteChanges(alignment, matcher.sites(old_body), matcher.sites(new_body))
             where = (after, new[0]) if new else (before, old[0])
             yield from ((*where, finding) for finding in sites.findings())
+
+    def _reordered_parameters(self, old: Symbol, new: Symbol) -> Iterator[Hit]:
+        before, after = _parameters(old), _parameters(new)
+        if [name for name in before if name in after] != [name for name in after if name in before]:
+            rule, texts = self.detectors["arithmetic"], (", ".join(before), ", ".join(after))
+            was, now = contrast(*texts)
+            yield Hit(
+                rule=rule,
+                action=Action.CHANGED,
+                path=new.path,
+                line=new.binding.line,
+                before=shorten(texts[0]),
+                after=shorten(texts[1]),
+                effect=f"the parameters `{was}` are now in the order `{now}`",
+                weight=0.5,
+            )
 
     def _delegation(self, old: Symbol, call: Term) -> Hit:
         rule = self.detectors["delegation"]
@@ -130,6 +155,11 @@ class Inspector:
             effect=effect,
         )
         yield reading, symbol, finding
+
+
+def _parameters(function: Symbol) -> list[str]:
+    given = getattr(function.binding.node, "args", None)
+    return [one.arg for one in (*given.posonlyargs, *given.args)] if given else []
 
 
 def _work(body: list[Statement]) -> int:

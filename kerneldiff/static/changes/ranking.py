@@ -18,7 +18,8 @@ _KERNEL_PATH = re.compile(r"kernel|(^|/)ops?/|pallas|triton|xla|attention|loss|n
 
 
 def change_of(finding: Hit, release: str, where: tuple[Reading, Symbol] | None = None) -> Change:
-    function, live, entries, weight = "", True, [], finding.weight
+    function, live, weight = "", True, finding.weight
+    entries: tuple[str, ...] = ()
     if where:
         reading, symbol = where
         binding = symbol.binding
@@ -27,7 +28,7 @@ def change_of(finding: Hit, release: str, where: tuple[Reading, Symbol] | None =
             function = binding.name if reading.code.definition(symbol) else owner
         if not is_test_path(symbol.path):
             live = reading.code.graph.is_live(symbol)
-            entries = _entries(reading.code, symbol) if live else []
+            entries = entries_above(reading.code, [symbol]) if live else ()
             if not reading.is_kernel(symbol):
                 weight *= _HOST if _is_mathematical(reading, symbol) else _PLUMBING
     return Change(
@@ -44,7 +45,7 @@ def change_of(finding: Hit, release: str, where: tuple[Reading, Symbol] | None =
         effect=finding.effect,
         rank=round(finding.rule.rank * weight * (1 if live else _DEAD), 3),
         stress=finding.stress,
-        entries=tuple(entries),
+        entries=entries,
     )
 
 
@@ -55,14 +56,14 @@ def _is_mathematical(reading: Reading, symbol: Symbol) -> bool:
     return bool(dense or _KERNEL_PATH.search(symbol.path.partition("/")[2] or symbol.path))
 
 
-def _entries(code: CodeIndex, symbol: Symbol) -> list[str]:
+def entries_above(code: CodeIndex, symbols: list[Symbol]) -> tuple[str, ...]:
     graph = code.graph
 
     def is_entry(one: Symbol) -> bool:
         return bool(code.definition(one)) and (graph.is_registered(one) or graph.is_public(one))
 
-    above = closure([symbol], lambda one: [] if is_entry(one) else graph.users(one))
-    return sorted({code.names.dotted(one) for one in above if is_entry(one)})[:_MOST_ENTRIES]
+    above = closure(symbols, lambda one: [] if is_entry(one) else graph.users(one))
+    return tuple(sorted({code.names.dotted(one) for one in above if is_entry(one)})[:_MOST_ENTRIES])
 
 
 def ranked(changes: Iterable[tuple[Change, object]]) -> tuple[Change, ...]:

@@ -55,7 +55,7 @@ class Reordering:
     def _moved_between_blocks(self) -> Iterator[Hit]:
         partner, unchanged = self.alignment.partner, self.alignment.unchanged
         for new in self.alignment.new:
-            if new in unchanged and new.kind in STEPS and _accumulates(new):
+            if new in unchanged and new.kind in STEPS and new.accumulates:
                 before, after = partner[new].parent, new.parent
                 kept = all(header is None or header in unchanged for header in (before, after))
                 header = after or before
@@ -77,11 +77,6 @@ class Reordering:
                 place=f"{side} `{shorten(other.text.removesuffix(':'), 48)}`",
             ),
         )
-
-
-def _accumulates(statement: Statement) -> bool:
-    reads = (term.label for term in statement.term.walk() if term.op == "local")
-    return not statement.target or statement.target in reads
 
 
 def _run_together(first: Statement, second: Statement) -> bool:

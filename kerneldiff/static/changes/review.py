@@ -9,6 +9,8 @@ from kerneldiff.sources import Release
 from kerneldiff.static.changes.inspection import Inspector, Located
 from kerneldiff.static.changes.ranking import change_of, ranked
 from kerneldiff.static.changes.rerouting import reroute
+from kerneldiff.static.changes.settings import Settings
+from kerneldiff.static.changes.statements import ChangedStatement
 from kerneldiff.static.changes.toolchain import requirement_findings, text_findings
 from kerneldiff.static.expressions.reading import Reading
 from kerneldiff.static.index.code import CodeIndex
@@ -68,6 +70,12 @@ class Review:
         for one in found:
             if change := reroute(rule, one, before, after, self.version):
                 self._found.append((change, one.name))
+
+    def settings(self, pairing: Pairing, statements: list[ChangedStatement]) -> None:
+        """After all the rules, for what they left."""
+        reading = Reading(pairing.new, pairing.new.names.dotted)
+        settings = Settings(self.inspector.detectors["arithmetic"], pairing.old.release, reading)
+        self.include(list(settings.changes(statements, [change for change, _ in self._found])))
 
     def compare_modules(self, old: CodeIndex, new: CodeIndex, path: str) -> None:
         """The statements that belong to no name: settings made at import, and fall-backs."""

@@ -52,6 +52,7 @@ def changed_statements(
         *_rebound_names(pairing, rebound),
         *_bare_statements(pairing),
     ]
+    matches += [match for one in matches for match in _new_methods(pairing, one)]
     explained = {user for setting in found for user in setting.users}
     for match in matches:
         if match.new and match.new.binding.kind in _CALLABLE:
@@ -86,6 +87,14 @@ def _counts(pairing: Pairing, match: SymbolPair) -> bool:
     if all(is_inert_declaration(one.binding) for one in match if one):
         return False
     return not match.new or (in_force(symbol) and pairing.new.graph.is_live(symbol))
+
+
+def _new_methods(pairing: Pairing, match: SymbolPair) -> list[SymbolPair]:
+    """A new class is one match, but each of its methods is new code."""
+    if match.old or not match.new or match.new.binding.kind != "class":
+        return []
+    members = pairing.new.names.walk(match.new.path, match.new.binding.members)
+    return [one for member in members if _counts(pairing, one := SymbolPair(None, member))]
 
 
 def _lines(symbol: Symbol | None) -> Lines | None:

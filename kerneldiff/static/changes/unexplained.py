@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from kerneldiff.model import Action
@@ -20,10 +21,11 @@ _HEADERS = ("if", "loop")
 _MOST_FINDINGS = 3  # For one function. With more it was rewritten, and the reader needs the diff.
 
 
-class _Edit(NamedTuple):
+class StatementEdit(NamedTuple):
     old: Statement | None
     new: Statement | None
     parts: list[tuple[Term | None, Term | None]]  # The smallest that differ.
+    moved: bool = False  # To another block.
 
 
 class Residue:
@@ -31,21 +33,20 @@ class Residue:
         self.sites, self.alignment, self.detectors = sites, sites.alignment, detectors
         self.is_kernel = is_kernel  # Every statement of a device kernel counts.
         self.keys = Keys(self.alignment.local, sites.replaced)
-        self._children: dict[Statement | None, list[Statement]] = defaultdict(list)
+        self.children: dict[Statement | None, list[Statement]] = defaultdict(list)
         for statement in (*self.alignment.old, *self.alignment.new):
-            self._children[statement.parent].append(statement)
+            self.children[statement.parent].append(statement)
 
     def findings(self) -> Iterator[Hit]:
         gaps = self.alignment.gaps
-        rewritten = {gaps[s] for s in self.sites.rewritten - self.alignment.unchanged}
-        hunks: dict[Statement | None, list[_Edit]] = defaultdict(list)
-        callees: dict[tuple[str, str], _Edit] = {}
-        for old, new in self._edited():
-            statement, edit = new or old, _Edit(old, new, list(self._edits(old, new)))
+        hunks: dict[Statement | None, list[StatementEdit]] = defaultdict(list)
+        callees: dict[tuple[str, str], StatementEdit] = {}
+        for old, new in self.edited:
+            statement, edit = new or old, StatementEdit(old, new, list(self._edits(old, new)))
             assert statement
             swaps = [_callees(a, b) for a, b in edit.parts if a and b and swaps_callee(a, b)]
             callees = dict.fromkeys(swaps, edit) | callees
-            if edit.parts and not swaps and gaps[statement] not in rewritten:
+            if edit.parts and not swaps and not self.is_rewritten(statement):
                 if finding := self._retyped(edit):
                     yield finding
                 else:
@@ -54,11 +55,11 @@ class Residue:
             yield self._finding("callee", edit, *names)
         yield from self._condensed(list(hunks.values()))
 
-    def _retyped(self, edit: _Edit) -> Hit | None:
+    def _retyped(self, edit: StatementEdit) -> Hit | None:
         """For an edit that only picks other dtypes, which some other code will cast to."""
         statement = edit.new or edit.old
         assert statement
-        name, sides = statement.target, [_value(s) if s else None for s in (edit.old, edit.new)]
+        name, sides = statement.target, [s.value if s else None for s in (edit.old, edit.new)]
         if not name or not picks_float(*filter(None, sides)):
             name, sides = "a dtype", list(edit.parts[0])
             compared = (t for t in statement.term.walk() if t.op in vocabulary.COMPARISONS)
@@ -72,25 +73,39 @@ class Residue:
         before, after = (listed(side) if side else "" for side in sides)
         return self._finding("dtype", edit, before, after, name)
 
-    def _condensed(self, hunks: list[list[_Edit]]) -> Iterator[Hit]:
+    def _condensed(self, hunks: list[list[StatementEdit]]) -> Iterator[Hit]:
         """One finding for each run of edited statements, and for all the runs that repeat it."""
-        alike: dict[object, list[_Edit]] = defaultdict(list)
+        alike: dict[object, list[StatementEdit]] = defaultdict(list)
         for edits in hunks:
             edits.sort(key=lambda edit: -self._weight(edit))
             alike[tuple(term and term.text for term in edits[0].parts[0])] += edits
         groups = sorted(alike.values(), key=lambda edits: -self._weight(edits[0]))
         last = _MOST_FINDINGS - 1
         groups[last:] = [[edit for edits in groups[last:] for edit in edits]]
-        for first, *others in filter(None, groups):
-            finding = self._arithmetic(first)
-            more = f" (and {len(others)} more)" if others else ""
-            yield replace(finding, effect=finding.effect + more, weight=self._weight(first))
+        yield from (self.summary(edits, self._weight(edits[0])) for edits in groups if edits)
 
-    def _weight(self, edit: _Edit) -> float:
+    def summary(self, edits: list[StatementEdit], weight: float) -> Hit:
+        finding = self._arithmetic(edits[0])
+        more = f" (and {len(edits) - 1} more)" if edits[1:] else ""
+        return replace(finding, effect=finding.effect + more, weight=weight)
+
+    def _weight(self, edit: StatementEdit) -> float:
         sides = filter(None, (edit.old, edit.new))
-        sizing = any(side.kind in _HEADERS or is_index(_value(side)) for side in sides)
+        sizing = any(side.kind in _HEADERS or is_index(side.value) for side in sides)
         weight = 1.0 if edit.old and edit.new else 0.7
         return weight * (1.0 if not sizing else 0.9 if self.is_kernel else 0.6)
+
+    def is_rewritten(self, statement: Statement) -> bool:
+        """A rule's finding explains the run of edits that holds it."""
+        return self.alignment.gaps[statement] in self._rewrites
+
+    @cached_property
+    def _rewrites(self) -> set[Statement | None]:
+        return {self.alignment.gaps[s] for s in self.sites.rewritten - self.alignment.unchanged}
+
+    @cached_property
+    def edited(self) -> list[tuple[Statement | None, Statement | None]]:
+        return list(self._edited())
 
     def _edited(self) -> Iterator[tuple[Statement | None, Statement | None]]:
         alignment, explained = self.alignment, self.sites.explained
@@ -116,7 +131,7 @@ class Residue:
     ) -> Iterator[tuple[Term | None, Term | None]]:
         if old and new:
             if new.kind in STEPS or (new.kind in _HEADERS and self._governs_numbers(new)):
-                before, after = _value(old), _value(new)
+                before, after = old.value, new.value
                 yield from differences(
                     self.keys, before, after, self.is_kernel or new.kind == "loop"
                 )
@@ -126,7 +141,7 @@ class Residue:
             elif new.kind == "decorator" and has_numbers(self.keys, new.term):
                 yield from differences(self.keys, old.term, new.term, False)
         elif statement := new or old:
-            wraps = any(child in self.alignment.partner for child in self._children[statement])
+            wraps = any(child in self.alignment.partner for child in self.children[statement])
             steps = statement.kind in STEPS and has_numbers(self.keys, statement.term)
             if (
                 steps
@@ -137,17 +152,19 @@ class Residue:
 
     def _is_new_choice(self, statement: Statement) -> bool:
         """One more branch that picks a dtype, for a variable that both releases have."""
-        if not (statement.parent and statement.target and picks_float(_value(statement))):
+        if not (statement.parent and statement.target and picks_float(statement.value)):
             return False
         return any(other.target == statement.target for other in self.alignment.partner)
 
     def _governs_numbers(self, header: Statement) -> bool:
-        below = self._children[header]
+        below = self.children[header]
         return self.is_kernel or any(
             has_numbers(self.keys, child.term) or self._governs_numbers(child) for child in below
         )
 
-    def _arithmetic(self, edit: _Edit) -> Hit:
+    def _arithmetic(self, edit: StatementEdit) -> Hit:
+        if edit.old and edit.new and (edit.moved or not edit.parts):
+            return self._restated(edit, edit.old, edit.new)
         old, new, (before, after) = edit.old, edit.new, edit.parts[0]
         if not (old and new and before and after):
             text = shorten("".join(s.text for s in (old, new) if s).removesuffix(":"), 56)
@@ -161,18 +178,35 @@ class Residue:
             whole = self._shown(old), self._shown(new)
             says_little = len(edit.parts) > 1 or min(map(len, texts)) < 8
             texts = contrast(*whole) if says_little or fit(*whole) else texts
+        if texts[0] == texts[1]:
+            return self._restated(edit, old, new)
         numbers = {abs(t.number) for t in (before, after) if t.number and abs(t.number) < 1e300}
-        finding = self._finding("arithmetic", _Edit(old, new, edit.parts), *texts)
+        finding = self._finding("arithmetic", StatementEdit(old, new, edit.parts), *texts)
         return replace(finding, stress=tuple(sorted(numbers - {1})))
 
+    def _restated(self, edit: StatementEdit, old: Statement, new: Statement) -> Hit:
+        """For an edit that the parts of the statement do not show."""
+        finding = self._finding("arithmetic", edit, *contrast(old.text, new.text))
+        text = shorten(new.text.removesuffix(":"), 56)
+        if edit.moved:
+            return replace(finding, effect=f"`{text}` now runs under another condition")
+        if old.text != new.text:
+            return finding
+        was, now = next(((a, b) for a, b in edit.parts if a and b), (old.value, new.value))
+        if was.label and now.label and was.label != now.label:
+            return self._finding("arithmetic", edit, *tell_apart(was.label, now.label))
+        return replace(finding, effect=f"a name in `{text}` now stands for something else")
+
     def _shown(self, statement: Statement) -> str:
-        value = _value(statement)
+        value = statement.value
         if statement.kind == "default" or value.op == "=" or value.number is not None:
             return statement.text
         return self.keys.expand(value).text if value.op == "local" else value.text
 
-    def _finding(self, detector: str, edit: _Edit, before: str, after: str, name: str = "") -> Hit:
-        rule, (old, new, _) = self.detectors[detector], edit
+    def _finding(
+        self, detector: str, edit: StatementEdit, before: str, after: str, name: str = ""
+    ) -> Hit:
+        rule, old, new = self.detectors[detector], edit.old, edit.new
         statement = new or old
         assert statement
         action = Action.CHANGED if old and new else Action.ADDED if new else Action.REMOVED
@@ -187,13 +221,9 @@ class Residue:
         )
 
 
-def _value(statement: Statement) -> Term:
-    return statement.term.args[0] if statement.target else statement.term
-
-
 def _callees(old: Term, new: Term) -> tuple[str, str]:
     return tell_apart(*(term.label or term.text.partition("(")[0] for term in (old, new)))
 
 
 def _is_flag(default: Statement) -> bool:
-    return _value(default).label in ("True", "False")
+    return default.value.label in ("True", "False")

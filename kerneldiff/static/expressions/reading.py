@@ -13,6 +13,7 @@ from kerneldiff.static.index.code import CodeIndex
 from kerneldiff.static.index.facts import NameUse, facts
 from kerneldiff.static.index.names import Symbol
 from kerneldiff.static.index.outline import DEFINITIONS
+from kerneldiff.static.index.paths import is_test_path
 
 _KERNEL = re.compile(
     r"(triton|gluon|tilelang|helion)\.language|\.pallas\.(?!pallas_call|BlockSpec)[a-z_]+$"
@@ -21,6 +22,7 @@ _KERNEL = re.compile(
 _ARRAY_TYPE = re.compile(r"Array|Tensor|ndarray|\bRef\b")
 _WHOLE_REF = re.compile(r"_ref(\.at)?\[[^\]]*(\.\.\.|:|,|\.ds)")  # As no dictionary is indexed.
 _PRINTS = re.compile(r"__(\w*repr|str|format)__")
+_SETS_STATE = re.compile(r"\bself\.(\w+ *[-+*/]?=[^=]|register_)")
 _SIZE_METHODS = {"shape", "ndim", "dtype", "bit_length", "itemsize"}
 _LONGEST_CONSTANT = 600  # A longer one is a table, and is compared only by name.
 
@@ -29,6 +31,7 @@ class Reading:
     def __init__(self, code: CodeIndex, identity: Callable[[Symbol], str]) -> None:
         self.code, self.names, self.identity = code, code.names, identity
         self._constants: dict[Symbol, Term | None] = {}
+        self._bearing: dict[Symbol, bool] = {}
 
     def statements(self, symbol: Symbol) -> list[Statement]:
         """Raises SyntaxError."""
@@ -115,6 +118,49 @@ class Reading:
         if any(isinstance(node, ast.Return) and _is_text(node) for node in nodes):
             return False
         return any(map(self.computes_on_arrays, self.code.graph.users(symbol)))
+
+    def bears_on_arrays(self, symbol: Symbol) -> bool:
+        """Wider than `is_numeric`: it also wraps array code, sets it up, or answers it."""
+        if symbol not in self._bearing:
+            self._bearing[symbol] = not facts(symbol.binding).error and self._bears(symbol)
+        return self._bearing[symbol]
+
+    def _bears(self, symbol: Symbol) -> bool:
+        path, binding = symbol
+        if is_test_path(path) or _PRINTS.fullmatch(binding.short_name):
+            return False
+        if binding.kind == "class":
+            return self._holds_array_code(symbol)
+        if self.is_numeric(symbol) or self._libraries(symbol) or self._is_formula(symbol):
+            return True
+        sets_up = binding.owner and _SETS_STATE.search(binding.text)
+        if sets_up and binding.owner and self._holds_array_code(Symbol(path, binding.owner)):
+            return True
+        if any(map(self._holds_array_code, self.code.graph.uses(symbol))):
+            return True
+        answers = self.knows_arrays(path) and "return " in binding.text and not binding.owner
+        return answers and any(map(self.computes_on_arrays, self.code.graph.users(symbol)))
+
+    def _holds_array_code(self, symbol: Symbol) -> bool:
+        members = (Symbol(symbol.path, one) for one in symbol.binding.members.bindings)
+        if symbol.binding.kind == "class":
+            return self.knows_arrays(symbol.path) and any(map(self.computes_on_arrays, members))
+        return self.computes_on_arrays(symbol)
+
+    def _is_formula(self, symbol: Symbol) -> bool:
+        """Operators alone, as in `gate * up`, work on arrays too."""
+        said = facts(symbol.binding)
+        plain = said.calculates and not said.words and not said.methods - _SIZE_METHODS
+        return plain and self.knows_arrays(symbol.path)
+
+    def _libraries(self, symbol: Symbol) -> set[str]:
+        return {
+            name.partition(".")[0] for name in self._used_names(symbol)
+        } & vocabulary.ARRAY_LIBRARIES
+
+    def may_overwrite(self, symbol: Symbol) -> bool:
+        """In JAX and in Triton, `x += y` leaves the caller's array as it was."""
+        return not self._libraries(symbol) & {"jax", "flax"} and not self.is_kernel(symbol)
 
     def knows_arrays(self, path: str) -> bool:
         imports = (b for b in self.names.scope(path).bindings if b.kind == "import")

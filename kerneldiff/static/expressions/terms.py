@@ -42,7 +42,22 @@ class Statement:
     def text(self) -> str:
         if self.kind == "default" and not self.source:
             return f"{self.target}={self.term.text}"
-        return _one_line(self.source)
+        return one_line(self.source)
+
+    @property
+    def lines(self) -> range:
+        return range(self.line, self.line + max(len(self.source), 1))
+
+    @property
+    def value(self) -> "Term":
+        """Without the name that it is given."""
+        return self.term.args[0] if self.target else self.term
+
+    @property
+    def accumulates(self) -> bool:
+        """To run it twice is not as to run it once."""
+        reads = (term.label for term in self.term.walk() if term.op == "local")
+        return not self.target or self.target in reads
 
 
 @dataclass(eq=False)
@@ -110,7 +125,7 @@ class Term:
         node = self.node
         if getattr(node, "lpar", None) and not isinstance(node, cst.Tuple | cst.GeneratorExp):
             node = node.with_changes(lpar=(), rpar=())
-        return _one_line(_PRINTER.code_for_node(node).split("\n")).rstrip(",")
+        return one_line(_PRINTER.code_for_node(node).split("\n")).rstrip(",")
 
     @property
     def line(self) -> int:
@@ -143,7 +158,7 @@ class Term:
                 yield from term.value.ancestry(depth - 1)
 
 
-def _one_line(lines: list[str]) -> str:
+def one_line(lines: list[str]) -> str:
     text = " ".join(" ".join(map(_uncommented, lines)).split())
     return re.sub(r"(?<=[(\[]) |,? (?=[)\]])", "", text)
 

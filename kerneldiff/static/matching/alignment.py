@@ -28,7 +28,7 @@ class Keys:
         return self._keys[term]
 
     def value(self, statement: Statement) -> int:
-        return self.of(statement.term.args[0] if statement.target else statement.term)
+        return self.of(statement.value)
 
     def expand(self, term: Term) -> Term:
         """The term that stands in this one's place."""
@@ -169,7 +169,7 @@ class Alignment:
 
     def _pair_similar(self) -> None:
         old, new = self.unpaired()
-        words = {s: self.words(s.term.args[0] if s.target else s.term) for s in (*old, *new)}
+        words = {s: self.words(s.value) for s in (*old, *new)}
         gaps = self.gaps
         scored = []
         for first in old:
@@ -190,6 +190,11 @@ class Alignment:
             self.gaps[other] is self.gaps[statement] and other not in self.partner
             for other in (self.old if self.is_new(statement) else self.new)
         )
+
+    @cached_property
+    def read(self) -> set[str]:
+        """The locals that either version reads."""
+        return {term.label for term in terms_of((*self.old, *self.new)) if term.op == "local"}
 
     @cached_property
     def gaps(self) -> dict[Statement, Statement | None]:

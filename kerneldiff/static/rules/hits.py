@@ -52,8 +52,15 @@ def contrast(old: str, new: str) -> tuple[str, str]:
     fitting = (texts for texts in map(around, range(12, 1, -1)) if fit(*texts))
     # Where no cut fits, both ends differ. A longer sentence reads better than a torn one.
     whole = [old, new] if max(len(old), len(new)) <= _LONGEST_LONE_VALUE else None
-    before, after = next(fitting, None) or whole or (shorten(t, _LONGEST_VALUE) for t in around(1))
+    # Or one side gained a long part: show what leads up to it, and how it begins.
+    lead = next((n for n in range(min(head, 8), 1, -1) if _is_brief(sides[0][head - n : head])), 1)
+    cut = [shorten(text, _LONGEST_VALUE) for text in around(lead)]
+    before, after = next(fitting, None) or whole or cut
     return before, after
+
+
+def _is_brief(tokens: list[str]) -> bool:
+    return sum(map(len, tokens)) <= _LONGEST_SUBJECT
 
 
 def tell_apart(old: str, new: str) -> tuple[str, str]:
