@@ -7,6 +7,7 @@ from .changes.statements import Lines as Lines
 from .index.code import CodeIndex as CodeIndex
 from .index.code import Definition as Definition
 from .index.code import usable_files as usable_files
+from .index.facts import NameUse as NameUse
 from .index.graph import Graph as Graph
 from .index.graph import closure as closure
 from .index.graph import is_version as is_version
@@ -18,7 +19,17 @@ from .index.paths import is_within as is_within
 from .index.syntax import dotted_name as dotted_name
 from .index.syntax import is_docstring as is_docstring
 from .index.syntax import parse as parse
+from .matching.aligning import Skeleton as Skeleton
+from .matching.aligning import Stretch as Stretch
+from .matching.aligning import differing_runs as differing_runs
+from .matching.aligning import gaps_between as gaps_between
+from .matching.aligning import namesake_pairs as namesake_pairs
+from .matching.aligning import ordered_pairs as ordered_pairs
+from .matching.aligning import overlap as overlap
+from .matching.aligning import renamed_locals as renamed_locals
 from .matching.pairing import Pairing as Pairing
+from .matching.written import Written as Written
+from .matching.written import written_statements as written_statements
 from .rules.loading import load_rules as load_rules
 from .rules.model import Example as Example
 from .rules.model import Rule as Rule

@@ -6,13 +6,13 @@ most tokens, and the ones that found a place say which side of the hunk the file
 """
 
 import bisect
-import difflib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 from kerneldiff.sources import PatchHunk
+from kerneldiff.static import differing_runs
 
 _CODE = re.compile(r"""(?:[^#'"]+|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|['"])*""")
 _STRING_PREFIX = re.compile(r"""\b[rRbBfFuU]{1,2}(?=['"])""")
@@ -200,12 +200,11 @@ def _joined(rows: Sequence[Tokens]) -> Tokens:
 
 def _edit_script(before: list[Tokens], after: list[Tokens]) -> list[tuple[str, Tokens]]:
     """The hunk's lines, in which those that it only indents or wraps count as context."""
-    pieces = []
-    matcher = difflib.SequenceMatcher(None, before, after, autojunk=False)
-    for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        old, new = before[old_start:old_end], after[new_start:new_end]
-        if _joined(old) == _joined(new):
-            pieces += [(" ", row) for row in new]
-        else:
+    pieces, done = [], 0
+    for gone, come in differing_runs(before, after):
+        old, new = before[gone.start : gone.stop], after[come.start : come.stop]
+        if _joined(old) != _joined(new):
+            pieces += [(" ", row) for row in after[done : come.start]]
             pieces += [*(("-", row) for row in old), *(("+", row) for row in new)]
-    return pieces
+            done = come.stop
+    return pieces + [(" ", row) for row in after[done:]]

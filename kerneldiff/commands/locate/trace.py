@@ -54,7 +54,7 @@ class Trace:
             notes.append("earlier releases had the same code, before the edit that this undoes")
         if first == 0:
             notes.append("already in the oldest release that was read")
-        lasting = [item for item in here if item.function or not sets_version(item.marked)]
+        lasting = [item for item in here if item.function or not sets_version(item.text)]
         if self._pattern.added and not self._pattern.lasting and not function:
             shares = [1.0] * len(self._releases[first:])
             notes.append("it only sets the version number, so later releases do not count")

@@ -7,7 +7,8 @@ from kerneldiff.model import Action
 from kerneldiff.static.expressions import vocabulary
 from kerneldiff.static.expressions.predicates import dtype_of, is_integer_dtype
 from kerneldiff.static.expressions.terms import Term
-from kerneldiff.static.matching.alignment import Alignment, Keys, likeness
+from kerneldiff.static.matching.aligning import alike_pairs, overlap
+from kerneldiff.static.matching.alignment import Alignment, Keys
 from kerneldiff.static.rules.hits import show
 from kerneldiff.static.rules.patterns import Occurrence
 
@@ -107,20 +108,19 @@ class SitePairs:
         taken = {site for pair in pairs for site in pair}
         old, new = ([s for s in side if s not in taken] for side in (old, new))
         words = {s: self.alignment.words(s.subject or s.anchor) for s in (*old, *new)}
-        scored = []
-        for first in old:
-            for second in new:
-                together = partner.get(first.statement) is second.statement
-                same = not self.differing(first, second, {})
-                score = likeness(words[first], words[second]) + 0.45 * together + 0.3 * same
-                if first.name != second.name and not (together and first.statement.target):
-                    continue
-                if score >= (0.7 if together or same else 0.9):
-                    scored.append((score + 0.1 * (first.form is second.form), first, second))
-        for _, first, second in sorted(scored, key=lambda entry: -entry[0]):
-            if first not in taken and second not in taken:
-                taken |= {first, second}
-                pairs.append((first, second))
+
+        def likeness(first: Occurrence, second: Occurrence) -> float:
+            together = partner.get(first.statement) is second.statement
+            if first.name != second.name and not (together and first.statement.target):
+                return 0
+            score = overlap(words[first], words[second]) + 0.45 * together
+            same = score + 0.3 >= 0.7 and not self.differing(first, second, {})
+            score += 0.3 * same
+            enough = score >= (0.7 if together or same else 0.9)
+            return score + 0.1 * (first.form is second.form) if enough else 0
+
+        pairs += alike_pairs(old, new, likeness, 0.7)
+        taken = {site for pair in pairs for site in pair}
         self.pairs += pairs
         self.lone += [site for site in (*old, *new) if site not in taken]
 

@@ -3,6 +3,7 @@
 Callers differ only in what they take for a statement, and in what makes two equal or alike.
 """
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
@@ -10,7 +11,10 @@ from itertools import product
 from typing import NamedTuple, TypeVar
 
 Item = TypeVar("Item")
+Word = TypeVar("Word")
+Stretch = tuple[range, range]  # Positions in the old sequence and in the new.
 
+_LONG = 200  # Beyond this `difflib`, which is quadratic, gets only the parts between anchors.
 _NEIGHBOURS = 12  # In a long run of edits, how far to either side a partner is looked for.
 
 
@@ -23,13 +27,40 @@ class Skeleton(NamedTuple):
 
 def equal_pairs(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
     """The positions of equal items, in an order that both sides share."""
-    blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
-    return [(i + step, j + step) for i, j, size in blocks for step in range(size)]
+    anchors = _anchors(old, new) if min(len(old), len(new)) > _LONG else []
+    pairs = list(anchors)
+    for gone, come in gaps_between(anchors, range(len(old)), range(len(new))):
+        sides = old[gone.start : gone.stop], new[come.start : come.stop]
+        for i, j, size in SequenceMatcher(None, *sides, autojunk=False).get_matching_blocks():
+            pairs += zip(gone[i : i + size], come[j : j + size], strict=True)
+    return sorted(pairs)
 
 
-def gaps_between(
-    pairs: Sequence[tuple[int, int]], old: range, new: range
-) -> Iterator[tuple[range, range]]:
+def _anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
+    """The longest chain of items that each side has equally often, as in a patience diff."""
+    places: tuple[dict[Hashable, list[int]], ...] = ({}, {})
+    for side, items in zip(places, (old, new), strict=True):
+        for index, item in enumerate(items):
+            side.setdefault(item, []).append(index)
+    even = (item for item, at in places[0].items() if len(places[1].get(item, ())) == len(at))
+    pairs = sorted(p for item in even for p in zip(places[0][item], places[1][item], strict=True))
+    ends: list[tuple[int, int]] = []  # Of the best chain of each length.
+    previous = {}
+    for pair in pairs:
+        length = bisect_left(ends, pair[1], key=lambda end: end[1])
+        previous[pair] = ends[length - 1] if length else None
+        ends[length : length + 1] = [pair]
+    chain = ends[-1:]
+    while chain and (link := previous[chain[-1]]):
+        chain.append(link)
+    return chain[::-1]
+
+
+def differing_runs(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[Stretch]:
+    return gaps_between(equal_pairs(old, new), range(len(old)), range(len(new)))
+
+
+def gaps_between(pairs: Sequence[tuple[int, int]], old: range, new: range) -> Iterator[Stretch]:
     """What pairs in order leave over, stretch by stretch. One side of a stretch may be empty."""
     first, second = old.start, new.start
     for i, j in (*pairs, (old.stop, new.stop)):
@@ -38,12 +69,13 @@ def gaps_between(
         first, second = i + 1, j + 1
 
 
-def overlap(first: Counter[str], second: Counter[str]) -> float:
+def overlap(first: Counter[Word], second: Counter[Word]) -> float:
     """The share of their words that two statements have in common."""
-    return 2 * (first & second).total() / max(first.total() + second.total(), 1)
+    shared = sum(min(first[word], second[word]) for word in first.keys() & second.keys())
+    return 2 * shared / max(first.total() + second.total(), 1)
 
 
-def scored_pairs(
+def _scored_pairs(
     old: Sequence[Item], new: Sequence[Item], score: Callable[[Item, Item], float], least: float
 ) -> list[tuple[float, int, int]]:
     """The positions of pairs that score at least this, best first."""
@@ -57,11 +89,35 @@ def alike_pairs(
     """Each item with the best partner that is still free, wherever that stands."""
     partners: dict[int, int] = {}
     taken: set[int] = set()
-    for _, i, j in scored_pairs(old, new, score, least):
+    for _, i, j in _scored_pairs(old, new, score, least):
         if i not in partners and j not in taken:
             partners[i] = j
             taken.add(j)
     return [(old[i], new[j]) for i, j in partners.items()]
+
+
+def ordered_pairs(
+    old: Sequence[Item], new: Sequence[Item], score: Callable[[Item, Item], float], least: float
+) -> list[tuple[int, int]]:
+    """The positions of the best partners that keep the order of both sides."""
+    pairs = [(-1, -1), (len(old), len(new))]
+    for _, i, j in _scored_pairs(old, new, score, least):
+        at = bisect_left(pairs, (i, j))
+        if pairs[at - 1][0] < i < pairs[at][0] and pairs[at - 1][1] < j < pairs[at][1]:
+            pairs.insert(at, (i, j))
+    return pairs[1:-1]
+
+
+def namesake_pairs(
+    old: Sequence[Item], new: Sequence[Item], score: Callable[[Item, Item], float]
+) -> list[tuple[Item | None, Item | None]]:
+    """Of statements that bind one name, the most alike; then the others, each with None."""
+    if len(old) == len(new) == 1:
+        return [(old[0], new[0])]
+    pairs = alike_pairs(old, new, score, 0)
+    kept, taken = {a for a, _ in pairs}, {b for _, b in pairs}
+    gone, come = (a for a in old if a not in kept), (b for b in new if b not in taken)
+    return [*pairs, *((a, None) for a in gone), *((None, b) for b in come)]
 
 
 def _candidates(olds: int, news: int) -> Iterator[tuple[int, int]]:

@@ -2,11 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from difflib import SequenceMatcher
 from functools import cached_property
 
 from kerneldiff.static.expressions import vocabulary
 from kerneldiff.static.expressions.terms import Statement, Term
+from kerneldiff.static.matching.aligning import (
+    Skeleton,
+    alike_pairs,
+    equal_pairs,
+    overlap,
+    renamed_locals,
+)
 
 _SIMILAR = 0.6
 
@@ -67,18 +73,13 @@ class Keys:
         return hash((term.op, term.label, *parts))
 
 
-def likeness(first: Counter[str], second: Counter[str]) -> float:
-    return 2 * (first & second).total() / max(first.total() + second.total(), 1)
-
-
 class Alignment:
     def __init__(self, old: list[Statement], new: list[Statement]) -> None:
         self.old, self.new = old, new
         self.partner: dict[Statement, Statement] = {}
         self.unchanged: set[Statement] = set()  # Paired, and the same as written.
         self._in_new = set(new)
-        self._renamed: dict[str, str] = {}
-        self._find_renames()
+        self._renamed = {now: was for was, now in _renames(old, new).items()}
         self._pair_identical()
         self._pair_equivalent()
         self._pair_similar()
@@ -117,39 +118,14 @@ class Alignment:
     def _join(self, old: Statement, new: Statement) -> None:
         self.partner[old], self.partner[new] = new, old
 
-    def _find_renames(self) -> None:
-        old_names, new_names = (
-            {name for statement in side for name in _names(statement)}
-            for side in (self.old, self.new)
-        )
-        common = old_names & new_names
-        if common in (old_names, new_names):
-            return
-        keys = Keys(lambda term: term.label if term.label in common else "?")
-
-        def blind(statement: Statement) -> Hashable:
-            return (
-                statement.kind,
-                statement.target in common and statement.target,
-                keys.value(statement),
-            )
-
-        votes: Counter[tuple[str, str]] = Counter()
-        for old, new in _common_subsequence(self.old, self.new, blind):
-            before, after = ([n for n in _names(s) if n not in common] for s in (old, new))
-            votes.update(zip(before, after, strict=False))
-        for (first, second), _ in votes.most_common():
-            if second not in self._renamed and first not in self._renamed.values():
-                self._renamed[second] = first
-
     def _pair_identical(self) -> None:
         keys = Keys(lambda term: self.name(term.label, term.statement))
 
         def written(statement: Statement) -> Hashable:
             return statement.kind, self.name(statement.target, statement), keys.value(statement)
 
-        for old, new in _common_subsequence(self.old, self.new, written):
-            self._join(old, new)
+        for i, j in equal_pairs([*map(written, self.old)], [*map(written, self.new)]):
+            self._join(self.old[i], self.new[j])
         self._pair_equal(written)
         self.unchanged = set(self.partner)
 
@@ -171,25 +147,27 @@ class Alignment:
         old, new = self.unpaired()
         words = {s: self.words(s.value) for s in (*old, *new)}
         gaps = self.gaps
-        scored = []
-        for first in old:
-            for second in new:
-                if (first.kind, first.target) != (second.kind, self.name(second.target, second)):
-                    continue
-                score = likeness(words[first], words[second]) + 0.3 * (gaps[first] == gaps[second])
-                score += 0.3 * bool(first.target or first.kind == "return")
-                if score >= _SIMILAR or first.kind == "default":
-                    scored.append((score, first, second))
-        for _, first, second in sorted(scored, key=lambda entry: -entry[0]):
-            if first not in self.partner and second not in self.partner:
+
+        def likeness(first: Statement, second: Statement) -> float:
+            score = overlap(words[first], words[second]) + 0.3 * (gaps[first] == gaps[second])
+            score += 0.3 * bool(first.target or first.kind == "return")
+            return score + (first.kind == "default")
+
+        roles: dict[Hashable, tuple[list[Statement], ...]] = defaultdict(lambda: ([], []))
+        for one in (*old, *new):
+            roles[one.kind, self.name(one.target, one)][self.is_new(one)].append(one)
+        for before, after in roles.values():
+            for first, second in alike_pairs(before, after, likeness, _SIMILAR):
                 self._join(first, second)
 
     def in_rewrite(self, statement: Statement) -> bool:
         """It has no partner, and took the place of other statements that have none."""
-        return statement not in self.partner and any(
-            self.gaps[other] is self.gaps[statement] and other not in self.partner
-            for other in (self.old if self.is_new(statement) else self.new)
-        )
+        other_side = self.gaps[statement], not self.is_new(statement)
+        return statement not in self.partner and other_side in self._unpaired_gaps
+
+    @cached_property
+    def _unpaired_gaps(self) -> set[tuple[Statement | None, bool]]:
+        return {(self.gaps[one], self.is_new(one)) for side in self.unpaired() for one in side}
 
     @cached_property
     def read(self) -> set[str]:
@@ -214,12 +192,15 @@ def _names(statement: Statement) -> list[str]:
     return [statement.target, *used] if statement.target else used
 
 
-def _common_subsequence(
-    old: list[Statement], new: list[Statement], key: Callable[[Statement], Hashable]
-) -> Iterator[tuple[Statement, Statement]]:
-    matcher = SequenceMatcher(None, list(map(key, old)), list(map(key, new)), autojunk=False)
-    for i, j, size in matcher.get_matching_blocks():
-        yield from zip(old[i : i + size], new[j : j + size], strict=True)
+def _renames(old: list[Statement], new: list[Statement]) -> dict[str, str]:
+    names = {statement: _names(statement) for statement in (*old, *new)}
+    before, after = ({name for one in side for name in names[one]} for side in (old, new))
+    if before <= after or after <= before:
+        return {}  # This spares working out the shapes.
+    keys = Keys(lambda _: "?")
+    return renamed_locals(
+        *([Skeleton((s.kind, keys.value(s)), names[s]) for s in side] for side in (old, new))
+    )
 
 
 def terms_of(statements: Iterable[Statement]) -> Iterator[Term]:

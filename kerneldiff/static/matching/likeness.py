@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from functools import lru_cache
 
 from kerneldiff.static.index.outline import Declaration
@@ -53,24 +52,7 @@ def nearness(first: str, second: str) -> float:
     return 0.2 * len(one & other) / len(one | other)
 
 
-def align(
-    old: list[Declaration], new: list[Declaration]
-) -> Iterator[tuple[Declaration | None, Declaration | None]]:
-    """Several statements may bind one name. The most alike are the same statement."""
-    if len(old) == len(new) == 1:
-        yield old[0], new[0]
-        return
-    old, new = list(old), list(new)
-
-    def likeness(pair: tuple[Declaration, Declaration]) -> tuple[bool, float]:
-        one, other = lines_of(pair[0]), lines_of(pair[1])
-        same_branch = pair[0].conditions == pair[1].conditions
-        return same_branch, len(one & other) / max(len(one | other), 1)
-
-    for first, second in sorted(((a, b) for a in old for b in new), key=likeness, reverse=True):
-        if first in old and second in new:
-            old.remove(first)
-            new.remove(second)
-            yield first, second
-    yield from ((binding, None) for binding in old)
-    yield from ((None, binding) for binding in new)
+def likeness_of(old: Declaration, new: Declaration) -> float:
+    """Of two statements that bind one name. To stand in the same branch counts for most."""
+    one, other = lines_of(old), lines_of(new)
+    return 2 * (old.conditions == new.conditions) + len(one & other) / max(len(one | other), 1)

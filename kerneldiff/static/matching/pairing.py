@@ -11,9 +11,10 @@ from kerneldiff.static.index.facts import SELF, NameUse, digest, facts
 from kerneldiff.static.index.graph import is_version
 from kerneldiff.static.index.names import Symbol
 from kerneldiff.static.index.outline import DEFINITIONS, Declaration, Scope
+from kerneldiff.static.matching.aligning import namesake_pairs
 from kerneldiff.static.matching.likeness import (
-    align,
     are_related,
+    likeness_of,
     lines_of,
     nearness,
     phrases_of,
@@ -56,7 +57,7 @@ class Pairing:
             after = [b for b in new.by_name.get(name, ()) if b.kind != "import"]
             if not new.owner and _forwards(before, after):
                 after = []  # So that the definition is looked for where it went.
-            for first, second in align(before, after):
+            for first, second in namesake_pairs(before, after, likeness_of):
                 self._add(
                     Symbol(old_path, first) if first else None,
                     Symbol(new_path, second) if second else None,

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Hashable, Iterator
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from kerneldiff.static.expressions import vocabulary
@@ -10,6 +9,7 @@ from kerneldiff.static.index.code import CodeIndex
 from kerneldiff.static.index.names import NameTarget, Symbol
 from kerneldiff.static.index.outline import DEFINITIONS, Declaration
 from kerneldiff.static.index.paths import is_private
+from kerneldiff.static.matching.aligning import differing_runs
 from kerneldiff.static.matching.pairing import Pairing, SymbolPair
 
 _MOST_WRAPPERS = 4
@@ -81,9 +81,9 @@ def _restated(old: CodeIndex, new: CodeIndex, path: str) -> Iterator[str]:
     if starred:
         first, second = old.names.star_sources(path), new.names.star_sources(path)
         # A package may star hundreds of modules, so read only those that came, went or moved.
-        for tag, a, b, c, d in SequenceMatcher(None, first, second, False).get_opcodes():
-            if tag != "equal":
-                yield from (*_offered(old, first[a:b]), *_offered(new, second[c:d]))
+        for gone, come in differing_runs(first, second):
+            yield from _offered(old, [first[i] for i in gone])
+            yield from _offered(new, [second[j] for j in come])
 
 
 def _offered(code: CodeIndex, sources: list[str]) -> Iterator[str]:

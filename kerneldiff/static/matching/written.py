@@ -59,6 +59,10 @@ class Written:
     block: str = ""  # Which of its parent's it is in.
     children: list["Written"] = field(default_factory=list)
 
+    @property
+    def is_header(self) -> bool:
+        return self.role not in ("decorator", "default") and _has_blocks(self.node)
+
     @cached_property
     def skeleton(self) -> Skeleton:
         """Its shape is a tuple of tokens."""
@@ -173,12 +177,16 @@ def _pieces(node: ast.AST) -> Iterator[tuple[str, ast.AST, Sequence[object], tup
     else:
         skipped = (*_BLOCKS, *_UNSAID, "decorator_list")
         parts = [getattr(node, name) for name in node._fields if name not in skipped]
-        if not (hasattr(node, "body") or hasattr(node, "cases")):
+        if not _has_blocks(node):
             yield role, node, parts, _span([node])
         else:
             first, last = _span([p for part in parts for p in _listed(part)])
             first = getattr(node, "lineno", first)
             yield role, node, parts, (first, max(first, last))
+
+
+def _has_blocks(node: ast.AST) -> bool:
+    return hasattr(node, "body") or hasattr(node, "cases")
 
 
 def _listed(part: object) -> list[ast.AST]:

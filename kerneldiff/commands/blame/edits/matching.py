@@ -3,17 +3,24 @@
 import ast
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from difflib import SequenceMatcher
-from itertools import product
+from functools import partial
 
 from kerneldiff.commands.blame.edits.edit import Renames
 from kerneldiff.commands.blame.edits.statements import SourceStatement
 from kerneldiff.commands.blame.edits.wording import NAME, STRUCTURE
-from kerneldiff.static import dotted_name
+from kerneldiff.static import (
+    Skeleton,
+    Stretch,
+    differing_runs,
+    dotted_name,
+    gaps_between,
+    namesake_pairs,
+    ordered_pairs,
+    overlap,
+    renamed_locals,
+)
 
 _ALIKE = 0.5
-# Old statements and new ones that stand for each other, as ranges of their two blocks.
-Stretch = tuple[range, range]
 
 
 def renamed(tokens: Sequence[str], renames: Renames) -> tuple[str, ...]:
@@ -48,16 +55,7 @@ def by_name(
             key = identity(statement, {} if side else renames)
             groups.setdefault(key, ([], []))[side].append(statement)
     for before, after in groups.values():
-        pairs = list(product(before, after))
-        if len(pairs) > 1:
-            pairs.sort(key=lambda pair: -_overlap(pair[0], pair[1], renames))
-        for first, second in pairs:
-            if first in before and second in after:
-                before.remove(first)
-                after.remove(second)
-                yield first, second
-        yield from ((statement, None) for statement in before)
-        yield from ((None, statement) for statement in after)
+        yield from namesake_pairs(before, after, partial(_overlap, renames=renames))
 
 
 def in_order(
@@ -65,31 +63,24 @@ def in_order(
 ) -> Iterator[Stretch]:
     """Where two blocks differ: statement for statement if they are alike, else run for run."""
     keys = [renamed(one.tokens, renames) for one in old], [one.tokens for one in new]
-    for tag, a, b, c, d in SequenceMatcher(None, *keys, autojunk=False).get_opcodes():
-        if tag != "equal":
-            gap = range(a, b), range(c, d)
-            scores = {(i, j): _likeness(old[i], new[j], renames) for i, j in product(*gap)}
-            yield from _divide(*gap, scores)
-
-
-def _divide(old: range, new: range, scores: dict[tuple[int, int], float]) -> Iterator[Stretch]:
-    best = max(product(old, new), key=scores.__getitem__, default=None)
-    if best and scores[best] >= _ALIKE:
-        i, j = best
-        yield from _divide(range(old.start, i), range(new.start, j), scores)
-        yield range(i, i + 1), range(j, j + 1)
-        yield from _divide(range(i + 1, old.stop), range(j + 1, new.stop), scores)
-    elif best:
-        yield old, new
-    else:
-        yield from ((range(i, i + 1), new) for i in old)
-        yield from ((old, range(j, j + 1)) for j in new)
+    for gone, come in differing_runs(*keys):
+        sides = old[gone.start : gone.stop], new[come.start : come.stop]
+        alike = ordered_pairs(*sides, partial(_likeness, renames=renames), _ALIKE)
+        pairs = [(gone[i], come[j]) for i, j in alike]
+        found = [(range(i, i + 1), range(j, j + 1)) for i, j in pairs]
+        for before, after in gaps_between(pairs, gone, come):
+            if before and after:
+                found.append((before, after))
+            else:  # Statements that only come, or only go, are an edit each.
+                found += [(range(i, i + 1), after) for i in before]
+                found += [(before, range(j, j + 1)) for j in after]
+        yield from sorted(found, key=lambda stretch: (stretch[0].start, stretch[1].start))
 
 
 def _likeness(old: SourceStatement, new: SourceStatement, renames: Renames) -> float:
     if old.kind != new.kind or renames.get(old.name, old.name) != new.name:
         return 0.0
-    overlap = _overlap(old, new, renames)
+    shared = _overlap(old, new, renames)
     if old.kind == "compound":
         old, new = old.body[0], new.body[0]
         if old.kind != new.kind:
@@ -100,7 +91,7 @@ def _likeness(old: SourceStatement, new: SourceStatement, renames: Renames) -> f
         same_role = {renames.get(name, name) for name in old.binds} == new.binds
     else:
         same_role = isinstance(old.node, ast.Return) and isinstance(new.node, ast.Return)
-    return overlap + _ALIKE * same_role
+    return shared + _ALIKE * same_role
 
 
 def _overlap(old: SourceStatement, new: SourceStatement, renames: Renames) -> float:
@@ -108,44 +99,32 @@ def _overlap(old: SourceStatement, new: SourceStatement, renames: Renames) -> fl
         Counter(token for token in tokens if token[:1] != STRUCTURE)
         for tokens in (renamed(old.tokens, renames), new.tokens)
     )
-    return 2 * (one & other).total() / max(one.total() + other.total(), 1)
+    return overlap(one, other)
 
 
-def renamed_locals(
+def renames_within(
     old: SourceStatement, new: SourceStatement, renames: Renames, fixed: frozenset[str]
 ) -> Renames:
-    """Locals that only one version of a function has, paired by the places where they stand.
-
-    Any such pairing keeps the function's meaning, so a poor guess costs only precision.
-    """
+    """The locals of a function that have another name now, but for the `fixed` ones."""
     names = [{t[1:] for t in one.tokens if t[:1] == NAME} for one in (old, new)]
     bound = [
         {name for one in own.walk() for name in one.wording.binds | {one.name}} - {own.name}
         for own in (old, new)
     ]
     only = [(bound[side] & names[side]) - names[1 - side] - fixed for side in (0, 1)]
-    if not all(only):
-        return {}
-    shapes: list[list[tuple[str, ...]]] = [[], []]
-    hidden: list[list[list[str]]] = [[], []]
-    for side, function in enumerate((old, new)):
-        marked = {NAME + name for name in only[side]}
-        for statement in function.walk():
-            tokens = renamed(statement.wording.tokens, {} if side else renames)
-            shapes[side].append(tuple(NAME if token in marked else token for token in tokens))
-            hidden[side].append([token[1:] for token in tokens if token in marked])
-    matcher = SequenceMatcher(None, shapes[0], shapes[1], autojunk=False)
-    votes = Counter(
-        pair
-        for i, j, size in matcher.get_matching_blocks()
-        for step in range(size)
-        for pair in zip(hidden[0][i + step], hidden[1][j + step], strict=True)
-    )
-    found: dict[str, str] = {}
-    for (before, after), _ in votes.most_common():
-        if before not in found and after not in found.values():
-            found[before] = after
-    return found
+
+    def skeletons(function: SourceStatement, own: set[str], known: Renames) -> list[Skeleton]:
+        marked = {NAME + name for name in own}
+        rows = (renamed(statement.wording.tokens, known) for statement in function.walk())
+        return [
+            Skeleton(
+                tuple(NAME if token in marked else token for token in row),
+                [token[1:] for token in row if token in marked],
+            )
+            for row in rows
+        ]
+
+    return renamed_locals(skeletons(old, only[0], renames), skeletons(new, only[1], {}))
 
 
 def place_for(

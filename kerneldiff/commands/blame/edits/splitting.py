@@ -11,7 +11,7 @@ from kerneldiff.commands.blame.edits.matching import (
     in_order,
     line_for,
     renamed,
-    renamed_locals,
+    renames_within,
 )
 from kerneldiff.commands.blame.edits.statements import Source, SourceStatement
 from kerneldiff.static import Graph, Symbol, is_version
@@ -63,7 +63,7 @@ class _Splitter:
         inner = self
         if old.kind == "def" and old.parent and old.parent.scope.kind != "def":
             passed = self.releases.keywords & (_parameters(old) | _parameters(new))
-            found = renamed_locals(old, new, self.renames, passed)
+            found = renames_within(old, new, self.renames, passed)
             inner = replace(self, renames={**self.renames, **found})
         if renamed(old.wording.tokens, inner.renames) != new.wording.tokens:
             yield inner._edit(
