@@ -85,3 +85,19 @@ def test_equal_text_is_told_apart_by_what_it_means():
 def test_the_methods_of_a_new_class_are_new_statements():
     (statement,) = diff(module(""), module(LAYER)).statements
     assert (statement.function, statement.line) == ("Layer.forward", 4)
+
+
+@pytest.mark.parametrize(
+    ("registration", "live"),
+    [
+        ("register_kernel('op', 'cpu')(_f)", True),
+        ("_lib = torch.library.Library('a', 'IMPL')\n_lib.impl('op', _f)", True),
+        ("def _register(name, f):\n    OPS[name] = f\n_register('op', _f)", True),
+        ("_op = torch.library.custom_op('a::op')(_f)", True),
+        ("_unused = []\n_unused.append(_f)", False),
+    ],
+)
+def test_a_function_that_a_call_registers_is_live_and_an_entry(registration, live):
+    text = "def _f(x):\n    return torch.exp(x) + {}\n" + registration
+    (change,) = diff(module(text.format(1)), module(text.format(2))).changes
+    assert (change.live, change.entries) == (live, ("pkg.kernel._f",) * live)

@@ -60,7 +60,8 @@ def entries_above(code: CodeIndex, symbols: list[Symbol]) -> tuple[str, ...]:
     graph = code.graph
 
     def is_entry(one: Symbol) -> bool:
-        return bool(code.definition(one)) and (graph.is_registered(one) or graph.is_public(one))
+        found = code.definition(one)
+        return found is not None and (graph.is_public(one) or code.is_registered(found))
 
     above = closure(symbols, lambda one: [] if is_entry(one) else graph.users(one))
     return tuple(sorted({code.names.dotted(one) for one in above if is_entry(one)})[:_MOST_ENTRIES])

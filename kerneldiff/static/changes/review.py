@@ -9,7 +9,7 @@ from kerneldiff.sources import Release
 from kerneldiff.static.changes.inspection import Inspector, Located
 from kerneldiff.static.changes.ranking import change_of, ranked
 from kerneldiff.static.changes.rerouting import reroute
-from kerneldiff.static.changes.settings import Settings
+from kerneldiff.static.changes.settings import SettingReview
 from kerneldiff.static.changes.statements import ChangedStatement
 from kerneldiff.static.changes.toolchain import requirement_findings, text_findings
 from kerneldiff.static.expressions.reading import Reading
@@ -74,7 +74,9 @@ class Review:
     def settings(self, pairing: Pairing, statements: list[ChangedStatement]) -> None:
         """After all the rules, for what they left."""
         reading = Reading(pairing.new, pairing.new.names.dotted)
-        settings = Settings(self.inspector.detectors["arithmetic"], pairing.old.release, reading)
+        settings = SettingReview(
+            self.inspector.detectors["arithmetic"], pairing.old.release, reading
+        )
         self.include(list(settings.changes(statements, [change for change, _ in self._found])))
 
     def compare_modules(self, old: CodeIndex, new: CodeIndex, path: str) -> None:

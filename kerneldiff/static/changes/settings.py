@@ -19,7 +19,7 @@ _WEIGHT = 0.4
 _MOST_USERS = 12  # Of a setting that hundreds of functions read, the first few tell enough.
 
 
-class Settings:
+class SettingReview:
     def __init__(self, rule: Rule, old: Release, reading: Reading) -> None:
         self._rule, self._reading = rule, reading
         self._old, self._new = old, reading.code.release
@@ -40,8 +40,9 @@ class Settings:
                 alone = (one.old and one.new) or not edited.issuperset(one.users)
                 silent = reported[one.path].isdisjoint(range(lines.first, lines.last + 1))
                 silent = silent and shown.isdisjoint((u.path, u.qualname) for u in one.users)
-                if alone and silent and not _is_in_signature(one):
-                    yield from self._change(one, self._setting(one))
+                hit = self._setting(one) if alone and silent else None
+                if hit and (hit.before == hit.after or not _is_in_signature(one)):
+                    yield from self._change(one, hit)
         for first, *more in files.values():
             hit = self._file(first.path)
             count = f" (and {len(more)} more files)" if more else ""

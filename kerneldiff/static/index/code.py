@@ -132,7 +132,9 @@ class CodeIndex:
             return self.graph.is_public(self.symbol(definition))
 
     def is_registered(self, definition: Definition) -> bool:
-        return self.graph.is_registered(self.symbol(definition))
+        with self.lock:
+            symbol = self.symbol(definition)
+            return self.graph.is_registered(symbol) or self.graph.is_registered_by_call(symbol)
 
     def is_live(self, definition: Definition) -> bool:
         with self.lock:

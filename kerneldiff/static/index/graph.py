@@ -11,6 +11,10 @@ from kerneldiff.static.index.resources import Resources
 from kerneldiff.static.index.split import holds_word
 
 _REGISTERS = re.compile(r"regist|custom_op|triton_op|\.impl$|dispatch|\.def_?[a-z_]+$", re.I)
+_REGISTERING_CALL = re.compile(r"[\w.\s=]*(regist|custom_op|triton_op|\.impl\b)[\w.]*\(", re.I)
+# These only store what they are given, in the object that they are called on.
+_ATTACHES = re.compile(r"[\w.]+\.(def_?[jv][jv]ps?|append|extend|update|add|setdefault)\(")
+_CALL = re.compile(r"[\w.]+\(")
 _VERSION = re.compile(r"_*(release_|git_)?(version|commit|git_hash)(_info|_tuple|_id)?_*", re.I)
 
 
@@ -229,6 +233,15 @@ class Graph:
         registering = (d for d in symbol.binding.decorators if _REGISTERS.search(d))
         return any(not d.endswith(("jvp", "vjp")) for d in registering)
 
+    def is_registered_by_call(self, symbol: Symbol) -> bool:
+        """As in `register_kernel("op", "cpu")(f)` or `library.impl("op", f)`, in its own file."""
+        if symbol.binding.kind != "function":
+            return False
+        holders = self.holding(symbol.path, {symbol.binding.name})
+        calls = (s for s in holders if _REGISTERING_CALL.match(s.binding.text))
+        others = (call for call in calls if not call.binding.text.startswith(symbol.binding.name))
+        return any(s.binding.kind not in DEFINITIONS and symbol in self.uses(s) for s in others)
+
     def is_live(self, symbol: Symbol) -> bool:
         if symbol not in self._live:
             self._live[symbol] = self._is_root(symbol) or self._has_live_user(symbol)
@@ -249,7 +262,10 @@ class Graph:
         path, binding = symbol
         if not binding.name:
             scope = self.names.scope(path)
-            return binding in scope.effects or binding in scope.attempts
+            acts = bool(_CALL.match(binding.text)) and not _ATTACHES.match(binding.text)
+            return acts or binding in scope.effects or binding in scope.attempts
+        if binding.kind == "value" and _REGISTERING_CALL.match(binding.text):
+            return True
         if self.is_registered(symbol) or self.is_public(symbol):
             return True
         if binding.shadow or binding.kind not in DEFINITIONS:
