@@ -2,7 +2,9 @@
 
 import json
 import re
+import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,10 +12,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kerneldiff
+import kerneldiff.api
 from kerneldiff import InputError
+from kerneldiff.commands import diff
+from kerneldiff.commands.watch import config
 from kerneldiff.commands.watch.config import load_config
+from kerneldiff.engine import static_report
+from kerneldiff.model import Regime
 from kerneldiff.options import Options
 from tests.commands.watching import CLIPPED
+from tests.report import samples
 
 
 @pytest.mark.parametrize(
@@ -25,6 +33,9 @@ from tests.commands.watching import CLIPPED
         ('packages = "acme"\nfail-on = "maskd"', "fail-on is wrong: cannot fail on 'maskd': did"),
         ('packages = "acme"\nbudget = "10m"', "budget must be a number of seconds above 0"),
         ('packages = "acme"\nbudget = nan', "budget must be a number of seconds above 0"),
+        ('packages = "acme"\nregime = "stres"', "regime cannot be 'stres'; did you mean stress?"),
+        ('packages = "acme"\nseed = 1.5', "seed must be a whole number"),
+        ('packages = "acme"\nmin-coverage = 101', "min-coverage must be less than or equal to 100"),
         ('packages = "acme"\nstatic = "true"', "static must be true or false, without quotes"),
         ('packages = "acme"\npins = "none.txt"', "pins names none.txt: No such file"),
         ('packages = "acme"\nfail_on = []\nfail-on = []', "fail-on is given twice"),
@@ -47,6 +58,35 @@ def test_an_error_names_the_file_and_the_key(tmp_path, monkeypatch, text, messag
     Path("kerneldiff.toml").write_text(text, encoding="utf-8")
     with pytest.raises(InputError, match=rf"^kerneldiff\.toml.*{re.escape(message)}"):
         kerneldiff.watch()
+
+
+def test_each_setting_of_a_check_is_a_key():
+    of_the_machine = {"python", "index_url", "find_links", "offline", "memory", "jobs", "sandbox"}
+    of_the_run = {"scheduler", "repro", "skeletons", "cache", "progress", "notice"}
+    settings = kerneldiff.api.Settings.__annotations__.keys() - of_the_machine - of_the_run
+    assert settings <= config._PackageKeys.model_fields.keys()
+
+
+def test_the_regime_decides_what_fails_and_the_budget_starts_with_its_package(project, monkeypatch):
+    def compare(old, new, options):
+        assert (options.seed, options.min_coverage) == (3, 80)
+        assert options.started >= asked[-1]
+        found = samples.divergence(release=new.version, regime=Regime.EXTREME)
+        return replace(static_report("diff", [old, new], [], options), divergences=(found,))
+
+    def ask(handler):
+        if handler.path.startswith("/simple"):
+            asked.append(time.monotonic())
+
+    asked, project.index.intercept = [], ask
+    monkeypatch.setattr(diff, "compare", compare)
+    project.publish("1.1")
+    keys = "seed = 3\nmin-coverage = 80\nbudget = 600\n[packages.acme]\n"
+    project.write({"kerneldiff.toml": keys + 'regime = "stress"'})
+    report = project.watch()
+    assert (kerneldiff.exit_code(report), report.watched[0].newest_clean) == (0, "1.1")
+    project.write({"kerneldiff.toml": keys})
+    assert project.watched().newest_clean == "1.0"
 
 
 def test_pyproject_may_hold_it(project):

@@ -10,9 +10,11 @@ from kerneldiff.commands.watch import findings
 from kerneldiff.commands.watch.config import Package
 from kerneldiff.errors import CouldNotCheck, KerneldiffError
 from kerneldiff.judging import fingerprint
-from kerneldiff.model import Report, Skipped
+from kerneldiff.model import CodeStatus, Regime, Report, Skipped
 from kerneldiff.sources import Listed
 from kerneldiff.support import cache_key
+
+_LAST_START = 0.9  # The share of a budget after which `compare` begins nothing new.
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,10 @@ class Checker:
             *jobs,
             *(f for r in options.rules for f in sorted(r.glob("*.toml"))),
         ]
+        strictness = options.seed, options.regime, options.min_coverage
         return cache_key(
             self._pin.fingerprint,
+            *([str(strictness)] if strictness != (0, Regime.EXTREME, None) else []),
             *map(str, (options.only, self._counted, options.static, options.path)),
             options.device,
             options.numerics,
@@ -78,7 +82,7 @@ class Checker:
         name, options = self._package.name, self._package.options
         pair = None
         try:
-            options = replace(options, budget=self._time_left())
+            options = replace(options, budget=self._time_left(), started=time.monotonic())
             options.progress(f"Checking {name} {old.version} → {new.version}")
             pair = old.fetch(), new.fetch()
             report = compare(*pair, options)
@@ -86,19 +90,19 @@ class Checker:
             lasting = pair is not None and isinstance(error, CouldNotCheck)
             return not_checked(name, f"{name} {new.version}", error, options.static), lasting
         divergences = tuple(replace(d, previous=old.version) for d in report.divergences)
-        cut_short = bool(report.skipped) and self._out_of_time()
+        left_out = report.skipped or any(
+            code.status is CodeStatus.UNCHECKED for code in report.changed_code
+        )
+        spent = time.monotonic() - options.started
+        cut_short = bool(left_out and options.budget and spent >= _LAST_START * options.budget)
         complete = report.complete and not cut_short
         return replace(report, divergences=divergences, complete=complete), not cut_short
 
-    def _out_of_time(self) -> bool:
-        budget = self._package.options.budget
-        return budget is not None and time.monotonic() - self._started >= budget
-
     def _time_left(self) -> float | None:
-        budget = self._package.options.budget
-        if self._out_of_time():
+        budget, spent = self._package.options.budget, time.monotonic() - self._started
+        if budget and spent >= budget:
             raise CouldNotCheck(f"the budget of {budget:g} s is spent")
-        return budget and budget - (time.monotonic() - self._started)
+        return budget and budget - spent
 
 
 def not_checked(package: str, what: str, error: Exception, static: bool) -> Report:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args
 
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
-from pydantic import AfterValidator, BeforeValidator, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from kerneldiff.commands.watch.table import (
     ConfigTable,
@@ -23,6 +23,7 @@ from kerneldiff.commands.watch.table import (
 )
 from kerneldiff.errors import InputError
 from kerneldiff.judging import LENGTH, parse_fail_on
+from kerneldiff.model import Regime
 from kerneldiff.options import Device, Numerics, Options
 from kerneldiff.sources import dig
 from kerneldiff.support import read_text
@@ -115,6 +116,9 @@ class _SharedKeys(ConfigTable):
     device: Annotated[Text, one_of(get_args(Device))] | None = None
     numerics: Annotated[Text, one_of(get_args(Numerics))] | None = None
     rules: Several[ExistingPath] = ()
+    seed: Annotated[int, Field(ge=0, lt=1 << 31)] = 0
+    regime: Annotated[Text, one_of(list(Regime))] | None = None
+    min_coverage: Annotated[float, Field(ge=0, le=100)] | None = None
 
     def options(self) -> dict[str, Any]:
         names = self.model_fields_set & {field.name for field in fields(Options)}

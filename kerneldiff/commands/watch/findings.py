@@ -1,13 +1,13 @@
 """Join the reports of several comparisons, and apply what the user has accepted."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from kerneldiff.judging import failures, fingerprint, is_regression
-from kerneldiff.model import Change, Coverage, Divergence, Hazard, Report, Verdict
+from kerneldiff.model import Change, CodeStatus, Coverage, Divergence, Hazard, Report, Verdict
 
 Found = Divergence | Change | Hazard
 
@@ -81,7 +81,7 @@ def each_once(report: Report, pin: str, fail_on: Iterable[str]) -> Iterator[Dive
 
 def failing(report: Report, fail_on: Iterable[str]) -> Iterator[Found]:
     """The findings that would fail the job, each by itself."""
-    empty = Report(command=report.command, package=report.package, fail_on=tuple(fail_on))
+    empty = Report(command=report.command, package="", fail_on=tuple(fail_on), regime=report.regime)
     yield from (d for d in report.divergences if failures(replace(empty, divergences=(d,))))
     yield from (c for c in report.changes if failures(replace(empty, changes=(c,))))
     yield from (h for h in report.hazards if failures(replace(empty, hazards=(h,))))
@@ -130,9 +130,10 @@ def extent(report: Report) -> str:
     parts = [f"{_count(entries, 'entry point')} ran, in {_count(cases, 'case')}"]
     if not entries:
         parts = ["no kernel needed to run"]
-    if report.coverage and report.coverage.changed:
-        changed = _count(report.coverage.changed, "changed function")
-        parts.append(f"{report.coverage.ran} of {changed} executed")
+    statuses = Counter(code.status for code in report.changed_code)
+    checked = statuses[CodeStatus.RAN] + statuses[CodeStatus.SAME]
+    if in_scope := checked + statuses[CodeStatus.UNCHECKED]:
+        parts.append(f"{checked} of {_count(in_scope, 'changed statement')} checked")
     if report.skipped:
         parts.append(f"{len(report.skipped)} skipped")
     return "; ".join(parts)

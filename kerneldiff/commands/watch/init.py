@@ -34,7 +34,12 @@ fail-on = ["default"]
 # Seconds for each package in one run. What is left over is checked by the next run.
 budget = 1800
 
-# Under a package, `only = ["attention"]` narrows the check to the kernels that you use.
+# Exit 3 when less of a release's changed code than this, in percent, could be checked.
+min-coverage = 50
+
+# To check just what your job calls, record it, and put `calls = "job.calls"` under the package:
+#   kerneldiff record PACKAGE -o job.calls -- python train.py
+# Or narrow the check by name, with `only = ["attention"]`.
 """
 
 

@@ -151,6 +151,7 @@ def _remember(memory: PackageState, release: Listed, outcome: Comparison, checke
 def final_report(package: Package, reports: Sequence[Report], listed: Sequence[Listed]) -> Report:
     """`listed` begins with the pin."""
     report = findings.with_accepted(findings.joined(reports), package.accepted)
+    report = replace(report, regime=package.options.regime, seed=package.options.seed)
     order = [release.version for release in listed]
     releases = sorted(report.releases, key=lambda info: order.index(info.version))
     return replace(
