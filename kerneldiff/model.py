@@ -293,6 +293,7 @@ class Checked:
     dtypes: tuple[str, ...] = ()
     largest: tuple[int, ...] = ()  # The shape of the largest input.
     abstained: dict[str, int] = field(default_factory=dict, hash=False)  # Counts by reason.
+    tried: tuple[tuple[str, str], ...] = ()  # Each case's title and dtype; for `audit` alone.
 
 
 @dataclass(frozen=True, kw_only=True)

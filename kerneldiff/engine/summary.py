@@ -63,7 +63,9 @@ def with_survey(report: Report, survey: Survey, options: Options, sandbox: str) 
     results, targets, executed = survey.results, survey.selection.targets, survey.executed
     kernels_needed = min(len(report.releases), 2)
     compared = [result for result in results if _kernels_heard(result, survey) >= kernels_needed]
-    checked = [one for result in compared for one in _checked(result, survey, report.command)]
+    checked = [
+        one for result in compared for one in _checked(result, survey, report.command, options)
+    ]
     environments = {code.release.version: site.environment for code, site in survey.sites.items()}
     divergences = [finding.divergence for result in results for finding in result.findings]
     unread = any(one.what.endswith(".py") and not is_test_path(one.what) for one in report.skipped)
@@ -121,7 +123,9 @@ def _importance(found: Divergence) -> tuple[object, ...]:
     return not found.valid_input, regime, order, found.entry, found.pass_ != "forward", found.dtype
 
 
-def _checked(result: EntryResult, survey: Survey, command: str) -> Iterator[Checked]:
+def _checked(
+    result: EntryResult, survey: Survey, command: str, options: Options
+) -> Iterator[Checked]:
     oracle = next((one for one in Oracle if one in result.groups.oracles), Oracle.NONE)
     ran = [
         (code, kernel)
@@ -143,6 +147,7 @@ def _checked(result: EntryResult, survey: Survey, command: str) -> Iterator[Chec
             origins=tuple(origin for origin in Origin if origin in result.origins),
             drift=result.groups.drift.get(kernel),
             dtypes=tuple(sorted({dtype for _, dtype in result.groups.cases[kernel]})),
+            tried=tuple(sorted(result.groups.cases[kernel])) if options.focus else (),
             largest=result.largest,
             abstained={why: len(own) for why, own in sorted(result.groups.abstained.items())},
         )
@@ -162,7 +167,7 @@ def _skipped(survey: Survey, any_ran: bool) -> Iterator[Skipped]:
             partly = f"in {', '.join(where)}: " if result.usual else ""
             yield Skipped(what=result.entry, why=f"{partly}{why}")
         yield from (Skipped(what=result.entry, why=gap) for gap in result.gaps)
-        if result.usual and not any(result.groups.cases.values()):
+        if result.usual and not (any(result.groups.cases.values()) or result.obstacles):
             yield Skipped(what=result.entry, why="every case was vacuous: it returns only zeros")
     yield from (Skipped(what=e.name, why=survey.halted or OVER_BUDGET) for e in survey.left_out)
     executed = survey.executed

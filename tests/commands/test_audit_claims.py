@@ -1,13 +1,23 @@
 """Statements, weighed against real code and given measurements."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from kerneldiff.commands.audit import statements
 from kerneldiff.commands.audit.changelog import read_changelog
-from kerneldiff.commands.audit.weighing import AuditedStep
-from kerneldiff.model import Backend, Cause, Coverage, Family, Pass, Verdict
+from kerneldiff.commands.audit.weighing import AuditedStep, focus_on
+from kerneldiff.model import (
+    Backend,
+    Cause,
+    ChangedCode,
+    CodeStatus,
+    Coverage,
+    Family,
+    Pass,
+    Verdict,
+)
 from kerneldiff.options import Options
 from kerneldiff.sources.release.model import Release
 from kerneldiff.static.index.code import CodeIndex
@@ -57,14 +67,22 @@ SATURATED = samples.fix(
 HIDDEN = replace(SATURATED, verdict=Verdict.MASKED, error_new=0.9)
 STILL_NAN = replace(SATURATED, verdict=Verdict.PRESENT, error_new=None, state_new="NaN")
 RAN = (
-    samples.checked(DELTA, backend=Backend.PALLAS_TPU),
-    samples.checked(NORM, backend=Backend.TRITON, operation="RMS norm"),
+    samples.checked(DELTA, backend=Backend.PALLAS_TPU, tried=(("padded batch", "bfloat16"),)),
+    samples.checked(
+        NORM, backend=Backend.TRITON, operation="RMS norm", tried=(("huge values", "float32"),)
+    ),
     samples.checked(FOCAL, operation=None),
 )
 EDITS = (
     samples.change(path=INVERT.path, function="_invert", line=2),
     samples.change(path=INVERT.path, function="gated_delta_rule", line=12),
     samples.change(path=INVERT.path, function="_unused", line=7, live=False, family=Family.CLIP),
+)
+LINES = (
+    ChangedCode(path=INVERT.path, function="_invert", line=2, status=CodeStatus.RAN),
+    ChangedCode(
+        path="acme/norm.py", function="AcmeRMSNormFunction.forward", line=3, status=CodeStatus.RAN
+    ),
 )
 
 
@@ -74,7 +92,7 @@ def weigh(changelog, found=(), comments=None, **fields):
     given = statements.Changelog("NEWS", read_changelog(changelog))
     said = statements.from_changelog(given, old, new, is_last=True)
     said += statements.from_comments(before, after, EDITS)
-    report = samples.pair(divergences=tuple(found), checked=RAN, changes=EDITS)
+    report = samples.pair(divergences=tuple(found), checked=RAN, changes=EDITS, changed_code=LINES)
     return AuditedStep(before, after, replace(report, **fields)).claims(said)
 
 
@@ -104,10 +122,17 @@ def status(text, found=(), **fields):
         ("Fix NaN in focal_loss", [HIDDEN], "contradicted"),
         ("Fix NaN in focal_loss for large logits", [STILL_NAN], "contradicted"),
         ("Fix NaN in flash attention with fully masked rows", [PADDED], "unsupported"),
-        ("Fix overflow in RMSNorm", [PADDED], "unsupported"),
+        ("Fix overflow in RMSNorm on large values (#12)", [PADDED], "unsupported"),
         ("Fix wrong bf16 results of the delta rule", [PADDED], "unsupported"),
-        ("Fix incorrect gradients of the delta rule", [PADDED], "unsupported"),
-        ("Fix NaN in focal_loss", [STILL_NAN], "unsupported"),
+        ("Fix overflow in RMSNorm", [PADDED], "untested"),
+        ("Fix overflow in RMSNorm on large fp16 values", [], "untested"),
+        ("Fix overflow in RMSNorm on large values when it is in place", [], "untested"),
+        ("Fix NaN in RMSNorm on masked rows", [], "untested"),
+        ("Fix incorrect gradients of the delta rule", [PADDED], "untested"),
+        ("Fix NaN in focal_loss", [STILL_NAN], "untested"),
+        ("Fix overflow in RMSNorm, which also saves memory", [], "untested"),
+        ("RMSNorm now keeps bf16 precision, to avoid a spike in memory", [], None),
+        ("Fix the autotune key of RMSNorm", [], None),
         ("Fix NaN in FLCE", [], "untested"),
         ("Fix NaN in the XLA delta rule", [PADDED], "untested"),
         ("Fix overflow in RMSNorm on AMD", [], "untested"),
@@ -133,6 +158,35 @@ def test_status(text, found, expected):
 
 def test_a_denial_is_not_confirmed_by_a_partial_run():
     assert status("No numerical changes", coverage=Coverage(changed=5, ran=3)) == "untested"
+
+
+@pytest.mark.parametrize(
+    "text", ["Fix overflow in RMSNorm on large values", "Tidy RMSNorm; results are unchanged"]
+)
+def test_a_line_that_did_not_run_leaves_its_own_kernels_claims_untested(text):
+    def with_unchecked(at):
+        return status(text, changed_code=(*LINES, replace(LINES[at], status=CodeStatus.UNCHECKED)))
+
+    assert with_unchecked(1) == "untested" != with_unchecked(0)
+
+
+def test_of_a_commits_body_only_whole_claims_count():
+    body = (
+        "Tidy\n\nThe loss was NaN. This prevents\nNaN in focal_loss. RMSNorm keeps its precision."
+        "\n\nIt fixes these wrong results:\n\n- fix nan"
+    )
+    old, new = (CodeIndex(release(v, source(4)), Options()) for v in ("1.0", "1.1"))
+    said = statements.from_commits([SimpleNamespace(hash="abc", message=body)])
+    claims = AuditedStep(old, new, samples.pair(divergences=())).claims(said)
+    assert [claim.text for claim in claims] == ["This prevents NaN in focal_loss."]
+
+
+def test_a_claim_steers_the_search_to_its_kernel_dtype_and_cases():
+    texts = ("Fix NaN in FLCE on padded half-precision rows", "Speed up RMSNorm")
+    said = [statements.Remark(text=text, source="") for text in texts]
+    focus = set(focus_on(said, CodeIndex(release("1.1", source(8)), Options())))
+    assert {"fused_linear_cross_entropy", "bfloat16", "padded batch"} <= focus
+    assert not any("RMSNorm" in text for text in focus)
 
 
 def test_a_heading_and_a_parent_item_complete_a_claim():

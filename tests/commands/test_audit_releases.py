@@ -52,6 +52,7 @@ def test_a_range_holds_each_claim_against_its_own_release(audit):
         "Fix wrong results from `soft_pool` on large values.": "confirmed",
     }
     assert kerneldiff.exit_code(report) == 1
+    assert all(len(checked.tried) == checked.cases for checked in report.checked)
     assert {"Fixed", "Regressed", "Masked"} <= set(kerneldiff.render(report).splitlines())
     jsonschema.validate(json.loads(kerneldiff.render(report, "json")), SCHEMA)
 

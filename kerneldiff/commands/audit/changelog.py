@@ -31,9 +31,9 @@ class ChangelogItem:
     context: str  # The heading and the list items that it stands under.
 
 
-def read_changelog(text: str) -> list[ChangelogItem]:
+def read_changelog(text: str, *, is_wrapped: bool = False) -> list[ChangelogItem]:
     reader = _ChangelogReader()
-    for block in blocks(text, _bare_version):
+    for block in blocks(text, _bare_version, is_wrapped):
         reader.read(block)
     return reader.entries
 

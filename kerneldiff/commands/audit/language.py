@@ -32,6 +32,8 @@ class Assertion:
     triggers: frozenset[str] = frozenset()
     means: frozenset[Family] = frozenset()
     hardware: str = ""
+    conditional: bool = False  # It holds "when" something is so, which no word list can follow.
+    outright: bool = False  # A whole sentence that says what was done, and not how things work.
 
 
 def _any(pattern: str) -> re.Pattern[str]:
@@ -64,7 +66,9 @@ _WRONG = _any(
     r"(?:blow|explod|diverg)(?:s|es?|ed|ing)?|correctness|miscomput\w+|"
     r"(?:wrong|incorrect|bad|invalid|correct) (?:\w+ )?(?:results?|outputs?|values?|grad\w*|loss|"
     r"code|answers?|mean|variance|states?|sign|scal\w+|mask\w*|computation|calculation)|"
-    r"(?:comput|calculat|mask|scal)\w+ (?:\w+ ){0,3}?(?:incorrectly|wrongly)|"
+    r"(?:comput|calculat|mask|scal|appli)\w+ (?:\w+ ){0,3}?(?:incorrectly|wrongly)|"
+    r"(?:incorrectly|wrongly) (?:comput|calculat|mask|scal|appli)\w+|silently wrong|"
+    r"out of bound\w*|race conditions?|"
     r"(?:fp|float|f) ?(?:32|64) accum\w+|accum\w+ (?:\w+ )?in (?:fp|float|f) ?(?:32|64)"
 )
 _REPAIR = _any(r"(?:bug|hot)? ?fix(?:e[sd]|ing|bug)?|correct(?:s|ed|ly)?|resolve[sd]?|repair\w*")
@@ -85,15 +89,27 @@ _SUPPORT = _any(r"support\w*|allow\w*|accept\w*|enabl\w+|add(?:s|ed)?|implement\
 # What these are about is no result, whatever other words they hold.
 _ELSEWHERE = _any(
     r"docs?|docstrings?|documentation|readme|typos?|comments?|ci|lint\w*|benchmarks?|tutorials?|"
-    r"notebooks?|todo|fixme|flaky|(?:stack|buffer|memory|ub) overflow|(?:api|abi|type) stability|"
+    r"notebooks?|todo|fixme|flaky|documents?|descriptions?|(?:api|abi|d?type) stability|"
+    r"(?:stack|buffer|memory|ub|grid) overflow|overflow of (?:the )?ub|"
     r"stable (?:release|version|api|sort|branch|diffusion)|(?:token|top \d) accuracy"
 )
 _TESTS = _any(r"\w*tests?|testing|ut")
 _NO_RESULT = _any(
     r"import\w*|build|install\w*|packag\w+|warnings?|messages?|logging|patch\w*|compat\w*|oom|leak|"
     r"memory|perf\w*|speed\w*|slow\w*|\w*compil\w+|typ(?:e|es|ing)|annotations?|signatures?|"
-    r"nam(?:e|es|ing)|style|format\w*|links?|examples?|\w+error|deprecat\w+|api|config\w*"
+    r"nam(?:e|es|ing)|style|format\w*|links?|examples?|\w+error|deprecat\w+|api|config\w*|"
+    r"optimi[sz](?:e[sd]?|ations?)|fast\w*|latency|throughput|autotun\w*|warps|grid|assertions?"
 )
+# Beside these, "precision" or "overflow" says what was kept or how it was done.
+_COST = _any(
+    r"memory|oom|hbm|vram|perf|performance|speed ?\w*|fast(?:er)?|latency|throughput|bandwidth"
+)
+_DONE = _any(
+    r"fix(?:e[sd]|ing)?|corrects|corrected|resolve[sd]|prevents?|avoids?|guards?|no longer|restore[sd]?|"
+    r"improve[sd]?|eliminate[sd]?|for (?:\w+ ){0,2}?(?:stability|accuracy|precision)"
+)
+_CONDITION = _any(r"when\w*|if|unless|only|where|using|under|after|during|\d+k?")
+_FRAGMENT = re.compile(r"[:,;]$|\?$|^[^(]*\)|^`?(?:py)?test| \| |^\S*(?: \S+)?$")
 _BACKENDS = {
     _any(r"pallas|mosaic"): {Backend.PALLAS_TPU, Backend.PALLAS_GPU},
     _any(r"triton"): {Backend.TRITON, Backend.PALLAS_GPU},
@@ -135,7 +151,7 @@ _MEANS = {
 
 def words(text: str) -> list[str]:
     """In lower case, with snake_case and CamelCase taken apart."""
-    text = re.sub(r"\bNaN", "nan", text)
+    text = re.sub(r"NaN|RoPE", lambda word: word[0].title(), text)
     text = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", text)
     return re.findall(r"[^\W_]+", text.lower())
 
@@ -158,6 +174,8 @@ def interpret(text: str, context: str = "") -> Assertion | None:
     kind = ClaimKind.CHANGE if admits else _kind(prose, heading, numerical, bool(means))
     if kind is None or (kind is not ClaimKind.DENIAL and _is_elsewhere(text, numerical)):
         return None
+    if not admits and _is_about_cost(prose, kind):
+        return None
     hardware = _HARDWARE.search(whole)
     return Assertion(
         kind=kind,
@@ -173,6 +191,9 @@ def interpret(text: str, context: str = "") -> Assertion | None:
         triggers=triggers(prose),
         means=means,
         hardware=hardware[0].upper() if hardware else "",
+        conditional=bool(_CONDITION.search(re.sub(r"#\d+", "", text.lower()))),
+        outright=not _FRAGMENT.search(text)
+        and (kind is ClaimKind.DENIAL or admits or bool(_DONE.search(prose))),
     )
 
 
@@ -196,6 +217,16 @@ def _kind(prose: str, context: str, numerical: bool, has_means: bool) -> ClaimKi
     if _SUPPORT.search(prose) and not has_means:
         return ClaimKind.SUPPORT
     return ClaimKind.CHANGE if (numerical or has_means) and _ALTERATION.search(prose) else None
+
+
+def _is_about_cost(prose: str, kind: ClaimKind) -> bool:
+    """Unless it also says that the results are mended, or stay the same."""
+    if kind is ClaimKind.DENIAL:
+        return bool(re.search(r"\b(?:memory|speed) (?:\w+ )?bit identical", prose))
+    if not _COST.search(re.sub("memory (efficient|access|layout)", "", prose)):
+        return False
+    faults = (found for one in (_NON_FINITE, _ACCURACY, _WRONG) for found in one.finditer(prose))
+    return not any(_DONE.search(prose[max(f.start() - 40, 0) : f.end()]) for f in faults)
 
 
 def _is_elsewhere(text: str, numerical: bool) -> bool:

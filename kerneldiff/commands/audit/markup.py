@@ -36,7 +36,7 @@ class TextBlock:
     text: str
 
 
-def blocks(text: str, is_title: Callable[[str], bool]) -> Iterator[TextBlock]:
+def blocks(text: str, is_title: Callable[[str], bool], is_wrapped: bool) -> Iterator[TextBlock]:
     """`is_title` tells a heading that has no marks from a line of prose."""
     lines = _as_markdown(text)
     tokens = _MARKDOWN.parse("\n".join(lines))
@@ -52,6 +52,8 @@ def blocks(text: str, is_title: Callable[[str], bool]) -> Iterator[TextBlock]:
         is_item = tokens[at - 2].type == "list_item_open"
         rows = enumerate(token.content.split("\n"), token.map[0])
         own = [(row + 1, line.strip(), lines[row].startswith(" ")) for row, line in rows]
+        if is_wrapped:  # A line break means nothing, even before a capital.
+            own = [(own[0][0], " ".join(line for _, line, _ in own), False)]
         yield from (block for block in _split(own, depth, is_item, is_title) if block.text)
 
 

@@ -91,6 +91,19 @@ def on_change(assertion: Assertion, facts: Observations) -> Ruling | None:
     return Ruling(ClaimStatus.CONFIRMED, evidence_of(moved), told) if moved else None
 
 
+def untried(assertion: Assertion, facts: Observations) -> str:
+    """Why the runs may have missed what sets the fault off; nothing if they had all of it."""
+    if not (assertion.triggers or assertion.dtypes):
+        return "the claim does not say what sets it off"
+    if assertion.conditional:
+        return "they may not have met the claim's condition"
+    tried = (case for checked in facts.ran for case in checked.tried)
+    for title, dtype in tried:
+        if assertion.triggers <= triggers(title) and dtype in (assertion.dtypes or {dtype}):
+            return ""
+    return f"none had {' with '.join([*sorted(assertion.triggers), *sorted(assertion.dtypes)])}"
+
+
 def _triggers(divergence: Divergence) -> frozenset[str]:
     return triggers("; ".join((divergence.case, *divergence.cases)))
 

@@ -103,11 +103,10 @@ def from_commits(commits: Sequence[Commit]) -> Iterator[Remark]:
         subject, _, body = commit.message.partition("\n")
         source, whole = f"commit {commit.hash[:8]}", len(commits) == 1
         yield Remark(text=subject.strip(), source=source, whole=whole, is_title=True)
-        for entry in read_changelog(body):
-            if not _BOILERPLATE.match(entry.text):
-                yield Remark(
-                    text=entry.text, source=source, context=subject, whole=whole, aside=True
-                )
+        entries = read_changelog(body, is_wrapped=True)
+        passages = (entry.text for entry in entries if not _BOILERPLATE.match(entry.text))
+        for sentence in (one for passage in passages for one in _SENTENCE_END.split(passage)):
+            yield Remark(text=sentence, source=source, context=subject, whole=whole, aside=True)
 
 
 def from_comments(old: CodeIndex, new: CodeIndex, changes: Sequence[Change]) -> Iterator[Remark]:

@@ -1,8 +1,8 @@
 """Holds each statement against the measurements of one step between releases."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from kerneldiff.commands.audit.language import Assertion, ClaimKind, interpret
+from kerneldiff.commands.audit.language import Assertion, ClaimKind, interpret, triggers
 from kerneldiff.commands.audit.rulings import (
     Observations,
     Ruling,
@@ -11,6 +11,7 @@ from kerneldiff.commands.audit.rulings import (
     on_change,
     on_fix,
     undisclosed,
+    untried,
     what_ran,
 )
 from kerneldiff.commands.audit.statements import Remark
@@ -18,13 +19,16 @@ from kerneldiff.commands.audit.subjects import Subject, Subjects
 from kerneldiff.judging import is_regression
 from kerneldiff.model import (
     Change,
+    ChangedCode,
     Checked,
     Claim,
     ClaimStatus,
+    CodeStatus,
     Divergence,
     Report,
     Verdict,
 )
+from kerneldiff.operations import CASES, OPERATIONS
 from kerneldiff.static import CodeIndex
 
 # A name that this many definitions bear names nothing in particular.
@@ -58,8 +62,8 @@ class AuditedStep:
         return [*claims.values(), *undisclosed([d for d in moved if d not in mentioned], release)]
 
     def _weigh(self, statement: Remark) -> Ruling | None:
-        assertion = interpret(statement.text, "" if statement.aside else statement.context)
-        if assertion is None or not _counts(statement, assertion):
+        assertion = _assertion(statement)
+        if assertion is None:
             return None
         if statement.site:
             subject: Subject | None = self._subjects.at(statement.site)
@@ -158,6 +162,9 @@ class AuditedStep:
             return Ruling(ClaimStatus.UNSUPPORTED, f"the code of {subject.name} is unchanged")
         if not facts.ran:
             return Ruling(ClaimStatus.UNTESTED, f"{subject.name} did not run")
+        lines = self._changed_code(subject)
+        if unchecked := _unchecked(lines):
+            return Ruling(ClaimStatus.UNTESTED, unchecked)
         if assertion.hardware and all(checked.device == "cpu" for checked in facts.ran):
             where = f"no effect on a CPU, but the claim is about {assertion.hardware} hardware"
             return Ruling(ClaimStatus.UNTESTED, where)
@@ -165,7 +172,23 @@ class AuditedStep:
             return Ruling(
                 ClaimStatus.UNTESTED, f"{what_ran(facts)}; the claim names no effect to test"
             )
-        return Ruling(ClaimStatus.UNSUPPORTED, f"{what_ran(facts)} without that effect")
+        # A true fix that was not reproduced must not read as a false one.
+        why = untried(assertion, facts) if lines else "no changed line is known to have run"
+        if why:
+            return Ruling(ClaimStatus.UNTESTED, f"{what_ran(facts)} without that effect, but {why}")
+        ran = f"{what_ran(facts)} without that effect, with every changed line and the trigger"
+        return Ruling(ClaimStatus.UNSUPPORTED, ran)
+
+    def _changed_code(self, subject: Subject | None) -> list[ChangedCode]:
+        """What the subject may use: changed files and settings too, for all we know."""
+        if subject is None or not 0 < len(subject.definitions) <= _MOST_DEFINITIONS:
+            return list(self._report.changed_code)
+        reach = {(d.path, d.qualname) for own in subject.definitions for d in self._new.reach(own)}
+        return [
+            line
+            for line in self._report.changed_code
+            if (line.path, line.function) in reach or not line.path.endswith(".py")
+        ]
 
     def _denial(
         self, statement: Remark, assertion: Assertion, facts: Observations
@@ -189,11 +212,38 @@ class AuditedStep:
             return Ruling(ClaimStatus.UNTESTED, ran)
         if not facts.ran:
             return Ruling(ClaimStatus.UNTESTED, "no kernel that it covers ran")
+        if unchecked := _unchecked(self._changed_code(facts.subject)):
+            return Ruling(ClaimStatus.UNTESTED, unchecked)
         return Ruling(ClaimStatus.CONFIRMED, f"{what_ran(facts)} with the same results")
 
 
-def _counts(statement: Remark, assertion: Assertion) -> bool:
+def _unchecked(lines: list[ChangedCode]) -> str:
+    left = [line for line in lines if line.status not in (CodeStatus.RAN, CodeStatus.SAME)]
+    if not left:
+        return ""
+    first = f"{left[0].path}:{left[0].line}".removesuffix(":0")
+    return f"{len(left)} of {len(lines)} changed statements did not run, such as {first}"
+
+
+def _assertion(statement: Remark) -> Assertion | None:
     """Comments and the bodies of commit messages say much that is no claim."""
-    if statement.site:
-        return assertion.kind is ClaimKind.FIX and assertion.numerical
-    return assertion.numerical or not statement.aside
+    found = interpret(statement.text, "" if statement.aside else statement.context)
+    if found is None or not (statement.site or statement.aside):
+        return found
+    is_plain = found.numerical and found.outright
+    return found if is_plain and (statement.aside or found.kind is ClaimKind.FIX) else None
+
+
+def focus_on(statements: Iterable[Remark], code: CodeIndex) -> Iterator[str]:
+    """For `Options.focus`: each claim, the names in the code that it means, and its cases."""
+    subjects = Subjects(code)
+    cases = [*CASES, *(case for operation in OPERATIONS for case in operation.cases)]
+    for statement in statements:
+        if (assertion := _assertion(statement)) is None:
+            continue
+        subject = subjects.named(statement.text) or subjects.named(statement.context)
+        if assertion.numerical or (subject and assertion.kind is ClaimKind.FIX):
+            yield statement.text
+            yield from [subject.name] if subject else []
+            yield from sorted(assertion.dtypes)
+            yield from (case.name for case in cases if triggers(case.name) & assertion.triggers)

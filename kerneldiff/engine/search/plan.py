@@ -68,7 +68,7 @@ class Plan:
         self.sample, self._confirmed, self._hints, self._effort = sample, confirmed, hints, effort
         own = sample.operation.cases if sample.operation and confirmed else ()
         self.cases = [*own, *cases_from_diff(hints.magnitudes), *CASES]
-        self._key = key = [case for case in self.cases if case.key]
+        self._key = key = [case for case in self.cases if case.key or case.name in hints.focus]
         self._is_eager = sample.signature.target.framework != "jax"
         self.variations = [
             *variations(sample, hints.words),
@@ -128,6 +128,7 @@ class Plan:
             return Step(variation, self._by_dtype(key, key), thorough)
         # Gradients double the cost of compiling for each new shape.
         backward = not hints.changed or any(_BACKWARD.search(name) for _, name in hints.changed)
+        backward |= any(map(_BACKWARD.search, hints.focus))
         gradients = self._is_eager or backward or variation.sort is not Sort.SHAPE
         usually = self._by_dtype(key, None) if variation.after else self._brief
         return Step(variation, thorough if suspect else usually, thorough, gradients)

@@ -30,6 +30,7 @@ class Hints:
     scrubbed: bool = False
     recast: bool = False  # A dtype changed, which shows only in a narrow one.
     changed: frozenset[Place] = frozenset()  # Each function's path and bare name.
+    focus: frozenset[str] = frozenset()  # Claims, and the names of the cases that they call for.
 
 
 def hints(
@@ -66,6 +67,7 @@ def hints(
         scrubbed=any(c.family in _HIDE_NAN and c.action is Action.ADDED for c in changes),
         recast=any(map(_is_about_dtypes, changes)) or not words.isdisjoint(_HALF_WORDS),
         changed=frozenset(changed),
+        focus=frozenset(focus),
     )
 
 
