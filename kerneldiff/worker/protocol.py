@@ -170,7 +170,7 @@ class Outcome:
     backend: str = ""  # What really ran: xla, pallas-tpu, pallas-gpu, triton or torch.
     execution: str = "hardware"  # Or interpreter, or emulation.
     device: str = "cpu"  # Such as "gpu (NVIDIA H100, driver 580.1)".
-    matmul_bits: int = 23  # Mantissa bits of a default-precision float32 matmul's operands.
+    matmul_bits: int = 23  # Mantissa bits that float32 operands keep in its coarsest matmul.
     program: str = ""  # Digest of the lowered program and its outputs' names; or empty.
     executed: tuple[tuple[str, str], ...] = ()  # Path and bare name, with `trace`.
     lines: dict[str, tuple[int, ...]] = field(default_factory=dict)  # With `trace`.

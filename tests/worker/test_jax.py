@@ -155,6 +155,37 @@ def test_an_overflow_in_a_shared_wrapper_is_its_callers(plain):
     assert overflow.line == plain.line_of("x * 200")
 
 
+def test_overflows_of_the_backward_pass_are_hazards_and_a_pole_is_not(plain):
+    assert plain("overflows_going_back", X, hazards=True).overflows == ()
+    outcome = plain("overflows_going_back", X, hazards=True, differentiate=("x",))
+    assert np.isfinite(outcome.gradients["x"].data).all()
+    lines = {plain.line_of(text) for text in ("abs(g) * 1000", "inverse = ")}
+    assert {overflow.line for overflow in outcome.overflows} == lines
+
+
+THREE_PARTS = 1 + 2**-9 + 2**-20
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "left", "expected", "bits"),
+    [
+        ("BF16_BF16_F32", [THREE_PARTS, 1e5], [2, 199680], 7),
+        ("BF16_BF16_F32_X3", [THREE_PARTS, np.inf], [2 + 2**-8, np.inf], 15),
+        ("BF16_BF16_F32_X6", [THREE_PARTS, 1e5], [2 * THREE_PARTS, 2e5], 23),
+        ("F16_F16_F32", [THREE_PARTS, 1e5, 4e4, 2**-24], [2 + 2**-8, np.inf, 8e4, 2**-23], 10),
+        ("F16_F16_F16", [THREE_PARTS, 4e4], [2 + 2**-8, np.inf], 10),
+        ("float8_e4m3fn", [1.1, 500], [2.25, np.nan], 3),
+    ],
+)
+def test_a_dot_algorithm_rounds_and_overflows_as_its_formats_do(
+    plain, algorithm, left, expected, bits
+):
+    arguments = {"x": tensor(np.c_[left]), "y": tensor([2]), "algorithm": algorithm}
+    outcome = plain("product", arguments)
+    np.testing.assert_array_equal(result(outcome), expected)
+    assert outcome.matmul_bits == bits
+
+
 def test_an_infinite_denominator_and_a_librarys_insides_are_not_hazards(plain):
     outcome = plain("saturates", X, hazards=True)
     assert (outcome.status, outcome.overflows, outcome.notes) == ("ok", (), ())

@@ -12,7 +12,7 @@ from kerneldiff.running.runner import Runner
 from kerneldiff.worker.protocol import Overflow, cotangent
 from tests.worker.sample import Sample, result, tensor
 
-STYLES = ["tpu", "tpu with a copy", "gpu"]
+STYLES = ["tpu", "tpu with a copy", "tpu over a mesh", "gpu"]
 MATRIX = np.array([[0.5, 3], [0.25, 1 + 2**-10]])
 X = {"x": tensor(MATRIX)}
 
@@ -88,9 +88,13 @@ def test_emulation_rounds_the_operands_of_default_matmuls(numerics, bits):
         plain, kernels = (Sample(runner, "jax", name) for name in ("plain.py", "launchers.py"))
         outcome = plain("gram", column)
         highest = plain("gram", column | {"precision": "highest"})
+        high = plain("gram", column | {"precision": "high"})
         wide = plain("gram", column, float64=True)
         launched = kernels("launch", column | {"style": numerics, "formula": "gram"})
     assert (outcome.execution, outcome.matmul_bits) == ("emulation", bits)
     assert result(outcome).diagonal().tolist() == result(launched)[:, 0].tolist() == [kept**2, 1]
-    assert result(highest)[1, 1] == np.float32(lost**2)
+    assert (result(highest)[1, 1], highest.matmul_bits) == (np.float32(lost**2), 23)
+    # Three passes leave out only the product of the two small parts.
+    expected = (2 * lost - 1, 15) if numerics == "tpu" else (1, 10)
+    assert (result(high)[1, 1], high.matmul_bits) == expected
     assert (result(wide)[1, 1], wide.execution) == (lost**2, "hardware")

@@ -101,6 +101,14 @@ def test_float64_reaches_the_backward_pass_and_takes_finer_inputs(plain):
     assert_array_equal(outcome.gradients["x"].data, 2 * x * cotangent(0, (1,)))
 
 
+def test_overflows_of_the_backward_pass_are_hazards_and_a_pole_is_not(plain):
+    assert plain("overflows_going_back", X, hazards=True).overflows == ()
+    outcome = plain("overflows_going_back", X, hazards=True, differentiate=("x",))
+    assert np.isfinite(outcome.gradients["x"].data).all()
+    lines = {plain.line_of(text) for text in ("abs() * 1000", "inverse = ")}
+    assert {overflow.line for overflow in outcome.overflows} == lines
+
+
 def test_an_overflow_is_a_hazard_and_a_mask_is_not(plain):
     outcome = plain("hides_an_overflow", X, hazards=True)
     assert outcome.overflows == (Overflow("plain.py", plain.line_of("x * 100"), "exp"),)

@@ -202,7 +202,7 @@ class JaxExecutor:
             backend=min(plan.kernels).backend if plan.kernels else "xla",
             execution="emulation" if self._emulating and not call.float64 else execution,
             device=self._device,
-            matmul_bits=matmuls.MATMUL_BITS.get(chip, matmuls.FULL_BITS),
+            matmul_bits=plan.matmul_bits(chip),
         )
 
 

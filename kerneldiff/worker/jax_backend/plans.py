@@ -18,6 +18,7 @@ from ..values import take_apart
 from .branches import named_steps, that_ran
 from .jaxprs import is_float
 from .limits import needs_values
+from .matmuls import bits_asked_for
 from .pallas import Interpreters, PallasLaunch
 from .programs import Recent
 from .recording import EarlierTraces, NestingRecorder, Visit
@@ -51,6 +52,11 @@ class Plan:
         if name not in self.variants:
             self.variants[name] = make(self.jaxpr, *arguments)
         return self.variants[name]
+
+    def matmul_bits(self, chip: str) -> int:
+        if self.jaxpr is None:
+            return bits_asked_for(None, chip)
+        return int(self.variant("matmul bits", bits_asked_for, chip))
 
     def with_lines(
         self, outcome: Outcome, taken: set[SourceLine], settings: WorkerSettings

@@ -66,7 +66,8 @@ def _ascribe_to(traceback: Any) -> Any:
     holder = source_info_util._source_info_context
     before = holder.context.traceback
     if before is not traceback:
-        holder.context = holder.context.replace(traceback=traceback)
+        # Its own `replace` takes None to mean "unchanged".
+        holder.context = source_info_util.SourceInfo(traceback, holder.context.name_stack)
     return before
 
 

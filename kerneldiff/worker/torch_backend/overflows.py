@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -18,6 +18,8 @@ _ELEMENTWISE = {
     *("add", "sub", "mul", "div", "truediv", "pow", "square"),
     *("exp", "exp2", "expm1", "to", "type", "half", "float"),
 }
+# An infinite derivative of one of these, from sound inputs, is an overflow.
+_WITHOUT_POLES = {*_ELEMENTWISE, "matmul", "mm", "bmm", "einsum", "linear"}
 
 
 def watch(session: Session, name: str, given: tuple[Any, ...], run: Callable[[], Any]) -> Any:
@@ -28,6 +30,7 @@ def watch(session: Session, name: str, given: tuple[Any, ...], run: Callable[[],
     if any(isinstance(item, float) and not lowest < item < math.inf for item in given):
         return run()
     sound = [_is_sound(tensor, operation) for tensor in tensors_in(given) if _is_float(tensor)]
+    earlier = [tensor.grad_fn for tensor in tensors_in(given)]
     result = run()
     for tensor in filter(_is_float, tensors_in(result) if sound else ()):
         broken = ~torch.isfinite(tensor.detach().double())
@@ -36,7 +39,31 @@ def watch(session: Session, name: str, given: tuple[Any, ...], run: Callable[[],
             broken = broken & (finite if by_lane else finite.all())
         if broken.any():
             session.overflowed(operation)
+        elif operation in _WITHOUT_POLES and all(finite.all() for finite in sound):
+            for node in _nodes_made(tensor.grad_fn, earlier):
+                _watch_derivative(session, operation, node)
     return result
+
+
+def _nodes_made(node: Any, earlier: list[Any]) -> Iterator[Any]:
+    """One operation may be several to autograd. A node with a `variable` is a leaf's."""
+    if node is not None and node not in earlier and not hasattr(node, "variable"):
+        yield node
+        for child, _ in node.next_functions:
+            yield from _nodes_made(child, earlier)
+
+
+def _watch_derivative(session: Session, operation: str, node: Any) -> None:
+    """PyTorch's own derivatives run no Python, so they answer for the line of the forward pass."""
+    lines = session.lines_now()
+
+    def check(results: tuple[Any, ...], given: tuple[Any, ...]) -> None:
+        with torch._C.DisableTorchFunction():
+            sound = all(t.isfinite().all() for t in tensors_in(given) if _is_float(t))
+            if sound and any(t.isinf().any() for t in tensors_in(results) if _is_float(t)):
+                session.overflowed(operation, lines)
+
+    node.register_hook(check)
 
 
 def _is_sound(tensor: Any, operation: str) -> Any:

@@ -33,14 +33,19 @@ class Session:
     def emulate(self) -> bool:
         return self.settings.numerics == "gpu" and not self.wide
 
-    def overflowed(self, operation: str) -> None:
-        lines = (
+    def overflowed(self, operation: str, lines: list[tuple[str, int]] | None = None) -> None:
+        if operation not in NEVER_OVERFLOW:
+            lines = self.lines_now() if lines is None else lines
+            if at := hazard_at(lines, operation, self.settings):
+                self.overflows[at] = None
+
+    def lines_now(self) -> list[tuple[str, int]]:
+        """The release's part of the stack, innermost first."""
+        return [
             (path, line)
             for frame, line in traceback.walk_stack(sys._getframe(1))
             if (path := self.settings.relative(frame.f_code.co_filename)) is not None
-        )
-        if operation not in NEVER_OVERFLOW and (at := hazard_at(lines, operation, self.settings)):
-            self.overflows[at] = None
+        ]
 
 
 def is_users(frame: FrameType, settings: WorkerSettings) -> bool:

@@ -27,7 +27,20 @@ def _copying_kernel(x_ref, out_ref, scratch, semaphore, *, formula):
     out_ref[...] = FORMULAS[formula](scratch[...])
 
 
+def _mesh_kernel(x_ref, out_ref, scratch, *, formula):
+    pltpu.sync_copy(x_ref, scratch)
+    scratch[...] = FORMULAS[formula](scratch[...])
+    pltpu.sync_copy(scratch, out_ref)
+
+
 def launch(x, style, formula):
+    if style == "tpu over a mesh":
+        return pl.kernel(
+            functools.partial(_mesh_kernel, formula=formula),
+            jax.ShapeDtypeStruct(x.shape, x.dtype),
+            mesh=pltpu.create_tensorcore_mesh("core", num_cores=1),
+            scratch_types=[pltpu.VMEM(x.shape, x.dtype)],
+        )(x)
     if style == "tpu with a copy":
         return pl.pallas_call(
             functools.partial(_copying_kernel, formula=formula),

@@ -204,3 +204,16 @@ class Total:
     def add(self, x):
         self.total += x
         return jnp.stack([x, 2 * x])
+
+
+def overflows_going_back(x):
+    same = jax.custom_vjp(lambda x: x)
+    same.defvjp(lambda x: (x, None), lambda _, g: (jnp.minimum(jnp.exp(abs(g) * 1000), 1),))
+    inverse = 1e-10 / jnp.where(x > 100, x, 1e-25)
+    return same(x) + inverse + jnp.sqrt(jnp.where(x > 100, x, 0))
+
+
+def product(x, y, algorithm):
+    if algorithm.startswith("float8"):
+        algorithm = lax.DotAlgorithm(jnp.dtype(algorithm), jnp.dtype(algorithm), jnp.float32)
+    return jnp.dot(x, y, precision=algorithm)

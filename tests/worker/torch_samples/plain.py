@@ -154,3 +154,19 @@ class Tracker(torch.nn.Module):
 
     def noisy(self, x):
         return torch.nn.functional.dropout(x + torch.rand_like(x), 0.5, self.training)
+
+
+class _Grows(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(context, gradient):
+        return (gradient.abs() * 1000).exp().clamp(max=1)
+
+
+def overflows_going_back(x):
+    tiny = torch.where(x > 100, x, 1e-25)
+    inverse = 1e-10 / tiny
+    return _Grows.apply(x) + inverse + torch.where(x > 100, x, 0).sqrt()
