@@ -176,6 +176,19 @@ def test_large_arguments_and_casts_are_as_on_a_device(compiled, arguments, expec
     assert_array_equal(result(compiled("apply", arguments)), expected)
 
 
+@pytest.mark.parametrize("float64", [False, True])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+def test_programs_in_step_give_the_bits_of_programs_one_by_one(compiled, dtype, float64):
+    x = tensor(bfloat16(np.random.default_rng(1).standard_normal((150, 48))), dtype)
+    arguments = {"x": x, "starts": tensor([0, 5, 5, 45, 61, 100, 150], "int32")}
+    quick = compiled("ragged", arguments | {"alone": False}, float64=float64)
+    # A search for hazards also takes every operation through Triton's own rules.
+    plain = compiled("ragged", arguments | {"alone": True}, float64=float64, hazards=True)
+    assert np.isfinite(result(plain)).all() and (result(plain) != 1).mean() > 0.99
+    assert result(quick).tobytes() == result(plain).tobytes()
+    assert quick.outputs["1"].data.tolist() == plain.outputs["1"].data.tolist() == [156] * 3
+
+
 def test_a_descriptor_pads_with_nan_when_asked(compiled):
     assert_array_equal(result(compiled("padded", {"x": tensor([X])})), [*X, *[np.nan] * 4])
 

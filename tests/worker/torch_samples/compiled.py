@@ -79,3 +79,32 @@ def scaled_dot(a, scale, b):
     y = torch.empty(32, 32)
     _scaled_kernel[(1,)](a, scale, b, y)
     return y
+
+
+@triton.jit
+def _ragged_kernel(x_ptr, starts_ptr, y_ptr, totals_ptr, lock_ptr, ALONE: tl.constexpr):
+    if ALONE:
+        tl.atomic_cas(lock_ptr, 0, 0)  # Programs that may take a lock run one at a time.
+    sequence, head = tl.program_id(0), tl.program_id(1)
+    start, end = tl.load(starts_ptr + sequence), tl.load(starts_ptr + sequence + 1)
+    tl.atomic_add(totals_ptr + head, end - start + 1)  # Must not count twice if programs part.
+    if start == end:
+        return
+    state = tl.zeros([16, 16], tl.float32)
+    for first in range(start, end, 16):
+        source = tl.make_block_ptr(x_ptr, (end, 48), (48, 1), (first, 16 * head), (16, 16), (1, 0))
+        x = tl.load(source, boundary_check=(0,))
+        decay = tl.exp(-tl.cumsum(tl.abs(x).to(tl.float32), 0) / 8)
+        y = tl.dot(x, state.to(x.dtype)) * decay + tl.sum(x * x, 1)[:, None]
+        if tl.max(x) > 2.5:
+            y /= tl.sqrt(tl.sum(y * y))
+        state = state * 0.5 + tl.dot(tl.trans(x), x)
+        rows = first + tl.arange(0, 16)[:, None]
+        places = y_ptr + rows * 48 + 16 * head + tl.arange(0, 16)[None, :]
+        tl.store(places, tl.load(places, mask=rows < end) + y, mask=rows < end)
+
+
+def ragged(x, starts, alone):
+    y, totals, lock = torch.ones_like(x), starts.new_zeros(3), starts.new_zeros(1)
+    _ragged_kernel[len(starts) - 1, 3](x, starts, y, totals, lock, alone)
+    return y, totals

@@ -24,7 +24,7 @@ from .errors import StaticAssertion
 from .language import Language
 from .memory import Memory
 from .rewriting import as_tensor, lines_of, take_marks
-from .scheduling import MOST_PROGRAMS, run_grid
+from .scheduling import run_grid
 
 _RENAMED = {"bool": "int1", "float8_e4m3fn": "float8e4nv", "float8_e5m2": "float8e5"}
 _ANNOTATED = {
@@ -38,7 +38,6 @@ _ANNOTATED = {
 
 class Interpreter:
     def __init__(self, has_gpu: bool) -> None:
-        self.most_programs = MOST_PROGRAMS
         self.compiler: Compiler | None = None  # Without one, all that can be interpreted runs.
         self._builder = Builder()
         self._language = Language(self._builder)
@@ -88,7 +87,7 @@ class Interpreter:
         try:
             function = self._language.function(kernel)
             values = [self._parameter(p, arguments[p.name]) for p in kernel.params]
-            run_grid(lambda: function(*values), self._builder, self.most_programs)
+            run_grid(lambda: function(*values), self._builder)
         finally:
             reached, masked_off = take_marks()
             session.steps |= lines_of(reached)

@@ -18,9 +18,9 @@ from .blocks import Block, agreed, block, unwrap
 from .pointers import NOTHING_STORED
 from .source import source_lines
 
-_marks: list[
-    list[SourceLine]
-] = []  # Kernels say where they are, which is far cheaper than a tracer.
+_LEAVES = (ast.Name, ast.Constant, ast.operator, ast.cmpop, ast.expr_context)
+# Kernels say where they are, which is far cheaper than a tracer.
+_marks: list[list[SourceLine]] = []
 _reached: set[int] = set()
 _masked_off: set[int] = set()  # Stores that had no live lane.
 
@@ -30,15 +30,15 @@ def rewrite(kernel: Any, adapt: Callable[[Any], Any]) -> Callable[..., Any]:
     original = kernel.fn
     lines, first = source_lines(original)
     above = next(n for n, line in enumerate(lines) if line.lstrip().startswith("def "))
-    tree = ast.increment_lineno(ast.parse(kernel.src), first + above - 1)
-    tree = ast.fix_missing_locations(_Rewriter().visit(_Marker(original.__code__).visit(tree)))
+    tree = ast.parse("\n" * (first + above - 1) + kernel.src)
+    tree = _Rewriter(original.__code__).visit(tree)
+    code = compile(tree, original.__code__.co_filename, "exec", dont_inherit=True)
 
     cells = zip(original.__code__.co_freevars, original.__closure__ or (), strict=True)
     outside = {**original.__globals__, **{name: cell.cell_contents for name, cell in cells}}
-    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    names = {**_HELPERS, **{name: adapt(outside[name]) for name in used & outside.keys()}}
+    names = _HELPERS | {name: adapt(outside[name]) for name in _names_in(code) & outside.keys()}
     defined: dict[str, Any] = {}
-    exec(compile(tree, original.__code__.co_filename, "exec", dont_inherit=True), names, defined)
+    exec(code, names, defined)
     (function,) = defined.values()
     function.__defaults__ = tuple(map(adapt, original.__defaults__ or ()))
     return function  # type: ignore[no-any-return]
@@ -131,27 +131,35 @@ _HELPERS = {
 }
 
 
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(item) for item in code.co_consts if isinstance(item, CodeType))
+    return set(code.co_names).union(*inner)
+
+
 def _helper(name: str, *args: ast.expr) -> ast.expr:
-    return ast.copy_location(ast.Call(ast.Name(f"<{name}>", ast.Load()), list(args), []), args[-1])
+    function = ast.copy_location(ast.Name(f"<{name}>", ast.Load()), args[-1])
+    return ast.copy_location(ast.Call(function, list(args), []), args[-1])
 
 
-class _Marker(ast.NodeTransformer):
+class _Rewriter(ast.NodeTransformer):
     def __init__(self, code: CodeType) -> None:
         self._code = code
 
     def visit(self, node: ast.AST) -> Any:
+        """Each statement also marks that it ran."""
+        if isinstance(node, _LEAVES):
+            return node
         if not isinstance(node, ast.stmt) or isinstance(node, (ast.FunctionDef, ast.Assert)):
-            return self.generic_visit(node)
+            return super().visit(node)
         own = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
         last = max([node.lineno, *(part.end_lineno or 0 for part in own)])
         _marks.append([step_at(self._code, line) for line in range(node.lineno, last + 1)])
         mark = ast.copy_location(ast.Constant(len(_marks) - 1), node)
         if isinstance(node, ast.Expr):
-            return ast.copy_location(ast.Expr(_helper("effect", mark, node.value)), node)
-        return [ast.copy_location(ast.Expr(_helper("reach", mark)), node), self.generic_visit(node)]
+            node.value = _helper("effect", mark, self.visit(node.value))
+            return node
+        return [ast.copy_location(ast.Expr(_helper("reach", mark)), node), super().visit(node)]
 
-
-class _Rewriter(ast.NodeTransformer):
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         node.returns, node.args.defaults = None, []
         for argument in node.args.args:
@@ -171,7 +179,8 @@ class _Rewriter(ast.NodeTransformer):
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
         if not isinstance(node.target, ast.Name):
             return self.generic_visit(node)
-        result = ast.BinOp(ast.Name(node.target.id, ast.Load()), node.op, node.value)
+        before = ast.copy_location(ast.Name(node.target.id, ast.Load()), node)
+        result = ast.BinOp(before, node.op, node.value)
         assignment = ast.Assign([node.target], ast.copy_location(result, node))
         return self.visit_Assign(ast.copy_location(assignment, node))
 
@@ -186,7 +195,7 @@ class _Rewriter(ast.NodeTransformer):
     visit_IfExp = visit_While = visit_If
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
-        stop = ast.Constant(isinstance(node.op, ast.Or))
+        stop = ast.copy_location(ast.Constant(isinstance(node.op, ast.Or)), node)
         result, *rest = map(self.visit, node.values)
         for value in rest:
             later = ast.Lambda(ast.arguments([], [], None, [], [], None, []), value)

@@ -12,16 +12,16 @@ from ...protocol import Array
 from .builder import Builder
 from .errors import Diverged, TooManyPrograms
 
-MOST_PROGRAMS = 512
+_MOST_PROGRAMS = 512
 _MOST_SPLITS = 12  # Programs that keep parting are quicker run alone than started again.
 
 
-def run_grid(program: Callable[[], object], builder: Builder, most: int) -> None:
+def run_grid(program: Callable[[], object], builder: Builder) -> None:
     """A batch that cannot go on is undone, and its parts start afresh.
 
     The batch with the earliest program goes first, so one that waits for an earlier one is served.
     """
-    count = math.prod(builder.grid_dim)
+    count, most = math.prod(builder.grid_dim), _MOST_PROGRAMS
     waiting = [(0, 0, np.arange(count))] if count else []
     while waiting:
         _, splits, batch = heapq.heappop(waiting)
