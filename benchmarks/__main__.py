@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import kerneldiff
-from benchmarks import growth, reading, running
+from benchmarks import growth, launching, reading, running
 from benchmarks.measuring import Bench, Failed
 from benchmarks.table import Row, table
 from kerneldiff.errors import KerneldiffError
@@ -17,6 +17,7 @@ BENCHMARKS = {
     "large-package": reading.large_package,
     "static-history": reading.static_history,
     "growth": growth.growth,
+    "triton": launching.triton_launches,
     "demo": running.demo,
     "history": running.history,
 }
@@ -28,7 +29,7 @@ def main() -> int:
         "names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)}; by default all"
     )
     parser.add_argument(
-        "--rounds", type=int, default=3, metavar="N", help="for the static benchmarks (default 3)"
+        "--rounds", type=int, default=3, metavar="N", help="for the quick benchmarks (default 3)"
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - BENCHMARKS.keys():

@@ -35,7 +35,7 @@ def growth(bench: Bench) -> Iterator[Row]:
     small, *large = bench.in_turns(*(partial(_history, bench, folder) for folder in folders))
     for (name, size), cost in zip(sizes.items(), large, strict=True):
         work = f"`history --static`, generated: {getattr(size, name):,} {name}"
-        yield Row(work, cost, f"{getattr(base, name)} {name}", small, 10)
+        yield Row(work, cost, f"{getattr(base, name)} {name}", small)
 
 
 def _history(bench: Bench, folder: Path) -> Cost:

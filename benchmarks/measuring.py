@@ -72,9 +72,9 @@ class Bench:
     def in_turns(self, *measures: Callable[[], Cost]) -> list[Cost]:
         """For each, its median time and highest peak. Taking turns spreads any drift evenly."""
         rounds = [[measure() for measure in measures] for _ in range(self.rounds)]
-        return [_typical(costs) for costs in zip(*rounds, strict=True)]
+        return [typical(costs) for costs in zip(*rounds, strict=True)]
 
 
-def _typical(costs: Sequence[Cost]) -> Cost:
+def typical(costs: Sequence[Cost]) -> Cost:
     peaks = [cost.megabytes for cost in costs if cost.megabytes]
     return Cost(statistics.median(cost.seconds for cost in costs), max(peaks, default=None))

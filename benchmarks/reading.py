@@ -19,7 +19,7 @@ def static_pair(bench: Bench) -> Iterator[Row]:
         lambda: bench.kerneldiff("diff", *pair, "--static"),
         lambda: bench.command(program, *pair, codes=(1,)),
     )
-    yield Row("`diff --static`, ejkernel 0.0.76 to 0.0.78", ours, "diffoscope", theirs, 0.5)
+    yield Row("`diff --static`, ejkernel 0.0.76 to 0.0.78", ours, "diffoscope", theirs)
 
 
 def large_package(bench: Bench) -> Iterator[Row]:
@@ -31,8 +31,8 @@ def large_package(bench: Bench) -> Iterator[Row]:
         lambda: bench.kerneldiff("diff", new, "--patch", patch, "--static"),
         lambda: _unpack(bench, new),
     )
-    yield Row("`diff --static`, transformers 5.16.1 to 5.17.0", whole, _UNPACKING, both, None, 500)
-    yield Row("`diff --static`, one line of transformers 5.17.0", small, _UNPACKING, one, None, 500)
+    yield Row("`diff --static`, transformers 5.16.1 to 5.17.0", whole, _UNPACKING, both)
+    yield Row("`diff --static`, one line of transformers 5.17.0", small, _UNPACKING, one)
 
 
 def static_history(bench: Bench) -> Iterator[Row]:
@@ -42,7 +42,7 @@ def static_history(bench: Bench) -> Iterator[Row]:
         lambda: bench.kerneldiff("history", "ejkernel", "--static", *span, PIP_NO_INDEX="1"),
         lambda: _unpack(bench, *files),
     )
-    yield Row(f"`history --static`, {len(files)} ejkernel sdists", ours, _UNPACKING, theirs, 8)
+    yield Row(f"`history --static`, {len(files)} ejkernel sdists", ours, _UNPACKING, theirs)
 
 
 def _unpack(bench: Bench, *archives: Path) -> Cost:

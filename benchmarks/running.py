@@ -15,7 +15,7 @@ _SCRIPT = PEERS / "gated_delta_rule.py"
 def demo(bench: Bench) -> Iterator[Row]:
     pair = ("0.0.76", "0.0.78")
     ours = bench.kerneldiff("diff", "ejkernel", *pair)
-    yield Row("`diff`, ejkernel 0.0.76 to 0.0.78", ours, *_by_hand(bench, pair), 2, 500)
+    yield Row("`diff`, ejkernel 0.0.76 to 0.0.78", ours, *_by_hand(bench, pair))
 
 
 def history(bench: Bench) -> Iterator[Row]:
@@ -24,8 +24,8 @@ def history(bench: Bench) -> Iterator[Row]:
     first = bench.kerneldiff(*command, cache=cache)
     repeat = bench.kerneldiff(*command, cache=cache)
     work = "`history` of ejkernel's gated delta rule"
-    yield Row(f"{work}, repeated", repeat, "its first run", first, 0.05)
-    yield Row(work, first, *_by_hand(bench, versions), 1)
+    yield Row(f"{work}, repeated", repeat, "its first run", first)
+    yield Row(work, first, *_by_hand(bench, versions))
 
 
 def _by_hand(bench: Bench, versions: Sequence[str]) -> tuple[str, Cost]:

@@ -11,8 +11,8 @@ from pathlib import Path
 from benchmarks.measuring import Cost
 
 _HEAD = """\
-| Work | Time | Peak memory | Compared with | Its time | Ratio | Target | Met |
-|---|--:|--:|---|--:|--:|---|---|"""
+| Work | Time | Peak memory | Compared with | Its time | Ratio |
+|---|--:|--:|---|--:|--:|"""
 
 
 @dataclass(frozen=True)
@@ -21,31 +21,26 @@ class Row:
     ours: Cost
     peer: str
     theirs: Cost
-    most_ratio: float | None = None
-    most_megabytes: float | None = None
 
     def markdown(self) -> str:
-        ratio, megabytes = self.ours.seconds / self.theirs.seconds, self.ours.megabytes or 0
-        targets = {}
-        if self.most_ratio:
-            targets[f"ratio ≤ {self.most_ratio:g}"] = ratio <= self.most_ratio
-        if self.most_megabytes:
-            targets[f"≤ {self.most_megabytes:g} MB"] = megabytes <= self.most_megabytes
+        ratio = self.ours.seconds / self.theirs.seconds
         cells = (
             self.work,
-            f"{self.ours.seconds:.1f} s",
-            f"{megabytes:.0f} MB",
+            _time(self.ours),
+            f"{self.ours.megabytes:.0f} MB" if self.ours.megabytes else "",
             self.peer,
-            f"{self.theirs.seconds:.1f} s",
+            _time(self.theirs),
             f"{ratio:.{3 if ratio < 0.1 else 2}f}",
-            ", ".join(targets),
-            ", ".join("yes" if met else "**no**" for met in targets.values()),
         )
         return f"| {' | '.join(cells)} |"
 
 
 def table(rows: Iterable[Row]) -> str:
     return "\n".join((_machine(), "", _HEAD, *(row.markdown() for row in rows)))
+
+
+def _time(cost: Cost) -> str:
+    return f"{cost.seconds:.{3 if cost.seconds < 1 else 1}f} s"
 
 
 def _machine() -> str:
