@@ -44,6 +44,7 @@ def test_layouts(layout):
         ("## 1.2\n\x1b[32m- Cafe\u0301\x1b[m", [("1.2", "Café")]),
         ("- Released v1.2\n  - A\n- A talk", [("1.2", "A"), (None, "A talk")]),
         ("> - Fix `a` &amp; __b__", [(None, "Fix `a` & __b__")]),
+        ("- **Fix**: `2 ** 15` or 2**31", [(None, "Fix: `2 ** 15` or 2**31")]),
         ("## Unreleased\n- Soon", [("unreleased", "Soon")]),
         ("## 1.2rc1\n- A\n## 1.1.post2\n- B", [("1.2rc1", "A"), ("1.1.post2", "B")]),
         ("- Fix NaN in\n  Pallas softmax", [(None, "Fix NaN in Pallas softmax")]),

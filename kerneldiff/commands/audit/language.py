@@ -105,8 +105,8 @@ _COST = _any(
     r"memory|oom|hbm|vram|perf|performance|speed ?\w*|fast(?:er)?|latency|throughput|bandwidth"
 )
 _DONE = _any(
-    r"fix(?:e[sd]|ing)?|corrects|corrected|resolve[sd]|prevents?|avoids?|guards?|no longer|restore[sd]?|"
-    r"improve[sd]?|eliminate[sd]?|for (?:\w+ ){0,2}?(?:stability|accuracy|precision)"
+    r"fix(?:e[sd]|ing)?|corrects|corrected|resolve[sd]|prevents?|avoids?|guards?|no longer|"
+    r"restore[sd]?|improve[sd]?|eliminate[sd]?|for (?:\w+ ){0,2}?(?:stability|accuracy|precision)"
 )
 _CONDITION = _any(r"when\w*|if|unless|only|where|using|under|after|during|\d+k?")
 _FRAGMENT = re.compile(r"[:,;]$|\?$|^[^(]*\)|^`?(?:py)?test| \| |^\S*(?: \S+)?$")
