@@ -23,7 +23,8 @@ _LINES = [
 _SPANS = [
     (r"`([^`<]*?) ?<[^`<>]*>`_*", r"\1"),  # A reStructuredText link.
     (r"(?:\{[\w:-]+\}|:[\w:-]+:)`~?", "`"),  # A Sphinx role.
-    (r"(?<!\w)\*\*(?=\S)|(?<=\S)\*\*(?!\w)|</?(?:b|i|em|strong|code|details|summary|br|p|img|a|h\d)\b[^<>]*>", ""),
+    (r"(?<!\w)\*\*(?=\S)|(?<=\S)\*\*(?!\w)", ""),
+    (r"</?(?:b|i|em|strong|code|details|summary|br|p|img|a|h\d)\b[^<>]*>", ""),
 ]
 _ADDRESS = re.compile(r"(?: by @[\w-]+)?(?: in)? ?\(?https?://[^\s)]+\)?")
 
