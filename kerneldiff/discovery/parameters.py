@@ -38,6 +38,7 @@ class Parameter:
     takes_none: bool = False
     variadic: bool = False  # A recorded call passed it through `*args` or `**kwargs`.
     example: Any = None  # A value that the release's own tests pass.
+    usual: Any = None  # The value that its operation gives this option.
 
     @property
     def key(self) -> str:

@@ -10,7 +10,7 @@ from kerneldiff.discovery.optimisers import STEPS
 from kerneldiff.discovery.parameters import Parameter
 from kerneldiff.discovery.roles import Guess, guess_slots, stated_axes, takes_array
 from kerneldiff.discovery.sample import Sample, Slot
-from kerneldiff.discovery.scalars import scalar_values
+from kerneldiff.discovery.scalars import scalar_values, with_usual_options
 from kerneldiff.discovery.signatures import NotCallable, Signature
 from kerneldiff.operations import OPERATIONS, Form, Input, Kind, Operation
 from kerneldiff.worker.protocol import OPTIMISE
@@ -128,6 +128,7 @@ def _claim(signature: Signature, operation: Operation, by_name: bool) -> dict[In
 
 
 def _bind(signature: Signature, operation: Operation, by_name: bool) -> Iterator[Sample]:
+    signature = with_usual_options(signature, operation)
     claimed = _claim(signature, operation, by_name)
     if not claimed:
         return
@@ -160,6 +161,7 @@ def _translate(spec: Input, parameter: Parameter) -> Iterator[str]:
         for word in words:
             alike = [word] + [axis for group in _ALIKE if word in group for axis in group]
             free = [a for a in alike if len(a) == 1 and a in spec.axes and a not in axes]
+            free += ["1"] * (word == "1")
             axes += next((axis for axis in free if axis == word or axis not in words), "?")
         if "?" not in axes and axes:
             yield axes

@@ -115,6 +115,10 @@ class Sample:
             sizes.setdefault(axis, sizes[same])
         sizes.setdefault("M", math.ceil(sizes["S"] / sizes["Z"]))
         sizes.setdefault("P", sizes["M"] * max(sizes["B"], sizes["Q"]))
+        if self.operation and self.operation.tied:
+            tied = dict(self.operation.tied(sizes, self._settings()))
+            # A call that was seen is valid as it is.
+            sizes |= tied if self.origin is Origin.INFERRED else tied | dict(self.sizes)
         return sizes
 
     def length(self, axis: str) -> int:
@@ -130,12 +134,17 @@ class Sample:
 
     def options(self) -> dict[str, Any]:
         """The operation's options, as passed or else as the callable's defaults state them."""
+        return {
+            role: self.length(value.axis) if isinstance(value, Size) else value
+            for role, value in self._settings().items()
+        }
+
+    def _settings(self) -> dict[str, Any]:
         found = {}
         for role, names in (self.operation.options if self.operation else {}).items():
             for parameter in self.signature.parameters:
                 if re.fullmatch(names, parameter.key) and not parameter.may_be_array:
-                    value = self.values.get(parameter.name, parameter.default)
-                    found[role] = self.length(value.axis) if isinstance(value, Size) else value
+                    found[role] = self.values.get(parameter.name, parameter.default)
                     break
         return found
 

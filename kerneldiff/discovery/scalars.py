@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 
 from kerneldiff.discovery import naming
 from kerneldiff.discovery.parameters import Nature, Parameter
 from kerneldiff.discovery.sample import INPUT_DTYPE, Size
 from kerneldiff.discovery.signatures import NotCallable, Signature
-from kerneldiff.operations import base
-from kerneldiff.worker.protocol import OPTIMISE, RandomKey, Value
+from kerneldiff.operations import Operation, base
+from kerneldiff.worker.protocol import OPTIMISE, DType, RandomKey, Value
 
 _USUAL = (
     (base.EPSILON_NAMES, 1e-5),
@@ -29,9 +30,29 @@ _BY_NATURE = {
     Nature.DTYPE: INPUT_DTYPE,
     Nature.RANDOM: RandomKey(),
 }
+_OF_TYPE = {int: Nature.INT, float: Nature.FLOAT, str: Nature.TEXT, DType: Nature.DTYPE}
 _SEVERAL = re.compile(r"(\w+\.)*([Ll]ist|[Tt]uple|Sequence)\[int")
 _WIDTH = re.compile(r".*(_size|dims?|features|channels|chs|chans|width)(_in|_out)?")
 _RETURNS_STATE = re.compile(r"(output|return|use)_(final|last|ht)(_states?)?")
+
+
+def with_usual_options(signature: Signature, operation: Operation | None) -> Signature:
+    """The operation knows that a bare `k` or `lr` is a number, and which one suits it."""
+
+    def informed(parameter: Parameter) -> Parameter:
+        if not (operation and parameter.required) or parameter.nature is Nature.ARRAY:
+            return parameter
+        for role, value in operation.usual.items():
+            if re.fullmatch(operation.options[role], parameter.key):
+                if parameter.is_block and not re.search(
+                    "(?i)tuple|list|sequence", parameter.annotation
+                ):
+                    value = value[-1] if isinstance(value, tuple) else value
+                nature = _OF_TYPE.get(type(value), Nature.OTHER)
+                return replace(parameter, nature=nature, usual=value)
+        return parameter
+
+    return replace(signature, parameters=tuple(map(informed, signature.parameters)))
 
 
 def scalar_values(signature: Signature, arrays: Collection[str], block: int) -> dict[str, Value]:
@@ -40,7 +61,9 @@ def scalar_values(signature: Signature, arrays: Collection[str], block: int) -> 
     for parameter in signature.parameters:
         if parameter.name in arrays or parameter.name in signature.configs:
             continue
-        if parameter.is_block:
+        if parameter.usual is not None:
+            values[parameter.name] = parameter.usual
+        elif parameter.is_block:
             if size := _block_size(parameter, block):
                 values[parameter.name] = size
         elif signature.method == OPTIMISE and naming.LEARNING_RATE.fullmatch(parameter.key):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kerneldiff.discovery.roles import Guess, guess_slots
 from kerneldiff.discovery.sample import Sample, Slot
-from kerneldiff.discovery.scalars import scalar_values
+from kerneldiff.discovery.scalars import scalar_values, with_usual_options
 from kerneldiff.discovery.signatures import NotCallable, Signature
 from kerneldiff.model import Origin
 from kerneldiff.worker.protocol import Reference, Value
@@ -17,6 +17,7 @@ def transfer(sample: Sample, signature: Signature, defaults: bool = False) -> Sa
 
     Each keeps its own defaults, as a user's call would, unless `defaults` asks for ours.
     """
+    signature = with_usual_options(signature, sample.operation)
     renamed = _renames(sample.signature, signature)
     if sample.origin in _RECORDED and not defaults:
         return _as_recorded(sample, signature, renamed)

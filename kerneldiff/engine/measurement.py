@@ -38,9 +38,9 @@ class Measurement:
 
     @property
     def regime(self) -> Regime:
-        """An error far below the output's ordinary size is extreme, whatever the input."""
+        """An error far below the output's ordinary size is extreme, unless any batch has it."""
         tolerance, worse = self.judgement.tolerance, self.worse
-        if self.case.tails and tolerance and not worse.broken:
+        if self.case.tails and not self.case.typical and tolerance and not worse.broken:
             usual = self.configuration.natural_sizes.get(self.key, 0.0)
             if worse.size * typical_size(tolerance.expected) < tolerance.budget * usual:
                 return Regime.EXTREME

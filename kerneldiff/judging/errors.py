@@ -1,10 +1,11 @@
 """How far a result lies from the expected one."""
 
+import math
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
+from kerneldiff.operations import number_format
 from kerneldiff.worker.protocol import Array
 
 _SHORTEST_ROW = 8
@@ -20,11 +21,9 @@ class Distance:
 
 
 def limits(dtype: str) -> tuple[float, float, float]:
-    """A float type's epsilon, smallest normal number and largest number."""
-    is_float = dtype.startswith(("float", "bfloat"))
-    known = getattr(ml_dtypes, dtype, dtype) if is_float else "float32"
-    info = ml_dtypes.finfo(known)  # type: ignore[no-untyped-call, unused-ignore]
-    return float(info.eps), float(info.smallest_normal), float(info.max)
+    """A format's epsilon, smallest normal number and largest number."""
+    stored = number_format(dtype)
+    return stored.epsilon, stored.smallest_normal, stored.largest
 
 
 def typical_size(values: Array) -> float:
@@ -44,6 +43,8 @@ def distance(
     or without `by_median` the root-mean-square one, which forgives cancellation in gradients.
     """
     _, smallest, largest = limits(dtype)
+    if number_format(dtype).quantised:
+        largest = 2.02 * (largest + 1)  # A quantiser fills its range to the very end.
     actual, expected = (np.atleast_1d(x).astype(np.float64, copy=False) for x in (actual, expected))
     wanted, gap = expected, actual - expected
     peak = max(expected.max(initial=0), -expected.min(initial=0))
@@ -66,6 +67,21 @@ def distance(
     row = max(float(np.max(gaps / np.maximum(sizes, typical))), found.row)
     vacuous = not peak > least * 1e-3
     return Distance(min(tensor, 1e300), min(row, 1e300), found.broken, found.state, vacuous)
+
+
+def quantised_loss(expected: Array, dtype: str, least: float) -> tuple[float, float] | None:
+    """What the best rounding to a quantised format loses, and a whole step in the worst row.
+
+    None for a finer format, and for a few small integers, which are flags or signs and exact.
+    """
+    stored, known = number_format(dtype), np.where(np.isfinite(expected), expected, 0)
+    if not stored.quantised or (stored.whole and np.isin(known, (-1, 0, 1, 2)).all()):
+        return None
+    steps = stored.step(known.astype(np.float64))
+    whole_step = distance(known + steps, known, dtype, least)
+    # Few values, or a few that dwarf the others, may all round badly by chance.
+    count = np.sum(steps**2) ** 2 / np.sum(steps**4) if steps.size else 1
+    return whole_step.tensor / math.sqrt(12) * (1 + 2 / math.sqrt(count)), whole_step.row
 
 
 def _not_finite(actual: Array, expected: Array, judged: Array, largest: float) -> Distance:

@@ -3,6 +3,8 @@
 MARGIN = 8  # So many budgets make a result wrong.
 COARSE_MARGIN = 2  # Where rounding alone costs more than `COARSE`, there is less room above it.
 COARSE = 1e-4
+# Times the best rounding's error. Stochastic rounding costs 1.4, and truncation 2.
+QUANTISED_MARGIN = 1.6
 CLEARLY = 4  # Rounding in another order moves an error by less than this factor.
 LOOSE = 0.25  # A budget this large would pass nearly anything.
 GROSS = 0.5  # An error that leaves nothing of the answer.

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass, field, replace
 
 from kerneldiff.judging import policy
-from kerneldiff.judging.errors import Distance, distance, limits
+from kerneldiff.judging.errors import Distance, distance, limits, quantised_loss
+from kerneldiff.operations import number_format
 from kerneldiff.worker.protocol import Array
 
 FLOAT32_STEP = limits("float32")[0]
@@ -131,7 +132,12 @@ def tolerance(
     `natural_size` is the output's size on ordinary input, and `known_loss` what every release
     loses there, or between two runs on an accelerator.
     """
-    rounding = max(limits(dtype)[0], 2.0 ** (1 - matmul_bits))
+    least = natural_size * policy.CANCELLED
+    if lost := quantised_loss(expected, dtype, least):
+        margin = policy.QUANTISED_MARGIN
+        return Tolerance(expected, dtype, lost[0], lost[1], margin, least, notable=lost[0])
+    own = FLOAT32_STEP if number_format(dtype).whole else limits(dtype)[0]
+    rounding = max(own, 2.0 ** (1 - matmul_bits))
     budget = max(rounding, 4 * FLOAT32_STEP * math.sqrt(terms), 2 * known_loss)
     coarse = budget > policy.COARSE
     margin = policy.COARSE_MARGIN if coarse else policy.MARGIN
@@ -143,7 +149,7 @@ def tolerance(
         budget,
         budget * (4 if gradient else 2),
         margin,
-        natural_size * (policy.CANCELLED_IF_COARSE if coarse else policy.CANCELLED),
+        natural_size * policy.CANCELLED_IF_COARSE if coarse else least,
         by_median=not gradient,
         notable=policy.NOTABLE_IN_HALF if half else policy.NOTABLE,
     )

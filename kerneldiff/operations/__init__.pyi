@@ -10,8 +10,10 @@ from .cases import Domain as Domain
 from .cases import Draft as Draft
 from .cases import Field as Field
 from .catalogue import OPERATIONS as OPERATIONS
+from .formats import number_format as number_format
 from .kinds import CONSTANTS as CONSTANTS
 from .kinds import DECAYS as DECAYS
+from .kinds import FORMATS as FORMATS
 from .kinds import INTEGERS as INTEGERS
 from .kinds import SIGNALS as SIGNALS
 from .kinds import Kind as Kind

@@ -15,7 +15,7 @@ from kerneldiff.operations.maths import Traced, normal_cdf, select, sigmoid, sil
 Activation = Callable[[Problem, Traced], Traced]
 
 
-def _gelu(problem: Problem, x: Traced) -> Traced:
+def gelu(problem: Problem, x: Traced) -> Traced:
     match problem.choose("GELU", "exact", "tanh", "sigmoid"):
         case "exact":
             return x * normal_cdf(x)
@@ -56,14 +56,14 @@ ACTIVATIONS = (
         _operation(name, keywords, (_X, _OTHER), partial(_gated, function=function))
         for name, keywords, function in (
             ("SwiGLU", r"swi_?glu|si_?lu_(and_)?mul", _plain(silu)),
-            ("GeGLU", r"ge_?glu|gelu_(\w+_)?mul", _gelu),
+            ("GeGLU", r"ge_?glu|gelu_(\w+_)?mul", gelu),
             ("GLU", r"(^|_)glu(_|$)", _plain(sigmoid)),
         )
     ),
     *(
         _operation(name, keywords, (_X,), partial(_alone, function=function))
         for name, keywords, function in (
-            ("GELU", r"gelu", _gelu),
+            ("GELU", r"gelu", gelu),
             ("SiLU", r"si_?lu|swish", _plain(silu)),
             ("log-sigmoid", r"log_?sigmoid", _plain(lambda x: -softplus(-x))),
             ("sigmoid", r"sigmoid|expit", _plain(sigmoid)),

@@ -61,6 +61,9 @@ def _visible(problem: Problem, queries: int, keys: int) -> Array:
     if (offsets := problem.get("offsets")) is not None:
         sequence = np.searchsorted(offsets, row, "right"), np.searchsorted(offsets, column, "right")
         visible = visible & (sequence[0] == sequence[1])
+    if (offsets := problem.get("key offsets")) is not None:
+        ends = offsets[1:, None, None, None]
+        visible = visible & (column >= offsets[:-1, None, None, None]) & (column < ends)
     causal, window = problem.option("causal", False, True), problem.option("window")
     if causal or window is not None:
         last_aligned = problem.choose("the last query meets the last key", True, False)
@@ -125,6 +128,23 @@ ATTENTION = Operation(
         Form("one head", without="HG"),
         Form("no batch, heads first", order="HGTSKV", without="B"),
     ),
+)
+
+PACKED_DECODING = Operation(
+    name="decoding over packed keys",
+    keywords=r"decod|one_step",
+    inputs=(
+        Input("query", base.QUERY_NAMES, Kind.QUERY, "BTHK", "1QHK"),
+        Input("key", base.KEY_NAMES, Kind.KEY, "BSGK", "1SGK"),
+        Input("value", base.VALUE_NAMES, Kind.VALUE, "BSGV", "1SGV"),
+        Input("key offsets", r"cu(m)?_seq_?lens(_kv?)?|kv_indptr", Kind.OFFSETS, "Q"),
+        _SINKS,
+    ),
+    options=_OPTIONS,
+    define=ATTENTION.define,
+    # Offsets are drawn to end at T.
+    tied=lambda sizes, options: {"B": sizes["Q"], "T": sizes["S"]},
+    layouts=(Form("one row"), Form("no batch", without="1")),
 )
 
 PAGED_ATTENTION = Operation(

@@ -2,7 +2,8 @@
 
 Axes are single letters: B batch, T tokens or rows, S keys, H heads, G grouped heads, K key
 width, V value width, D features, C classes or outputs, N state size, W filter taps, E groups of a
-matmul, Q packed sequences, P pages, Z page size and M pages for one sequence.
+matmul, Q packed sequences, P pages, Z page size and M pages for one sequence. An operation may
+tie further letters to these, and "1" is an axis of length 1.
 """
 
 from collections.abc import Callable, Mapping
@@ -12,8 +13,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kerneldiff.operations.cases import Case, Draft
+from kerneldiff.operations.formats import NumberFormat, number_format
 from kerneldiff.operations.kinds import Kind
 from kerneldiff.operations.maths import Traced
+from kerneldiff.worker.protocol import Tensor
 
 Choice = TypeVar("Choice")
 
@@ -23,7 +26,7 @@ class Input:
     role: str
     names: str  # A regular expression for the parameter's name, in snake case.
     kind: Kind
-    axes: str  # As the definition sees it. Axes that a callable lacks have length 1.
+    axes: str  # As the definition sees it, with length 1 where a callable lacks one. Empty: as is.
     usual_axes: str | None = None  # As most callables take it, if that differs.
     required: bool = True
     usual: bool = False  # Pass it even where it is optional.
@@ -55,6 +58,8 @@ class Problem:
     options: Mapping[str, Any] = field(default_factory=dict)
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     conventions: Mapping[str, int] = field(default_factory=dict)
+    formats: Mapping[str, str] = field(default_factory=dict)  # By role.
+    returned: tuple[Tensor, ...] = ()  # The kernel's outputs, for an operation that reads them.
     consulted: dict[str, int] = field(default_factory=dict)  # Convention to its alternatives.
 
     def __getitem__(self, role: str) -> Traced:
@@ -62,6 +67,12 @@ class Problem:
 
     def get(self, role: str) -> Traced:
         return self.arrays.get(role)
+
+    def format(self, role: str) -> NumberFormat:
+        return number_format(self.formats.get(role, "float32"))
+
+    def epsilon(self, role: str) -> float:
+        return self.format(role).epsilon
 
     def choose(self, convention: str, *alternatives: Choice) -> Choice:
         """Something that packages do differently, all of them rightly. A benign run decides."""
@@ -102,6 +113,11 @@ class Operation:
     confine: Callable[[Draft], None] | None = None  # Brings stressed inputs back in its domain.
     mistaken_for: Mapping[str, Definition] = field(default_factory=dict)
     sharded_axis: str | None = None  # The axis that a mesh splits.
+    usual: Mapping[str, Any] = field(default_factory=dict)  # For options that must be passed.
+    # Sizes that follow from the other sizes and from the options.
+    tied: Callable[[Mapping[str, int], Mapping[str, Any]], Mapping[str, int]] | None = None
+    updates: str = ""  # The input that its first output is a small step away from.
+    reads_results: bool = False  # Many answers are right, and the kernel's own picks one.
 
 
 ROWS = (Form("rows", without="B"), Form("batched rows"))

@@ -1,4 +1,4 @@
-"""Cross entropy with integer labels: plain, or fused with the linear layer before it."""
+"""Cross entropy with integer, soft or binary labels, or fused with the linear layer before it."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,15 @@ from kerneldiff.operations import base
 from kerneldiff.operations.base import Form, Input, Operation, Problem
 from kerneldiff.operations.cases import Case, Domain, Draft
 from kerneldiff.operations.kinds import Kind
-from kerneldiff.operations.maths import Traced, log_softmax, logsumexp, select, soft_cap
+from kerneldiff.operations.maths import (
+    Traced,
+    log_softmax,
+    logsumexp,
+    select,
+    soft_cap,
+    softplus,
+    unless_contested,
+)
 from kerneldiff.operations.softmax import MASKED_LOGITS
 
 
@@ -49,6 +57,28 @@ def _linear(problem: Problem) -> dict[str, Traced]:
     return _loss(problem, logits if problem.get("bias") is None else logits + problem["bias"])
 
 
+def _soft(problem: Problem) -> dict[str, Traced]:
+    losses = -anp.sum(problem["targets"] * log_softmax(problem["logits"]), axis=-1)
+    return {"loss": reduce_rows(problem, losses, losses.size)}
+
+
+def _binary(problem: Problem) -> dict[str, Traced]:
+    x, targets = problem["logits"], problem["targets"]
+    if problem.kinds.get("logits") is Kind.FRACTION:
+        # Every package clips a probability near 0 and 1, each in its own way.
+        edge = np.minimum(getval(x), 1 - getval(x)) < max(problem.epsilon("logits"), 1e-4)
+        x = unless_contested(edge, anp.log(x) - anp.log1p(-x))
+    positive = (
+        targets
+        if problem.get("positive weights") is None
+        else targets * problem["positive weights"]
+    )
+    losses = positive * softplus(-x) + (1 - targets) * softplus(x)
+    if problem.get("weights") is not None:
+        losses = losses * problem["weights"]
+    return {"loss": reduce_rows(problem, losses, losses.size, losses.size // losses.shape[-1])}
+
+
 def _ignore(draft: Draft, every: float) -> None:
     index = draft.options.get("ignore index")
     if isinstance(index, int) and index < 0:
@@ -60,8 +90,9 @@ _LABELS = Input("labels", r"(shift_)?labels?|targets?|y|target_ids", Kind.LABELS
 _CLASS_WEIGHTS = Input(
     "class weights", r"(ce_|class_)?weight", Kind.POSITIVE, "C", required=False, gradient=False
 )
+IGNORED_LABELS = Case("ignored labels", _ignore, 3, key=True)
 _IGNORED = (
-    Case("ignored labels", _ignore, 3, key=True),
+    IGNORED_LABELS,
     Case("every label ignored", _ignore, 1, domain=Domain.UNDEFINED),
 )
 
@@ -105,4 +136,29 @@ LINEAR_CROSS_ENTROPY = replace(
         Form("batched rows, classes first", axes={"weight": "CD"}),
     ),
     cases=_IGNORED,
+)
+_TARGETS = Input(
+    "targets", r"(soft_)?(labels?|targets?)|y(_true)?", Kind.PROBABILITIES, "BTC", gradient=False
+)
+SOFT_CROSS_ENTROPY = replace(
+    CROSS_ENTROPY,
+    name="cross entropy with soft labels",
+    inputs=(CROSS_ENTROPY.inputs[0], _TARGETS),
+    options={"reduction": "reduction"},
+    define=_soft,
+    cases=(),
+)
+BINARY_CROSS_ENTROPY = replace(
+    SOFT_CROSS_ENTROPY,
+    name="binary cross entropy",
+    keywords=r"(binary|sigmoid)_cross_?entropy|(^|_)bce(_|$)",
+    inputs=(
+        Input("logits", rf"logits?|\w*pred\w*|probs|{base.INPUT_NAMES}", Kind.LOGITS, "BTC"),
+        replace(_TARGETS, kind=Kind.BINARY),
+        replace(_CLASS_WEIGHTS, role="positive weights", names="pos_weight"),
+        replace(_CLASS_WEIGHTS, role="weights", names="weights?"),
+    ),
+    define=_binary,
+    encodings=(Form("logits"), Form("probabilities", kinds={"logits": Kind.FRACTION})),
+    sharded_axis=None,
 )

@@ -1,4 +1,4 @@
-"""Kullback-Leibler and Jensen-Shannon divergence between a student and a teacher."""
+"""Kullback-Leibler, Jensen-Shannon and total variation, between a student and a teacher."""
 
 import math
 from dataclasses import replace
@@ -11,7 +11,7 @@ from autograd.tracer import getval
 from kerneldiff.operations import base
 from kerneldiff.operations.base import Form, Input, Operation, Problem
 from kerneldiff.operations.cases import Case, Draft
-from kerneldiff.operations.cross_entropy import reduce_rows
+from kerneldiff.operations.cross_entropy import IGNORED_LABELS, reduce_rows
 from kerneldiff.operations.kinds import DISTRIBUTIONS, Kind
 from kerneldiff.operations.maths import Traced, log_softmax, select
 from kerneldiff.operations.softmax import MASKED_LOGITS
@@ -57,6 +57,23 @@ def _define(problem: Problem, directions: tuple[str, ...]) -> dict[str, Traced]:
     if problem.option("reduction") == "none" and problem.choose("for each class", False, True):
         losses = terms
     return {"loss": reduce_rows(problem, losses, *counts)}
+
+
+def _total_variation(problem: Problem) -> dict[str, Traced]:
+    student, teacher = (
+        problem[role]
+        if problem.kinds.get(role) is Kind.PROBABILITIES
+        else anp.exp(_log_probabilities(problem, role, 1.0))
+        for role in ("student", "teacher")
+    )
+    terms = anp.abs(student - teacher) / 2
+    counted = np.ones(terms.shape[:-1], bool)
+    if problem.get("labels") is not None:
+        counted = problem["labels"] >= 0
+    terms, rows = select(counted[..., None], terms), max(counted.sum(), 1)
+    by_class = problem.choose("for each class", True, False)
+    losses = terms if by_class else anp.sum(terms, axis=-1)
+    return {"loss": reduce_rows(problem, losses, rows, rows * terms.shape[-1])}
 
 
 def _close(draft: Draft, scale: float) -> None:
@@ -111,4 +128,19 @@ JENSEN_SHANNON = replace(
     name="Jensen-Shannon divergence",
     keywords=r"(^|_)jsd?(_|$)|jensen",
     define=partial(_define, directions=("jsd",)),
+)
+TOTAL_VARIATION = Operation(
+    name="total variation distance",
+    keywords=r"(^|_)tvd(_|$)|tv_dist|total_variation",
+    inputs=(
+        Input("student", rf"p|student\w*|\w*pred\w*|{base.INPUT_NAMES}", Kind.LOGITS, "BTC"),
+        Input("teacher", r"q|y|teacher\w*|target\w*", Kind.LOGITS, "BTC", gradient=False),
+        Input("labels", r"(shift_)?labels", Kind.LABELS, "BT", required=False),
+    ),
+    options={"reduction": "reduction", "ignore index": r"ignored?_index"},
+    define=_total_variation,
+    sizes={"T": 8, "C": 256},
+    layouts=base.ROWS,
+    encodings=(KL_DIVERGENCE.encodings[-1], KL_DIVERGENCE.encodings[0]),
+    cases=(IGNORED_LABELS, *MASKED_LOGITS),
 )

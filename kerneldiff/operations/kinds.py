@@ -17,6 +17,7 @@ class Kind(StrEnum):
     LOGITS = "logits"
     LOG_PROBABILITIES = "log-probabilities"
     PROBABILITIES = "probabilities"
+    LOG_LIKELIHOOD = "log-likelihood"  # Of one token or answer, not of every class.
     LOG_DECAY = "log-decay"
     DECAY = "decay"  # A multiplier in (0, 1].
     FRACTION = "fraction"  # Such as the delta rule's beta.
@@ -44,6 +45,14 @@ class Kind(StrEnum):
     COUNT = "count"  # How many sequences there are.
     PHASES = "phases"  # Where the decode, prefill and mixed sequences of a batch end.
     INDICES = "indices"
+    EXPERTS = "experts"  # Those that a token is sent to.
+    INT8 = "int8 codes"
+    E4M3 = "float8 e4m3 codes"
+    E5M2 = "float8 e5m2 codes"
+    NIBBLES = "packed four-bit codes"
+    SCALE = "scales"
+    EXPONENT = "scales as exponents"
+    ZERO_POINT = "zero points"
 
 
 DISTRIBUTIONS = (Kind.LOGITS, Kind.LOG_PROBABILITIES, Kind.PROBABILITIES)
@@ -61,8 +70,18 @@ INTEGERS = (
     Kind.COUNT,
     Kind.PHASES,
     Kind.INDICES,
+    Kind.EXPERTS,
 )
-CONSTANTS = (*INTEGERS, Kind.MASK, Kind.BINARY, Kind.COSINE, Kind.SINE)  # Have no gradient.
+CODES = {
+    Kind.INT8: "int8",
+    Kind.E4M3: "float8_e4m3fn",
+    Kind.E5M2: "float8_e5m2",
+    Kind.NIBBLES: "uint8",
+}
+# These keep their own format, whatever the dtype under test.
+FORMATS = CODES | {Kind.SCALE: "float32", Kind.EXPONENT: "uint8", Kind.ZERO_POINT: "int32"}
+# These have no gradient.
+CONSTANTS = (*INTEGERS, *FORMATS, Kind.MASK, Kind.BINARY, Kind.COSINE, Kind.SINE)
 
 
 def ordinary(
@@ -76,6 +95,20 @@ def ordinary(
     match kind:
         case Kind.LOG_DECAY | Kind.DECAY:
             values = -0.05 * np.abs(normal)
+        case Kind.LOG_LIKELIHOOD:
+            values = -np.exp(1 + 0.5 * normal)
+        case Kind.INT8:
+            values = np.clip(np.round(40 * normal), -127, 127)
+        case Kind.E4M3 | Kind.E5M2:
+            values = np.clip(100 * normal, -448, 448)
+        case Kind.NIBBLES:
+            values = rng.integers(0, 256, shape)
+        case Kind.SCALE:
+            values = 0.02 * np.exp(0.3 * normal)
+        case Kind.EXPONENT:
+            values = rng.integers(122, 128, shape)
+        case Kind.ZERO_POINT:
+            values = rng.integers(1, 8, shape)
         case Kind.FRACTION:
             values = 1 / (1 + np.exp(-normal))
         case Kind.FORGET_GATE:
@@ -93,6 +126,8 @@ def ordinary(
         case Kind.COSINE | Kind.SINE:
             # Not seeded by role: a cosine and its sine must share their angles.
             angles = np.random.default_rng(0).uniform(0, 2 * np.pi, shape)
+            if len(shape) > 2 and shape[0] == sizes["B"]:
+                angles[1:] = angles[0]  # The rows of a plain batch share their positions.
             values = np.cos(angles) if kind is Kind.COSINE else np.sin(angles)
         case Kind.BINARY:
             values = 1.0 * (normal > 0)
@@ -136,6 +171,9 @@ def _integers(
             values = np.resize(rng.permutation(sizes["P"]), count)
         case Kind.POSITIONS:
             values = np.resize(np.arange(last), count)
+        case Kind.EXPERTS:
+            ranked = np.argsort(rng.random((count // last, sizes["E"])), axis=-1)
+            values = ranked[:, np.arange(last) % sizes["E"]]
         case Kind.COUNT:
             values = np.full(count, sizes["Q"])
         case Kind.PHASES:

@@ -41,6 +41,11 @@ def select(keep: Any, x: Traced, fill: float = 0.0) -> Traced:
     return anp.where(keep, x + zeros, zeros + fill)
 
 
+def unless_contested(contested: Any, x: Traced) -> Traced:
+    """NaN, which is never judged, where a tie or a rounding error may rightly decide otherwise."""
+    return x * np.where(contested, np.nan, 1).astype(getval(x).dtype)
+
+
 def soft_cap(x: Traced, cap: float | None) -> Traced:
     return cap * anp.tanh(x / cap) if cap else x
 

@@ -1,4 +1,4 @@
-"""Layer, RMS, L2 and group norm."""
+"""Layer, RMS, L2 and group norm, with a gate and a linear layer where they are fused."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,7 +8,7 @@ import autograd.numpy as anp
 from kerneldiff.operations import base
 from kerneldiff.operations.base import Form, Input, Operation, Problem
 from kerneldiff.operations.kinds import Kind
-from kerneldiff.operations.maths import Traced
+from kerneldiff.operations.maths import Traced, sigmoid, silu
 
 
 def _normalise(problem: Problem, x: Traced, centre: bool, average: bool = True) -> Traced:
@@ -33,7 +33,17 @@ def _affine(problem: Problem, y: Traced) -> Traced:
 def _row_norm(problem: Problem, centre: bool) -> dict[str, Traced]:
     x, residual = problem["x"], problem.get("residual")
     total = x if residual is None else x + residual
-    output = _affine(problem, _normalise(problem, total, centre and not problem.option("rms")))
+    early = late = 1.0
+    if (gate := problem.get("gate")) is not None:
+        opened = sigmoid if problem.option("activation", "silu", "sigmoid") == "sigmoid" else silu
+        norm_first = problem.option("norm first", True, False)
+        early, late = (1.0, opened(gate)) if norm_first else (opened(gate), 1.0)
+    normalised = _normalise(problem, total * early, centre and not problem.option("rms"))
+    output = _affine(problem, normalised) * late
+    if problem.get("projection") is not None:
+        output = anp.matmul(output, problem["projection"])
+    if problem.get("projection bias") is not None:
+        output = output + problem["projection bias"]
     return {"output": output} if residual is None else {"output": output, "residual": total}
 
 
@@ -51,20 +61,27 @@ def _group_norm(problem: Problem) -> dict[str, Traced]:
 
 
 _X = Input("x", base.INPUT_NAMES, Kind.ACTIVATION, "BTD")
+_AFFINE = (
+    Input("gain", r"w|(\w+_)?weight|gamma|scale|g", Kind.GAIN, "D", required=False, usual=True),
+    Input("bias", r"b|(\w+_)?bias|beta|offset", Kind.BIAS, "D", required=False, usual=True),
+    Input("residual", r"r|res|residual", Kind.ACTIVATION, "BTD", required=False),
+)
+_GATE = Input("gate", r"z|gate", Kind.ACTIVATION, "BTD", required=False)
+_LINEAR = (
+    Input("projection", "linear_weight", Kind.MATRIX, "DC", "CD", required=False),
+    Input("projection bias", "linear_bias", Kind.BIAS, "C", required=False),
+)
 
 LAYER_NORM = Operation(
     name="layer norm",
     keywords=r"layer_?norm|standardi[sz]e",
-    inputs=(
-        _X,
-        Input("gain", r"w|(\w+_)?weight|gamma|scale|g", Kind.GAIN, "D", required=False, usual=True),
-        Input("bias", r"b|(\w+_)?bias|beta|offset", Kind.BIAS, "D", required=False, usual=True),
-        Input("residual", r"r|res|residual", Kind.ACTIVATION, "BTD", required=False),
-    ),
+    inputs=(_X, _GATE, *_LINEAR, *_AFFINE),
     options={
         "epsilon": base.EPSILON_NAMES,
         "gain offset": r"(scale_)?offset",
         "rms": r"is_rms(_norm)?",
+        "activation": "activation",
+        "norm first": "norm_before_gate",
     },
     define=partial(_row_norm, centre=True),
     sizes=base.ROW_SIZES,
@@ -72,6 +89,18 @@ LAYER_NORM = Operation(
 )
 RMS_NORM = replace(
     LAYER_NORM, name="RMS norm", keywords=r"rms", define=partial(_row_norm, centre=False)
+)
+GATED_LAYER_NORM = replace(
+    LAYER_NORM,
+    name="gated layer norm",
+    keywords=r"norm\w*gate|gated?_\w*norm",
+    inputs=(_X, replace(_GATE, names=r"g|z|gate|o", required=True), *_LINEAR, *_AFFINE),
+)
+GATED_RMS_NORM = replace(
+    GATED_LAYER_NORM,
+    name="gated RMS norm",
+    keywords=r"rms\w*gate|gated?_\w*rms",
+    define=RMS_NORM.define,
 )
 L2_NORM = replace(
     LAYER_NORM,
@@ -84,6 +113,7 @@ GROUP_NORM = replace(
     LAYER_NORM,
     name="group norm",
     keywords=r"group_?norm",
+    inputs=(_X, *_AFFINE),
     options={"epsilon": base.EPSILON_NAMES, "groups": r"(num_|n_?)?groups"},
     define=_group_norm,
     sizes={"T": 16, "D": 8},

@@ -8,6 +8,7 @@ import numpy as np
 from kerneldiff.operations.cases import Case, Domain, Draft, Field
 from kerneldiff.operations.kinds import DECAYS, DISTRIBUTIONS, SIGNALS, Kind
 from kerneldiff.operations.sequence_stress import SEQUENCE_CASES
+from kerneldiff.operations.training import TRAINING_CASES
 
 _POINTWISE = (Kind.ACTIVATION, *DISTRIBUTIONS)
 _GATES = (Kind.INPUT_GATE, Kind.FORGET_GATE)
@@ -180,6 +181,7 @@ _harsh = partial(Case, harsh=True)
 SAME_SIGN = Case("long same-sign sums", _same_sign)
 CASES = (
     *SEQUENCE_CASES,
+    *TRAINING_CASES,
     _harsh("large values", _scale, 30, "scale", (2, 1e4), key=True, overflows=True, reach=50),
     _harsh("saturated values", _saturate, 20, "magnitude", (2, 200), key=True, reach=150),
     _harsh(

@@ -9,6 +9,7 @@ from scipy.spatial.distance import jensenshannon
 
 from kerneldiff.operations.base import Problem
 from kerneldiff.operations.catalogue import OPERATIONS
+from tests.operations import test_quantisation, training_answers
 
 BY_NAME = {operation.name: operation for operation in OPERATIONS}
 rng = np.random.default_rng(0)
@@ -179,6 +180,47 @@ TABLE_OF_ANSWERS = [
         {},
         lambda: per_head(quadratic_form, UNIT_K, K, STEPS * V, STEPS * RATES[..., 0]),
     ),
+    (
+        "decoding over packed keys",
+        {"query": Q[:, :1], "key": K[:1], "value": V[:1], "key offsets": np.array([0, 6, 9])},
+        {"causal": True, "window": (3, 0)},
+        lambda: jax.numpy.concatenate(
+            [attend(Q[:1, :1], K[:1, 2:6], V[:1, 2:6]), attend(Q[1:, :1], K[:1, 6:], V[:1, 6:])]
+        ),
+    ),
+    (
+        "gated layer norm",
+        {"x": X, "gate": Y, "gain": GAIN, "projection": MATRIX, "projection bias": BIAS},
+        {"epsilon": 0.0, "activation": "sigmoid"},
+        lambda: (stats.zscore(X, -1) * GAIN * special.expit(Y)) @ MATRIX + BIAS,
+    ),
+    (
+        "gated RMS norm",
+        {"x": X, "gate": Y},
+        {"epsilon": 0.0, "norm first": False},
+        lambda: (
+            12**0.5 * (gated := X * jax.nn.silu(Y)) / linalg.norm(gated, axis=-1, keepdims=True)
+        ),
+    ),
+    (
+        "total variation distance",
+        {"student": X, "teacher": Y},
+        {"reduction": "batchmean"},
+        lambda: np.mean(1 - np.minimum(P_X, P_Y).sum(-1)),
+    ),
+    (
+        "cross entropy with soft labels",
+        {"logits": X, "targets": P_Y},
+        {},
+        lambda: stats.entropy(P_Y, axis=-1) + stats.entropy(P_Y, P_X, axis=-1),
+    ),
+    (
+        "binary cross entropy",
+        {"logits": X, "targets": Y > 0},
+        {},
+        lambda: -stats.bernoulli.logpmf(1 * (Y > 0), special.expit(X)),
+    ),
+    *training_answers.ANSWERS,
 ]
 each_answer = pytest.mark.parametrize(
     ("name", "arrays", "options", "independent"),
@@ -192,7 +234,7 @@ def first_output(name, arrays, options):
 
 
 def test_every_operation_has_an_independent_answer():
-    assert {row[0] for row in TABLE_OF_ANSWERS} == BY_NAME.keys()
+    assert {row[0] for row in TABLE_OF_ANSWERS} | test_quantisation.NAMES == BY_NAME.keys()
 
 
 @each_answer
@@ -202,12 +244,16 @@ def test_it_agrees_with_an_independent_definition(name, arrays, options, indepen
     np.testing.assert_allclose(np.ravel(ours), np.ravel(theirs), rtol=tolerance, atol=tolerance)
 
 
-@each_answer
-def test_its_gradients_are_its_slopes(name, arrays, options, independent):
+@pytest.mark.parametrize(
+    ("name", "arrays", "options"),
+    [row[:3] for row in TABLE_OF_ANSWERS if BY_NAME[row[0]].inputs[0].gradient],
+)
+def test_its_gradients_are_its_slopes(name, arrays, options):
     directions = np.random.default_rng(1)
     weights = directions.standard_normal(np.shape(first_output(name, arrays, options)))
+    fixed = {spec.role for spec in BY_NAME[name].inputs if not spec.gradient}
     for role, array in arrays.items():
-        if array.dtype.kind == "f":
+        if array.dtype.kind == "f" and role not in fixed:
 
             def total(x, role=role):
                 return (first_output(name, arrays | {role: x}, options) * weights).sum()
@@ -215,3 +261,27 @@ def test_its_gradients_are_its_slopes(name, arrays, options, independent):
             step = 1e-6 * directions.standard_normal(array.shape)
             rise = (total(array + step) - total(array - step)) / 2
             assert np.sum(grad(total)(array) * step) == pytest.approx(rise, rel=1e-5), role
+
+
+@pytest.mark.parametrize(
+    ("name", "arrays", "options", "undecided"),
+    [
+        ("top-k and top-p", {"x": [[[3.0, 1, 1, 0]]]}, {"k": 2}, [False, True, True, False]),
+        ("top-k and top-p", {"x": np.log([[[0.5, 0.3, 0.2]]])}, {"p": 0.8}, [False, False, True]),
+        (
+            "expert routing",
+            {"logits": [[2.0, 1, 1], [2, 1, 0]]},
+            {"k": 2},
+            [True, True, False, False],
+        ),
+        (
+            "Lion step",
+            {"parameter": [1.0, 1], "gradient": [-9.0, 1], "first": [1.0, 1]},
+            {},
+            [True, False],
+        ),
+    ],
+)
+def test_it_has_no_answer_where_rounding_decides(name, arrays, options, undecided):
+    arrays = {role: np.asarray(values) for role, values in arrays.items()}
+    assert np.isnan(first_output(name, arrays, options)).ravel().tolist() == undecided

@@ -7,7 +7,12 @@ import numpy as np
 
 from kerneldiff.engine.configuration import Configuration, Run, Trial
 from kerneldiff.engine.oracles.answers import answer
-from kerneldiff.engine.oracles.definition import DefinitionMatch, Key, other_conventions
+from kerneldiff.engine.oracles.definition import (
+    DefinitionMatch,
+    Key,
+    other_conventions,
+    with_results,
+)
 from kerneldiff.engine.oracles.interface import Question
 from kerneldiff.engine.oracles.sensitivity import jittered, with_sensitivity
 from kerneldiff.engine.samples.drawing import rounded
@@ -75,7 +80,9 @@ class Tolerances:
         assert sample and run.inputs
         if self._trial.case.domain is not Domain.VALID or not _faults(run, best):
             return best, chosen
-        for other in other_conventions(sample, run.inputs, found):
+        for other in other_conventions(
+            sample, with_results(sample, run.inputs, run.outcome), found
+        ):
             if _alike(self._at_the_floor(run, found), self._at_the_floor(run, other)):
                 continue
             measures = self._under(run, other)
@@ -110,7 +117,9 @@ def _question(run: Run, found: DefinitionMatch) -> object:
     """All that `_answers` reads. A configuration draws inputs once for each layout."""
     tensors = (*run.outcome.outputs.items(), *run.outcome.gradients.items())
     shapes = [(name, tensor.data.shape) for name, tensor in tensors]
-    return id(run.inputs), repr((found.conventions, found.outputs, run.bound.seeded, shapes))
+    operation = run.bound.sample and run.bound.sample.operation
+    read = run.outcome if operation and operation.reads_results else run.inputs
+    return id(read), repr((found.conventions, found.outputs, run.bound.seeded, shapes))
 
 
 def _alike(ours: dict[Key, Tolerance], theirs: dict[Key, Tolerance]) -> bool:
@@ -140,7 +149,8 @@ def _answers(run: Run, found: DefinitionMatch, precision: type) -> dict[Key, Arr
         if slot.role in roles and slot.parameter in outcome.gradients
     )
     options = bound.kernel.code.options
-    answers = answer(options, bound.sample, run.inputs, found, seeds, gradients, precision)
+    inputs = with_results(bound.sample, run.inputs, outcome)
+    answers = answer(options, bound.sample, inputs, found, seeds, gradients, precision)
     shaped = {}
     for shared, own in run.results.items():
         if own in answers:

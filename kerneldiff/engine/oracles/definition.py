@@ -26,6 +26,8 @@ _MOST_CONVENTIONS = 48
 _MOST_OTHERS = 6
 _MOST_KEPT_VALUES = 1 << 17
 _SAME_FUNCTION = 1e-2
+_RETURNED = "returned "  # No parameter's name has a space.
+_AS_GOOD_AS_INFINITE = 1e29
 _UNDEFINED = (ValueError, IndexError, TypeError, ZeroDivisionError)  # For these shapes or options.
 _EXPLORED: Memo[object, list[_Explored]] = Memo(2)
 _OPEN: Memo[object, list[Conventions]] = Memo(256)
@@ -52,20 +54,33 @@ class DefinitionMatch:
     mistaken_for: str = ""
 
 
-def _problem(sample: Sample, arrays: Mapping[str, Traced], conventions: Conventions) -> Problem:
+def with_results(sample: Sample, inputs: Inputs, outcome: Outcome) -> Inputs:
+    """All that the definition reads."""
+    if not (sample.operation and sample.operation.reads_results):
+        return inputs
+    return {**inputs, **{_RETURNED + name: one for name, one in outcome.outputs.items()}}
+
+
+def _problem(
+    sample: Sample, inputs: Inputs, arrays: Mapping[str, Traced], conventions: Conventions
+) -> Problem:
     assert sample.operation
     spans = {spec.role: spec.axes for spec in sample.operation.inputs}
     arranged = {}
     for slot in (slot for slot in sample.slots if slot.role in spans):
         array, span = arrays[slot.parameter], spans[slot.role]
-        if slot.kind is not Kind.OFFSETS:
-            own = ["B" if axis == "Q" else axis for axis in slot.axes]
+        if span and slot.kind is not Kind.OFFSETS:
+            own = ["B" if axis == "Q" else axis for axis in slot.axes if axis != "1"]
+            lengths = zip(slot.axes, array.shape, strict=True)
+            array = anp.reshape(array, [length for axis, length in lengths if axis != "1"])
             shape = [array.shape[own.index(axis)] if axis in own else 1 for axis in span]
             array = anp.transpose(array, [own.index(axis) for axis in span if axis in own])
             array = anp.reshape(array, shape)
         arranged[slot.role] = array
     kinds = {slot.role: slot.kind for slot in sample.slots}
-    return Problem(arranged, sample.options(), kinds, conventions)
+    formats = {slot.role: inputs[slot.parameter].dtype for slot in sample.slots}
+    returned = tuple(one for name, one in inputs.items() if name.startswith(_RETURNED))
+    return Problem(arranged, sample.options(), kinds, conventions, formats, returned)
 
 
 def _arrays(inputs: Inputs, precision: type) -> dict[str, Array]:
@@ -84,7 +99,7 @@ def _explore(
         if not pending:
             return
         chosen = pending.pop(0)
-        problem = _problem(sample, arrays, chosen)
+        problem = _problem(sample, inputs, arrays, chosen)
         try:
             with np.errstate(all="ignore"):
                 results = define(problem)
@@ -138,11 +153,13 @@ def match(
         return None
     definitions = sample.operation.mistaken_for if mistakes else {"": sample.operation.define}
     limit = _SAME_FUNCTION * (1 if sample.dtype == "float32" else 3)
+    inputs, updated = with_results(sample, inputs, outcome), sample.operation.updates
+    start = next((inputs[s.parameter].data for s in sample.slots if s.role == updated), None)
     for title, define in definitions.items():
         found = [
             DefinitionMatch(conventions, *placed, mistaken_for=title)
             for conventions, results in _under_every_convention(sample, inputs, define)
-            if (placed := _place(results, outcome, limit))
+            if (placed := _place(results, outcome, limit, start))
         ]
         if found:
             least = min(one.error for one in found)
@@ -158,15 +175,19 @@ def match(
 
 @np.errstate(all="ignore")
 def _place(
-    results: dict[str, Array], outcome: Outcome, limit: float
+    results: dict[str, Array], outcome: Outcome, limit: float, start: Array | None
 ) -> tuple[dict[str, Placement], float] | None:
+    """Where the first result is a step from `start`, its error counts against that step."""
     placed: dict[str, Placement] = {}
     errors = []
     for name, result in results.items():
+        share = 1.0
+        if start is not None and not placed:
+            share = typical_size(result.ravel() - start.ravel()) / (typical_size(result) or 1)
         options = [
-            (error, place, theirs, order)
+            (error / share, place, theirs, order)
             for place, (theirs, tensor) in enumerate(outcome.outputs.items())
-            if theirs not in placed and tensor.data.size == result.size
+            if share and theirs not in placed and tensor.data.size == result.size
             for error, order in _errors_by_order(tensor.data, result, limit)
         ]
         if options and (best := min(options))[0] <= limit:
@@ -193,6 +214,8 @@ def _errors_by_order(
             continue
         wanted = expected.transpose(order).ravel()
         known = np.isfinite(wanted)
+        if (np.abs(actual.ravel()[np.isinf(wanted)]) < _AS_GOOD_AS_INFINITE).any():
+            continue
         error = np.sqrt(np.mean(np.square(actual.ravel() - wanted), where=known)) / size
         if np.isfinite(error):
             yield float(error), order
@@ -220,7 +243,7 @@ def evaluate(
 
     def objective(varied: Traced) -> Traced:
         given = arrays | {name: varied[index] for index, name in enumerate(gradients)}
-        results, total = define(_problem(sample, given, found.conventions)), precision(0)
+        results, total = define(_problem(sample, inputs, given, found.conventions)), precision(0)
         for theirs, (name, order) in ((k, (v.name, v.order)) for k, v in found.outputs.items()):
             result = anp.transpose(results[name], order)
             expected[Pass.FORWARD, theirs] = np.asarray(getval(result))

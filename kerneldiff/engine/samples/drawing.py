@@ -11,7 +11,7 @@ import numpy as np
 
 from kerneldiff.discovery import Sample, Slot
 from kerneldiff.engine.samples.redrawing import fitted, redrawn, strided_like
-from kerneldiff.operations import INTEGERS, Case, Draft, Field, Kind, encode, ordinary
+from kerneldiff.operations import FORMATS, INTEGERS, Case, Draft, Field, Kind, encode, ordinary
 from kerneldiff.worker.protocol import (
     Array,
     Tensor,
@@ -90,8 +90,12 @@ def _dtype_of(sample: Sample, slot: Slot, dtype: str) -> str:
     torch = sample.signature.target.framework == "torch"
     if slot.kind is Kind.MASK:
         return "bool"
+    if slot.kind in FORMATS:
+        return FORMATS[slot.kind]
     if slot.kind in INTEGERS:
-        return "int64" if torch and slot.kind in (Kind.LABELS, Kind.INDICES) else "int32"
+        return (
+            "int64" if torch and slot.kind in (Kind.LABELS, Kind.INDICES, Kind.EXPERTS) else "int32"
+        )
     # Models keep these in float32 whatever the activations' dtype, and some kernels insist.
     return "float32" if slot.kind is Kind.RATE or (torch and slot.kind is Kind.STATE) else dtype
 

@@ -1,0 +1,83 @@
+"""What training produces and normal random values do not, for any callable."""
+
+from functools import partial
+
+import numpy as np
+
+from kerneldiff.operations.cases import Case, Draft
+from kerneldiff.operations.kinds import Kind
+from kerneldiff.operations.maths import logsumexp
+from kerneldiff.worker.protocol import Array
+
+
+def _confident(draft: Draft, odds: float) -> None:
+    """The target gets these odds against all other classes together."""
+    for logits in draft.of(Kind.LOGITS)[:1]:
+        for labels in draft.of(Kind.LABELS):
+            if logits.values.ndim and labels.values.shape == logits.values.shape[:-1]:
+                chosen = labels.values[..., None] == np.arange(logits.values.shape[-1])
+                others = logsumexp(np.where(chosen, -np.inf, logits.values))
+                jitter = draft.rng.uniform(-0.5, 0.5, others.shape)
+                logits.values = np.where(chosen, others + np.log(odds) + jitter, logits.values)
+        for labels in draft.of(Kind.BINARY):
+            if labels.values.shape == logits.values.shape:
+                logits.values = logits.values / 2 + np.log(odds) * (2 * labels.values - 1)
+
+
+def _confident_layer(draft: Draft, logit: float) -> None:
+    """For a loss that is fused with its linear layer: each row leans toward its target's."""
+    x, weight, labels = (draft.role(role) for role in ("x", "weight", "labels"))
+    if x and weight and labels and "C" in weight.axes and labels.axes == x.axes[:-1]:
+        rows = np.moveaxis(weight.values, weight.axes.index("C"), 0)[np.maximum(labels.values, 0)]
+        x.values = x.values / 2 + logit * rows / np.sum(rows * rows, axis=-1, keepdims=True)
+
+
+def _one_hot(draft: Draft, _: float) -> None:
+    """Hard labels, given as distributions."""
+    for field in draft.of(Kind.PROBABILITIES)[-1:]:
+        if field.values.ndim:
+            peaks = field.values == field.values.max(axis=-1, keepdims=True)
+            field.values = np.where(peaks, 0.0, -np.inf)
+
+
+def _own_positions(draft: Draft, _: float) -> None:
+    """As with left padding, packing or decoding."""
+    for field in draft.of(Kind.COSINE, Kind.SINE, Kind.POSITIONS):
+        if field.axes[:1] == ("B",) and "T" in field.axes:
+            rows = enumerate(field.values)
+            field.values = np.stack([np.roll(v, 3 * n, field.axes.index("T") - 1) for n, v in rows])
+
+
+def _boundaries(total: int, parts: int, rng: np.random.Generator) -> Array:
+    return np.sort(rng.choice(np.arange(1, total), parts - 1, replace=False))
+
+
+def _repack(draft: Draft, _: float) -> None:
+    """Documents of any length, and in each row of a batch other ones."""
+    for field in draft.of(Kind.OFFSETS) if not draft.of(Kind.LENGTHS) else ():
+        if field.values.ndim == 1 and 1 < len(field.values) - 1 <= field.values[-1]:
+            rng = np.random.default_rng(3)  # Queries and keys are cut alike.
+            field.values[1:-1] = _boundaries(field.values[-1], len(field.values) - 1, rng)
+    for field in draft.of(Kind.SEGMENTS):
+        if field.values.ndim and (length := field.values.shape[-1]) > 4:
+            rng, first = np.random.default_rng(3), field.values.min()
+            rows = range(field.values.size // length)
+            cuts = (_boundaries(length, 4, rng) for _ in rows)
+            packed = [first + np.searchsorted(one, np.arange(length), "right") for one in cuts]
+            field.values = np.reshape(packed, field.values.shape)
+
+
+_typical = partial(Case, key=True, typical=True)
+_confident_case = partial(
+    _typical, "confident targets", _confident, 1e3, "odds", (2, 1e6), reach=1e4
+)
+TRAINING_CASES = (
+    # Half precision has no room near 1, so a small loss is judged at its own scale there. In
+    # float32 that would hold the usual cancellation against every sound kernel.
+    _confident_case(tails=True, dtypes=("bfloat16", "float16")),
+    _confident_case(dtypes=("float32",)),
+    Case("rows that predict their targets", _confident_layer, 10, typical=True),
+    Case("one-hot distributions", _one_hot),
+    _typical("positions that differ across the batch", _own_positions),
+    _typical("packed documents", _repack),
+)
