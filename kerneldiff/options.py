@@ -68,5 +68,10 @@ class Options:
     notice: Progress = field(default=silent, compare=False)  # What should stay on the screen.
 
     @property
+    def has_job(self) -> bool:
+        """Whether the user's own calls choose what is checked."""
+        return bool(self.workload or self.calls)
+
+    @property
     def deadline(self) -> float:
         return self.started + (self.budget or math.inf)

@@ -34,6 +34,8 @@ def account(survey: Survey) -> dict[Aim, ChangedCode]:
             return CodeStatus.SAME, "both releases lower to one program"
         if not selection.is_in_scope(aim):
             return CodeStatus.OUT_OF_SCOPE, "the chosen kernels do not reach it"
+        if selection.is_beyond_replay(aim):
+            return CodeStatus.UNCHECKED, "the job calls it with arguments that cannot be made again"
         if aim.statement.kind == "native":
             return CodeStatus.UNCHECKED, "no call ran the release's compiled code"
         if is_peripheral(aim.statement.path):
@@ -80,15 +82,33 @@ def shortfalls(fates: Mapping[Aim, ChangedCode], survey: Survey, options: Option
     """Each makes the run incomplete."""
     found = []
     share = share_checked(fates.values())
-    if share == 0:
+    if options.has_job:
+        found += _of_job(fates, survey, share)
+    elif share == 0:
         found.append("None of the changed code in scope ran.")
     elif len(options.only) > 1:
         for text in options.only:
             places = survey.selection.named_reach(text)
             if share_checked(one for aim, one in fates.items() if aim.concerns(places, text)) == 0:
                 found.append(f"None of the changed code under --only {text} ran.")
-    if share and options.min_coverage and 100 * share < options.min_coverage:
+    if share is not None and options.min_coverage and 100 * share < options.min_coverage:
         found.append(f"Less of the changed code ran than --min-coverage {options.min_coverage:g}.")
+    return found
+
+
+def _of_job(fates: Mapping[Aim, ChangedCode], survey: Survey, share: float | None) -> list[str]:
+    """A branch that the job's own options do not take is no reason to doubt its kernels."""
+    selection = survey.selection
+    found = [*selection.job.gaps] if selection.first else ["The job's calls are not known."]
+    for entry in selection.first:
+        result = survey.entries.get(entry)
+        if not result or result.missed_call or not any(result.groups.cases.values()):
+            found.append(f"The job calls {entry.name}, and not all of its calls were checked.")
+        elif not entry.definitions[-1]:
+            found.append(f"The job calls {entry.name}, which the newest release lacks.")
+    unchecked = (aim for aim, one in fates.items() if one.status is CodeStatus.UNCHECKED)
+    if share == 0 and any(selection.is_beyond_replay(aim) for aim in unchecked):
+        found.append("None of the changed code in scope ran.")
     return found
 
 

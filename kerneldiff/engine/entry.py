@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from kerneldiff.discovery import NotCallable
@@ -12,7 +12,8 @@ from kerneldiff.engine.digests import Escaped
 from kerneldiff.engine.kernel import Kernel
 from kerneldiff.engine.oracles.by_probe import ByProbe
 from kerneldiff.engine.result import EntryResult
-from kerneldiff.engine.samples.inferred import bind
+from kerneldiff.engine.samples.inferred import ABSENT, Attempt, attempt, bind
+from kerneldiff.engine.samples.observed import SharedCall
 from kerneldiff.engine.samples.probes import probe_samples
 from kerneldiff.engine.search.edges import Edges
 from kerneldiff.engine.search.plan import WORK, Effort
@@ -21,7 +22,9 @@ from kerneldiff.engine.search.variations import USUAL
 from kerneldiff.engine.selection.hints import Hints
 from kerneldiff.engine.trials import OUT_OF_TIME, Trials
 from kerneldiff.errors import CouldNotCheck, KerneldiffError
+from kerneldiff.model import Origin
 from kerneldiff.operations import ORDINARY
+from kerneldiff.support import in_parallel
 from kerneldiff.worker.protocol import Target
 
 
@@ -38,6 +41,7 @@ class EntryTask:
     deadline: float = math.inf
     probe: Target | None = None
     seed: int = 0
+    calls: Sequence[SharedCall] = ()  # Real ones, all of one origin.
 
 
 def check_entry(task: EntryTask) -> EntryResult:
@@ -96,17 +100,50 @@ def _examine(task: EntryTask, trials: Trials) -> None:
     if task.effort is Effort.GLANCE:
         result.glanced = True
         result.remarks["a wrapper of a checked kernel, so run in one shape and dtype"] = None
-    if bounds := _inferred(result):
+    efforts: list[Effort] = []
+    for bounds in _calls_that_run(task, trials):
         bounds = [replace(bound, seed=task.seed) for bound in bounds]
-        Search(bounds, trials, task.hints, task.effort, task.public, task.baseline).run()
+        # The first call that runs is searched from. The others get their own options stressed.
+        effort = Effort.GLANCE if result.usual else task.effort
+        Search(bounds, trials, task.hints, effort, task.public, task.baseline).run()
+        efforts.append(result.effort)
+    result.effort = max(efforts, default=task.effort)
+    if task.calls:
+        result.obstacles = {k: why for k, why in result.obstacles.items() if k not in result.usual}
     edges = Edges(trials.run)
     edges.search(result.groups.findings(task.name), WORK[result.effort].edges, trials.must_stop)
     trials.confirm()  # A sweep can also turn up verdicts, between the two releases' edges.
     result.findings = [edges.attached(one) for one in result.groups.findings(task.name)]
 
 
-def _inferred(result: EntryResult) -> list[BoundKernel]:
-    attempts = dict(zip(result.kernels, bind(result.kernels), strict=True))
+def _calls_that_run(task: EntryTask, trials: Trials) -> Iterator[list[BoundKernel]]:
+    result = trials.result
+    origins = {sample.origin for call in task.calls for sample in call.values()}
+    is_users = Origin.WORKLOAD in origins
+    # Anyone may call a public function in other ways than its package does.
+    guess_first = not origins or (task.public and not is_users)
+    if guess_first and (bounds := _bound(result, bind(result.kernels))):
+        yield bounds
+    for call in task.calls:
+        if trials.must_stop():
+            return
+        attempts = _attempts(call, result.kernels)
+        if bounds := _bound(result, attempts):
+            yield bounds
+        elif is_users:
+            why = next((one.outcome.message for one in attempts if one.outcome.message), "NaN")
+            result.gaps[f"a call of the job's could not be made again: {why}"] = None
+            result.missed_call = True
+    if not (guess_first or is_users or result.usual):
+        yield from filter(None, [_bound(result, bind(result.kernels))])
+
+
+def _attempts(call: SharedCall, kernels: Sequence[Kernel]) -> list[Attempt]:
+    return in_parallel(lambda k: attempt(k, call[k.code]) if k.code in call else ABSENT, kernels)
+
+
+def _bound(result: EntryResult, found: Sequence[Attempt]) -> list[BoundKernel]:
+    attempts = dict(zip(result.kernels, found, strict=True))
     for kernel, one in attempts.items():
         kernel.require_covered(one.outcome)
         result.unjudged.add(kernel.code, one.outcome)

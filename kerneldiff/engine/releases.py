@@ -11,9 +11,11 @@ from kerneldiff.engine.accounting import OVER_BUDGET
 from kerneldiff.engine.explaining.attribution import attribute
 from kerneldiff.engine.explaining.deferring import defer_to_callers
 from kerneldiff.engine.groups import Witnessed
+from kerneldiff.engine.observing import Observer
 from kerneldiff.engine.result import EntryResult
 from kerneldiff.engine.samples.probes import Probe
 from kerneldiff.engine.search.plan import Effort
+from kerneldiff.engine.selection.aims import Aim
 from kerneldiff.engine.selection.entries import ChangedFunction, Entry, Selection
 from kerneldiff.engine.selection.relevance import is_peripheral
 from kerneldiff.engine.selection.transition import Transition
@@ -51,7 +53,9 @@ def check_releases(
     options.progress("Finding entry points")
     survey = Survey(Selection(codes, transitions, options))
     last_start = options.deadline - (1 - share) * (options.budget or 0)
-    check = _ReleasesCheck(survey, options, Tasks(survey, options, runner, baseline, last_start))
+    observer = Observer(survey, options, runner)
+    tasks = Tasks(survey, observer.observed, options, runner, baseline, last_start)
+    check = _ReleasesCheck(survey, options, tasks, observer)
     done = Future[None]()
 
     def work() -> None:
@@ -78,19 +82,27 @@ def check_releases(
 
 
 class _ReleasesCheck:
-    def __init__(self, survey: Survey, options: Options, tasks: Tasks) -> None:
+    def __init__(self, survey: Survey, options: Options, tasks: Tasks, observer: Observer) -> None:
         self._survey, self._selection, self._options = survey, survey.selection, options
-        self._tasks = tasks
-        self._many = len(survey.selection.first) > _FEW
+        self._tasks, self._observer = tasks, observer
         self._lock, self._concluded = threading.Lock(), False
         self._order: dict[Entry, None] = {}
         self._told: set[str] = set()
-        self._unchecked = [aim for aim in self._selection.aims if self._selection.is_in_scope(aim)]
-        self._in_scope = len(self._unchecked)
+        self._unchecked: list[Aim] = []
+        self._in_scope = 0
+
+    @property
+    def _many(self) -> bool:
+        return len(self._selection.first) > _FEW
 
     def run(self, probes: Sequence[Probe]) -> None:
-        survey, first = self._survey, self._selection.first
+        survey = self._survey
+        survey.left_out = dict.fromkeys(self._selection.first)
+        self._observer.begin()
+        first = self._selection.first
         survey.left_out = dict.fromkeys(first)
+        self._unchecked = [aim for aim in self._selection.aims if self._selection.is_in_scope(aim)]
+        self._in_scope = len(self._unchecked)
         self._warn_if_long()
         for probe in probes:
             self._options.progress(f"Running the probe {probe.name}")
@@ -99,10 +111,14 @@ class _ReleasesCheck:
         self._look({entry: entry.effort for entry in own if not entry.wrapped})
         self._look({entry: self._for_wrapper(entry) for entry in own if entry.wrapped})
         for _ in range(_ROUNDS):
-            self._look(self._fallbacks())
+            fallbacks = self._fallbacks()
+            self._observer.beneath(entry for entry in fallbacks if entry.is_part)
+            self._look(fallbacks)
+        self._look({entry: entry.effort for entry in self._observer.rescue(self._wanting())})
         if self._many:
             self._check_all(self._second_looks())
-        self._check_all(self._references())
+        if not self._options.has_job:
+            self._check_all(self._references())
         self._check_all({entry: Effort.GLANCE for entry in first if entry not in own})
         for result in survey.results:
             result.findings = in_parallel(_attributed, result.findings, self._options.jobs)
@@ -113,7 +129,7 @@ class _ReleasesCheck:
             self._concluded = True
             survey.entries = {e: survey.entries[e] for e in self._order if e in survey.entries}
         defer_to_callers(self._selection, survey.entries)
-        survey.notes += self._selection.removals()
+        survey.notes += [*self._observer.observed.notes, *self._selection.removals()]
 
     def _warn_if_long(self) -> None:
         count = len(self._selection.first)
@@ -161,6 +177,15 @@ class _ReleasesCheck:
                 if entry.place[1].startswith("_") or not selection.names_operation(entry):
                     chosen[entry] = Effort.LIGHT if confirmed else min(entry.effort, Effort.FRUGAL)
         return chosen
+
+    def _wanting(self) -> dict[Entry, EntryResult]:
+        """Those for which a guessed call was not enough."""
+        done = self._survey.entries
+        if self._survey.halted or time.monotonic() > self._tasks.deadline:
+            return {}
+        lacking = {e for t in self._selection.changed if self._lacks_lines(t) for e in t.routes}
+        failed = {e for e in self._selection.first if e in done and not done[e].usual}
+        return {e: done[e] for e in self._order if e in done and e in lacking | failed}
 
     def _lacks_lines(self, target: ChangedFunction) -> bool:
         return not set(target.aims).isdisjoint(self._unchecked)

@@ -77,7 +77,9 @@ def with_survey(report: Report, survey: Survey, options: Options, sandbox: str) 
     probes_ran = sum(result in compared for result in survey.probes) == len(options.probes)
     fates = account(survey)
     lacking = shortfalls(fates, survey, options)
-    if fates:
+    if options.has_job:
+        enough = not lacking and all(survey.entries[e] in compared for e in survey.selection.first)
+    elif fates:
         enough = not lacking and (bool(checked) or not was_to_run)
     else:
         enough = enough or not (targets or was_to_run)

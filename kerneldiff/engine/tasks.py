@@ -9,6 +9,7 @@ from kerneldiff.engine.explaining.suspects import with_suspects
 from kerneldiff.engine.groups import Witnessed
 from kerneldiff.engine.kernel import Kernel
 from kerneldiff.engine.result import EntryResult
+from kerneldiff.engine.samples.observed import Observed
 from kerneldiff.engine.samples.probes import Probe
 from kerneldiff.engine.search.plan import Effort
 from kerneldiff.engine.selection.entries import Entry
@@ -26,12 +27,18 @@ _FOR_IMPORTS = 60  # So many entry points choose an environment's packages. It i
 
 class Tasks:
     def __init__(
-        self, survey: Survey, options: Options, runner: Runner, baseline: bool, deadline: float
+        self,
+        survey: Survey,
+        observed: Observed,
+        options: Options,
+        runner: Runner,
+        baseline: bool,
+        deadline: float,
     ) -> None:
         self._survey, self._selection = survey, survey.selection
         self._codes, self._transitions = survey.selection.codes, survey.selection.transitions
         self._options, self._runner, self._baseline = options, runner, baseline
-        self.deadline = deadline
+        self._observed, self.deadline = observed, deadline
         self._prepared: dict[str, list[Site | Skipped]] = {}
         self._lock = threading.Lock()
 
@@ -64,8 +71,11 @@ class Tasks:
             baseline=self._baseline or len(kernels) == 1,
             deadline=self.deadline,
             seed=self._options.seed,
+            calls=self._observed.calls(entry.definitions),
         )
-        return self._with_suspects(check_entry(task))
+        result = self._with_suspects(check_entry(task))
+        result.heard = self._observed.count(entry.definitions)
+        return result
 
     def probe(self, probe: Probe) -> EntryResult:
         packages = frozenset().union(*map(probe.packages, self._codes))

@@ -10,6 +10,7 @@ from kerneldiff.engine.kernel import Kernel
 from kerneldiff.engine.samples.inferred import signature_of
 from kerneldiff.model import Pass
 from kerneldiff.operations import ORDINARY
+from kerneldiff.static import CodeIndex, Definition
 
 
 class References:
@@ -35,7 +36,9 @@ class References:
 
     def _run(self, run: Run) -> Run | None:
         bound = run.bound
-        if not (run.ran and run.inputs and bound.sample and (kernel := self._kernel(bound.kernel))):
+        if not (run.ran and run.inputs and bound.sample):
+            return None
+        if not (kernel := self._kernel(bound.kernel, bound.sample.reference)):
             return None
         try:
             sample = transfer(bound.sample, signature_of(kernel), defaults=True)
@@ -55,8 +58,12 @@ class References:
         return Run(theirs, inputs, call, outcome)
 
 
-def _reference_kernel(kernel: Kernel) -> Kernel | None:
+def _reference_kernel(kernel: Kernel, tested: tuple[CodeIndex, Definition] | None) -> Kernel | None:
+    """`tested` is what a test compares the kernel with."""
     found = kernel.definition and bundled_reference(kernel.code, kernel.definition)
+    if tested and not found:
+        code, found = tested
+        kernel = replace(kernel, code=code, site=replace(kernel.site, release=code.release))
     if not found:
         return None
     return replace(kernel, definition=found, digest=whole_digest(kernel.code), covered=None)

@@ -1,63 +1,105 @@
-"""Records the calls that a package's tests make of some entry points."""
+"""Records the calls that the newest release's tests make of some entry points."""
 
 import posixpath
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from functools import cache, cached_property
+from itertools import zip_longest
 
 from kerneldiff.discovery import PLAIN, framework_among
 from kerneldiff.engine.digests import whole_digest
+from kerneldiff.engine.samples.observed import Observed
 from kerneldiff.engine.samples.recordings import RecordedCall
-from kerneldiff.engine.samples.sandboxed import job_site, own_modules, run_job
-from kerneldiff.engine.samples.suites import ChosenTest
-from kerneldiff.model import Skipped
+from kerneldiff.engine.samples.sandboxed import JobResult, job_site, own_modules, run_job
+from kerneldiff.engine.samples.suites import ChosenTest, Suite, with_tests
+from kerneldiff.model import Origin, Skipped
 from kerneldiff.options import Options
 from kerneldiff.running import Runner
-from kerneldiff.static import CodeIndex, Definition, is_test_path
+from kerneldiff.static import CodeIndex, Definition
+from kerneldiff.support import short
 
+_TESTS_FOR_ONE, _MOST_TESTS = 3, 30
 _PARAMETER_SETS, _OF_A_CHANGED_TEST = 3, 6
 _MOST_VALUES = 1 << 14  # Of one array: enough for its indices, offsets and masks.
-_SHARE_OF_TIMEOUT = 0.5
+_SHARE_OF_TIMEOUT = 0.3
+_MOST_NOTES = 3
 
 
-@dataclass(frozen=True)
-class Tested:
-    # Each with the function that its test compares it with.
-    calls: list[tuple[RecordedCall, Definition | None]] = field(default_factory=list)
-    notes: Sequence[str] = ()
+class PackageTests:
+    def __init__(self, observed: Observed, options: Options, runner: Runner) -> None:
+        self._observed, self._options, self._runner = observed, options, runner
+        self._code = observed.codes[-1]
+        self._whole = cache(self._with_tests)
+        self._done: set[tuple[Definition, ChosenTest]] = set()
 
+    def read(self, wanted: Sequence[Definition], only_changed: bool) -> None:
+        if self._options.tests == "none" or not wanted:
+            return
+        rows = [self._unread(one, only_changed)[:_TESTS_FOR_ONE] for one in wanted]
+        # Every entry point's best test comes before any one's second.
+        ranked = [pair for column in zip_longest(*rows) for pair in column if pair]
+        if not (tests := list(dict.fromkeys(test for _, test in ranked))[:_MOST_TESTS]):
+            return
+        chosen = [(definition, test) for definition, test in ranked if test in tests]
+        self._done.update(chosen)
+        self._options.progress(f"Recording the calls of {len(tests)} tests")
+        names = {definition.dotted for definition, _ in chosen}
+        result = self._record(tests, {definition for definition, _ in chosen})
+        for note in [*filter(None, [result.failure]), *result.notes][:_MOST_NOTES]:
+            self._observed.notes[f"The tests of {short(self._code.release.version)}: {note}"] = None
+        others = [call for call in result.calls if call.dotted not in names]
+        for call in (call for call in result.calls if call.dotted in names):
+            references = dict(self._references(call, others))
+            self._observed.hear(call, self._code, Origin.TESTS, references)
 
-def record_tests(
-    code: CodeIndex,
-    tests: Sequence[ChosenTest],
-    wanted: Sequence[Definition],
-    options: Options,
-    runner: Runner,
-) -> Tested:
-    """`code` holds both the tests and the entry points."""
-    files = {test.path for test in tests}
-    imported = code.imported_packages({d.path for one in wanted for d in code.reach(one)})
-    stated = code.imported_packages({*files, *_conftests(code, files)})
-    framework = (framework_among(imported) or framework_among(stated) or ["numpy"])[0]
-    site = job_site(runner, code.release, framework, imported | stated, {"pytest"})
-    if isinstance(site, Skipped):
-        return Tested(notes=[site.why])
-    names = {one.dotted for one in wanted}
-    given = {
-        "framework": framework,
-        "modules": own_modules(code.release),
-        "wanted": sorted(names),
-        "references": PLAIN.pattern,
-        "tests": {
-            f"{test.path}::{test.name}": _OF_A_CHANGED_TEST if test.changed else _PARAMETER_SETS
-            for test in tests
-        },
-        "most_values": _MOST_VALUES,
-        "seconds": options.timeout * _SHARE_OF_TIMEOUT,
-    }
-    result = run_job(runner, site, whole_digest(code), "tests", given)
-    others = [call for call in result.calls if call.dotted not in names]
-    calls = [(c, _reference(c, others, code)) for c in result.calls if c.dotted in names]
-    return Tested(calls, [*result.notes, *filter(None, [result.failure])])
+    def _unread(self, one: Definition, only_changed: bool) -> list[tuple[Definition, ChosenTest]]:
+        tests = self._suite.tests_of(self._code, one) if self._suite else []
+        pairs = ((one, test) for test in tests if test.changed or not only_changed)
+        return [pair for pair in pairs if pair not in self._done]
+
+    @cached_property
+    def _suite(self) -> Suite:
+        first = self._observed.codes[0]
+        older = None if first is self._code else self._whole(first).release
+        return Suite(self._whole(self._code).release, older)
+
+    def _with_tests(self, code: CodeIndex) -> CodeIndex:
+        release = with_tests(code.release, self._options)
+        return code if release is code.release else CodeIndex(release, self._options)
+
+    def _record(self, tests: Sequence[ChosenTest], wanted: set[Definition]) -> JobResult:
+        code, whole, files = self._code, self._whole(self._code), {test.path for test in tests}
+        imported = code.imported_packages({d.path for one in wanted for d in code.reach(one)})
+        stated = whole.imported_packages({*files, *_conftests(whole, files)})
+        framework = (framework_among(imported) or framework_among(stated) or ["numpy"])[0]
+        site = job_site(self._runner, whole.release, framework, imported | stated, {"pytest"})
+        if isinstance(site, Skipped):
+            return JobResult(failure=site.why)
+        given = {
+            "framework": framework,
+            "modules": own_modules(code.release),
+            "wanted": sorted(one.dotted for one in wanted),
+            "references": PLAIN.pattern,
+            "tests": {
+                f"{test.path}::{test.name}": _OF_A_CHANGED_TEST if test.changed else _PARAMETER_SETS
+                for test in tests
+            },
+            "most_values": _MOST_VALUES,
+            "seconds": self._options.timeout * _SHARE_OF_TIMEOUT,
+        }
+        return run_job(self._runner, site, whole_digest(whole), "tests", given)
+
+    def _references(
+        self, call: RecordedCall, others: Sequence[RecordedCall]
+    ) -> Iterator[tuple[CodeIndex, tuple[CodeIndex, Definition]]]:
+        """A release's own, where it has one: a formula that changed in both is not a fix."""
+        newest = self._whole(self._code)
+        if found := _reference(call, others, newest):
+            for code in self._observed.codes:
+                whole = self._whole(code)
+                own = found.path in whole.release.files and whole.resolve(
+                    found.path, found.qualname
+                )
+                yield code, (whole, own) if isinstance(own, Definition) else (newest, found)
 
 
 def _conftests(code: CodeIndex, files: set[str]) -> Iterator[str]:
@@ -76,19 +118,13 @@ def _reference(
     def shapes(one: RecordedCall) -> list[tuple[int, ...]]:
         return sorted(array.shape for array in one.arrays.values())
 
-    for other in others:
-        if other.test == call.test and shapes(other) == shapes(call):
-            # A test's module is named by how pytest imported it.
-            path, _, _ = other.test.partition("::")
-            found = code.lookup(other.dotted) or code.resolve(path, other.qualname)
-            if isinstance(found, Definition) and _may_be_reference(found):
-                return found
+    for other in (one for one in others if one.test == call.test and shapes(one) == shapes(call)):
+        # A test's module is named by how pytest imported it.
+        path = other.test.partition("::")[0]
+        found = code.lookup(other.dotted) or code.resolve(path, other.qualname)
+        # A test's other helpers compare arrays, or call the kernel itself.
+        if not isinstance(found, Definition) or found.qualname.startswith(("assert", "check")):
+            continue
+        if code.lookup(call.dotted) not in code.reach(found):
+            return found
     return None
-
-
-def _may_be_reference(found: Definition) -> bool:
-    """A test's other helpers compare arrays, or call the kernel itself."""
-    name = found.qualname.lower()
-    return not is_test_path(found.path) or not name.lstrip("_").startswith(
-        ("assert", "check", "test")
-    )

@@ -1,7 +1,7 @@
 """Which of a job's calls are the user's kernels."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from kerneldiff.discovery import EntryFinder, counterpart
 from kerneldiff.engine.samples.recordings import OUTERMOST, RecordedCall
@@ -29,15 +29,31 @@ def users_kernels(
             passed.append(call)
             pending += [one for one in beneath[call.key] if not any(one is p for p in pending)]
             continue
-        inner = next((one for one in _handed_on(call, by_key) if one.custom_gradient), call)
-        kernel = home.lookup(inner.dotted) if can_replay(inner) else None
-        if not kernel or kernel == definition:
+        # A function with a gradient of its own is a kernel in its own right, under any wrapper.
+        inner = [] if call.custom_gradient else _with_own_gradients(call, beneath, can_replay)
+        handed = next((one for one in _handed_on(call, by_key) if one in inner), None)
+        kernel = handed and home.lookup(handed.dotted)
+        if not (kernel and _is_steady(definition, kernel, home, codes)):
             kernels.append(call)
-        elif _is_steady(definition, kernel, home, codes):
-            kernels.append(inner)
-        else:
-            kernels += [call, inner]
-    return kernels, passed
+        kernels += inner
+    return list({call.key: call for call in kernels}.values()), passed
+
+
+def _with_own_gradients(
+    call: RecordedCall,
+    beneath: Mapping[str, list[RecordedCall]],
+    can_replay: Callable[[RecordedCall], bool],
+) -> list[RecordedCall]:
+    """The outermost beneath it."""
+    found, seen, pending = [], {call.key}, list(beneath.get(call.key, ()))
+    for one in pending:
+        if one.key not in seen:
+            seen.add(one.key)
+            if one.custom_gradient and can_replay(one):
+                found.append(one)
+            else:
+                pending += beneath.get(one.key, ())
+    return found
 
 
 def _handed_on(call: RecordedCall, by_key: dict[str, RecordedCall]) -> Iterator[RecordedCall]:

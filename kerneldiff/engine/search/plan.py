@@ -16,6 +16,7 @@ from kerneldiff.engine.search.variations import (
     variations,
 )
 from kerneldiff.engine.selection.hints import Hints
+from kerneldiff.model import Origin
 from kerneldiff.operations import CASES, SAME_SIGN, Case, cases_from_diff
 
 Cases = dict[str, list[Case]]  # By dtype, the sample's widest first.
@@ -61,6 +62,11 @@ _INFERENCE = Variation("without gradients", Sort.SHAPE)
 _BACKWARD = re.compile("bwd|backward|vjp|grad")
 
 
+def _is_free(variation: Variation) -> bool:
+    """Whether it changes only how many tokens and rows there are."""
+    return not variation.parameters and set(variation.sizes) <= set("BQST")
+
+
 class Plan:
     def __init__(
         self, sample: Sample, confirmed: bool, hints: Hints, effort: Effort, public: bool
@@ -75,6 +81,9 @@ class Plan:
             *habits(sample, public, hints.words),
             *shapes(sample, hints.tiles),
         ]
+        self.is_users = sample.origin is Origin.WORKLOAD
+        if self.is_users:  # Other options, dtypes and widths are not what the user runs.
+            self.variations = [v for v in self.variations if v.sizes and _is_free(v)]
         half = {Effort.FRUGAL: key, Effort.FULL: self.cases}.get(effort, [])
         usual = self._by_dtype(self.cases if effort >= Effort.FRUGAL else key, half, usual=True)
         if effort is Effort.GLANCE:
@@ -135,7 +144,7 @@ class Plan:
 
     def _by_dtype(self, widest: list[Case], half: list[Case] | None, usual: bool = False) -> Cases:
         chosen = {self.sample.dtype: widest}
-        if half is None:
+        if half is None or self.is_users:
             return chosen
         chosen.setdefault("bfloat16", half)
         if self._is_eager or usual:

@@ -61,7 +61,8 @@ class Search:
         work = WORK[effort]
         trials.settle_branches(work.branches)
         usual = self._settled[USUAL.name]
-        for variation in ways_to(trials.missing, usual, self._hints.reach, work.conditions):
+        conditions = 0 if plan.is_users else work.conditions
+        for variation in ways_to(trials.missing, usual, self._hints.reach, conditions):
             if trials.must_stop():
                 break
             self._vary(plan.aimed(variation))

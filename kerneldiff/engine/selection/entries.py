@@ -15,6 +15,7 @@ from kerneldiff.discovery import (
     read_signature,
     snake_case,
 )
+from kerneldiff.engine.samples.jobs import UsersJob
 from kerneldiff.engine.search.plan import Effort
 from kerneldiff.engine.selection.aims import Aim, Place
 from kerneldiff.engine.selection.hints import OF_PRECISION, OF_RANGE
@@ -94,11 +95,51 @@ class Selection:
         self.targets: list[ChangedFunction] = []  # Those of them that compute.
         self._named_reaches: dict[str, frozenset[Place]] = {}
         self.uncallable: dict[str, str] = {}
+        self.job = UsersJob()
+        self._in_job: set[Place] | None = None
+        self.first: list[Entry] = []
+        if options.has_job:
+            return  # Until `follow`, everything is in scope and nothing is chosen.
         if options.only or not transitions:
             self.first = self._by_name()
         else:
             self.first = self._by_change()
         self.first.sort(key=self._priority)
+
+    def follow(self, job: UsersJob) -> None:
+        """Chooses the job's kernels. Its calls bound the scope, since it may reach them any way."""
+        only = self._options.only
+        chosen: dict[Entry, None] = {}
+        for (code, definition), framework in job.kernels.items():
+            if is_named(definition.dotted, only) and is_within(definition.path, self._options.path):
+                candidate = Candidate(definition, 0, True)
+                chosen[self.entry(self.codes.index(code), candidate, framework)] = None
+        if not chosen:
+            raise InputError("--only or --path matches none of the kernels that the job calls")
+        self._aim(list(chosen))
+        for entry in chosen:
+            entry.named = True
+            if self.transitions and not any(entry in target.routes for target in self.changed):
+                entry.effort = Effort.LIGHT
+        reached = [one for code, found in job.beneath for one in below(code, found)]
+        self._in_job = {(one.path, one.qualname) for one in reached} | self._unreplayed(job)
+        self._in_job.update(*map(self.reach, chosen))
+        self.job, self.first = job, sorted(chosen, key=self._priority)
+
+    @staticmethod
+    def _unreplayed(job: UsersJob) -> set[Place]:
+        """With their methods and helpers, but not the kernels that the job never came to."""
+        return {
+            (one.path, one.qualname)
+            for code, found in job.unreplayed
+            for one in below(code, found)
+            if one.path == found.path
+        }
+
+    def is_beyond_replay(self, aim: Aim) -> bool:
+        """Whether the job runs it, in a call that cannot be made again."""
+        replayed = {place for entry in self.first for place in self.reach(entry)}
+        return not aim.places.isdisjoint(self._unreplayed(self.job) - replayed)
 
     def _priority(self, entry: Entry) -> tuple[object, ...]:
         known = self.names_operation(entry)
@@ -120,6 +161,8 @@ class Selection:
 
     def is_in_scope(self, aim: Aim) -> bool:
         only = self._options.only
+        if self._in_job is not None and aim.places.isdisjoint(self._in_job):
+            return False
         return not only or any(aim.concerns(self.named_reach(text), text) for text in only)
 
     def targets_of(self, aim: Aim) -> list[ChangedFunction]:
@@ -150,6 +193,7 @@ class Selection:
     def concerns(self, change: Change) -> bool:
         """With `--only`, whether it is in a file that the entry points use, or that is named."""
         named = is_named(f"{change.path.replace('/', '.')}.{change.function}", self._options.only)
+        named &= not self._options.has_job
         return named or change.family is Family.TOOLCHAIN or change.path in self._files
 
     @cached_property
@@ -166,7 +210,9 @@ class Selection:
             if pair.old and not pair.new and pair.old.kind != "method"
             if old.is_public(pair.old) and self._finders[0].computes(pair.old)
         ]
-        if named := [name for name in gone if is_named(name, self._options.only)]:
+        if not self._options.has_job and (
+            named := [name for name in gone if is_named(name, self._options.only)]
+        ):
             more = f" and {len(named) - 3} more" * (len(named) > 3)
             yield f"{self.codes[1].release.version} no longer has {', '.join(named[:3])}{more}."
 
@@ -180,7 +226,7 @@ class Selection:
     def obstacle(self, index: int, definition: Definition) -> str | None:
         return self._finders[index].obstacle(definition)
 
-    def entry(self, index: int, candidate: Candidate) -> Entry:
+    def entry(self, index: int, candidate: Candidate, framework: str = "") -> Entry:
         if known := self._entries.get((index, candidate.definition)):
             return known
         definitions: list[Definition | None] = [None] * len(self.codes)
@@ -196,7 +242,8 @@ class Selection:
                 if found and (other, found) not in self._entries:
                     definitions[other] = found
                 last = definitions[other] or last
-        framework = read_signature(self.codes[index], candidate.definition).target.framework
+        if not framework:
+            framework = read_signature(self.codes[index], candidate.definition).target.framework
         entry = Entry(definitions, framework, candidate.public)
         for place, found in enumerate(definitions):
             if found:

@@ -1,0 +1,155 @@
+"""Calls from the user's job, the package's tests and its own wrappers, in place of guesses."""
+
+import sys
+import textwrap
+
+import pytest
+
+import kerneldiff
+from kerneldiff.engine.samples.lengths import Lengths
+from tests.support.fixtures import write_files
+
+KERNELS = """
+import numpy as np
+
+def blend(x, style="plain"):
+    if style == "loud":
+        return 3.0 * np.tanh(x)
+    return 0.5 * np.tanh(x)
+
+def unused(x):
+    return 0.25 * np.cos(x)
+
+def locked(x, key):
+    if key * 7 != 4011:
+        raise ValueError("no")
+    return 1.5 * np.sin(x)
+
+def _inside(x, code):
+    if code * 7 != 4011:
+        raise ValueError("no")
+    return 2.5 * np.sin(x)
+
+def outside(x):
+    return _inside(x, 573)
+
+def staged(x, then):
+    return then(blend(x) * 1.25)
+"""
+JOB = """
+import numpy as np, kern
+rows = int(open("rows.txt").read())
+while True:
+    kern.blend(np.linspace(-2, 2, rows * 24, dtype=np.float32).reshape(rows, 24))
+"""
+TEST = """
+import numpy as np, pytest, kern
+
+def expected(x, key):
+    return np.sin(x) * 1.75
+
+@pytest.mark.parametrize("rows", [5, 9])
+def test_locked(rows):
+    x = np.random.randn(rows, 12).astype(np.float32)
+    assert np.allclose(kern.locked(x, 573), expected(x, 573))
+"""
+
+
+@pytest.fixture
+def diff(upstream, tmp_path):
+    def run(before, after, job=None, old=(), new=(), **settings):
+        assert before in KERNELS
+        write_files(tmp_path / "old", {"kern.py": KERNELS, **dict(old)})
+        write_files(tmp_path / "new", {"kern.py": KERNELS.replace(before, after), **dict(new)})
+        if job:
+            write_files(tmp_path / "job", {"train.py": textwrap.dedent(job), "rows.txt": "6"})
+            settings["workload"] = tmp_path / "job" / "train.py"
+        return kerneldiff.diff(tmp_path / "old", tmp_path / "new", **upstream.settings | settings)
+
+    return run
+
+
+def origins(report):
+    return {one.entry: set(one.origins) for one in report.checked}
+
+
+def statuses(report):
+    return [one.status for one in report.changed_code]
+
+
+def test_a_workload_is_stopped_and_its_kernel_is_checked_as_it_calls_it(diff):
+    report = diff("0.5 *", "0.6 *", JOB)
+    assert origins(report) == {"kern.blend": {"workload"}}
+    assert report.checked[0].dtypes == ("float32",)
+    assert {found.verdict for found in report.divergences} == {"changed"}
+    assert kerneldiff.exit_code(report) == 1
+
+
+@pytest.mark.parametrize(("edit", "status"), [("0.25 *", "out-of-scope"), ("3.0 *", "unchecked")])
+def test_other_kernels_and_options_than_the_workloads_fail_nothing(diff, edit, status):
+    report = diff(edit, "9.0 *", JOB)
+    assert (statuses(report), report.checked[0].drift) == ([status], 0)
+    assert kerneldiff.exit_code(report) == 0
+
+
+def test_an_edit_to_a_call_that_cannot_be_made_again_is_not_passed(diff):
+    report = diff("1.25", "1.5", "import numpy, kern\nkern.staged(numpy.ones((4, 8)), lambda x: x)")
+    assert (list(origins(report)), statuses(report)) == (["kern.blend"], ["unchecked"])
+    assert kerneldiff.exit_code(report) == 3
+
+
+def test_a_workload_that_fails_says_where(diff):
+    with pytest.raises(kerneldiff.CouldNotCheck, match=r"ZeroDivisionError.*train.py:2"):
+        diff("0.5 *", "0.6 *", "import kern\n1 / 0")
+    report = diff("0.25 *", "0.6 *", "import numpy, kern\nkern.blend(numpy.ones((4, 8)))\n1 / 0")
+    assert report.checked
+    assert kerneldiff.exit_code(report) == 3
+
+
+def test_a_recording_at_production_size_is_shrunk_and_checked(diff, tmp_path):
+    job = "import numpy, kern\nkern.locked(numpy.random.rand(8, 4099, 96).astype('f4'), 573)"
+    write_files(tmp_path / "run", {"kern.py": KERNELS, "job.py": job})
+    file = tmp_path / "job.calls"
+    kerneldiff.record("kern", command=[sys.executable, str(tmp_path / "run/job.py")], output=file)
+    report = diff("1.5 *", "1.75 *", calls=file)
+    assert origins(report) == {"kern.locked": {"workload"}}
+    assert report.checked[0].largest[1] < 4099
+    assert kerneldiff.exit_code(report) == 1
+
+
+def test_a_new_test_gives_the_call_and_its_reference_says_who_is_right(diff):
+    report = diff("1.5 *", "1.75 *", new={"tests/test_kern.py": TEST})
+    assert origins(report) == {"kern.locked": {"tests"}}
+    assert {found.verdict for found in report.divergences} == {"fixed"}
+    assert not diff("1.5 *", "1.75 *", tests="none").checked
+
+
+def test_a_formula_that_changed_with_its_test_is_no_fix(diff):
+    old, new = ({"tests/test_kern.py": text} for text in (TEST.replace("1.75", "1.5"), TEST))
+    report = diff("1.5 *", "1.75 *", old=old, new=new)
+    assert {found.verdict for found in report.divergences} == {"changed"}
+
+
+def test_tests_from_another_folder(diff, tmp_path):
+    folder = write_files(tmp_path / "tests", {"test_kern.py": TEST})
+    assert origins(diff("1.5 *", "1.75 *", tests=folder)) == {"kern.locked": {"tests"}}
+
+
+def test_a_test_that_cannot_be_collected_costs_a_note(diff):
+    broken = "import kern\nimport pytest\npytestmark = 3\ndef test_it():\n    kern.unused(1)"
+    report = diff("0.25 *", "0.3 *", new={"tests/test_kern.py": broken})
+    assert origins(report) == {"kern.unused": {"inferred"}}
+    assert any("could not be collected" in note for note in report.notes)
+
+
+def test_a_wrapper_shows_how_to_call_what_is_beneath_it(diff):
+    report = diff("2.5 *", "2.75 *", only=["outside", "_inside"])
+    assert origins(report)["kern._inside"] == {"inner"}
+
+
+def test_shrinking_keeps_head_ratios_remainders_and_the_side_of_a_threshold():
+    new = Lengths([(4, 32, 8195, 128), (4, 8, 8195, 128)], [], ()).shrunk(1 << 17, {1024})
+    assert new[32] == 4 * new[8]
+    assert new[8195] % 64 == 3
+    assert new[8195] < 8195
+    assert Lengths([(4096, 40000)], [], ()).shrunk(1 << 17, {32768})[40000] > 32768
