@@ -3,6 +3,7 @@
 import ast
 import configparser
 import re
+import threading
 import tomllib
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -20,6 +21,7 @@ _CORE = re.compile(r"PKG-INFO|[^/]+\.dist-info/METADATA")
 _EGG_REQUIRES = re.compile(r"([^/]+/)?[^/]+\.egg-info/requires\.txt")
 # Build files are written by hand: any value may be missing, or of the wrong type.
 _MALFORMED = (ValueError, TypeError, AttributeError, SyntaxError, RecursionError, MemoryError)
+_PARSING = threading.Lock()  # Two releases are read at once, and 3.11's `ast.parse` is not safe.
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ def _from_setup_cfg(text: str) -> Metadata:
 
 
 def _from_setup_py(text: str) -> Metadata:
-    with warnings.catch_warnings(action="ignore"):
+    with _PARSING, warnings.catch_warnings(action="ignore"):
         module = ast.parse(text)
     constants = {
         target.id: statement.value
