@@ -1,11 +1,8 @@
 """Generates the end of docs/rules.md. Run `python -m tests.static.rule_reference` to rewrite it."""
 
-import difflib
 import re
 from pathlib import Path
 
-from kerneldiff.options import Options
-from kerneldiff.static.changes.examples import example_changes
 from kerneldiff.static.expressions.predicates import RELATIONS, TRAITS
 from kerneldiff.static.rules.loading import load_rules
 
@@ -23,35 +20,10 @@ def page():
     tests = {name: meaning for name, (meaning, _) in TRAITS.items()} | RELATIONS
     lines = ["", "### Tests for `where`", "", "| Test | The capture… |", "|---|---|"]
     lines += [f"| `{name}` | {meaning} |" for name, meaning in tests.items()]
-    lines += [
-        "",
-        "## Built-in rules",
-        "",
-        "| Family | Rule | Rank | Looks for |",
-        "|---|---|---|---|",
-    ]
-    lines += [f"| {r.family} | [{r.name}](#{r.name}) | {r.rank} | {r.summary} |" for r in rules]
-    for rule in rules:
-        lines += _example(rule)
+    lines += ["", "## Built-in rules", "", "| Family | Rule | Looks for |", "|---|---|---|"]
+    lines += [f"| {rule.family} | {rule.name} | {rule.summary} |" for rule in rules]
     written = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
     return written + MARK + "\n".join(lines) + "\n"
-
-
-def _example(rule):
-    example = next(example for example in rule.examples if example.action)
-    (change,) = example_changes(example, Options())
-    edit = difflib.ndiff(example.before.splitlines(), example.after.splitlines())
-    code = [line for line in edit if not line.startswith("?")]
-    return [
-        "",
-        f"### {rule.name}",
-        "",
-        "```diff",
-        *code,
-        "```",
-        "",
-        f"{change.action.title()}: {change.effect}",
-    ]
 
 
 if __name__ == "__main__":
