@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.static.reading import KERNEL, diff, module, told
+from tests.static.reading import KERNEL, diff, function, module, told
 
 QUANTISE = "def quantise(w, bits, sym=True):\n    return torch.round(w * 2**bits)\n"
 LAYER = (
@@ -101,3 +101,30 @@ def test_a_function_that_a_call_registers_is_live_and_an_entry(registration, liv
     text = "def _f(x):\n    return torch.exp(x) + {}\n" + registration
     (change,) = diff(module(text.format(1)), module(text.format(2))).changes
     assert (change.live, change.entries) == (live, ("pkg.kernel._f",) * live)
+
+
+def test_to_read_another_parameter_is_no_renaming():
+    text = "def f(x, y):\n    return torch.exp({})"
+    assert told(diff(*(module(text.format(name)) for name in "xy"))) == ["arithmetic changed"]
+
+
+@pytest.mark.parametrize(
+    ("steps", "old", "new", "found"),
+    [
+        ("e = {}; v = x.var() + e; GAP; y = x * v.rsqrt()", "1e-6", "1e-3", ["epsilon changed"]),
+        ("g = {}; GAP; y = torch.exp(g)", "x", "x.clamp(-9, 9)", ["clip added"]),
+        ("GAP; y = torch.exp({})", "a3", "a4", ["arithmetic changed"]),
+        ("{0} = x.sum(); GAP; y = y * {0}", "total", "summed", []),
+        ("GAP; {}", "y = torch.exp(a3 + y)", "t = a3 + y; y = torch.exp(t)", []),
+    ],
+)
+def test_an_edit_far_from_what_it_concerns_in_a_long_function(steps, old, new, found):
+    body = steps.replace("GAP", "; ".join(f"a{n} = p[{n}].clamp(0, 1)" for n in range(20)))
+    assert told(diff(*(function(f"{body.format(s)}; return y") for s in (old, new)))) == found
+
+
+def test_hundreds_of_edits_to_one_function_are_all_counted():
+    old, new = (function(f"x = tl.exp(x) {sign} y; y = y * 2; " * 400) for sign in "+-")
+    result = diff(old, new)
+    assert (len(result.statements), result.skipped) == (400, ())
+    assert result.changes[0].effect.endswith("(and 399 more)")

@@ -9,7 +9,7 @@ from kerneldiff.model import Change, FileChange, Skipped
 from kerneldiff.options import Options, is_named
 from kerneldiff.static.changes.files import file_changes
 from kerneldiff.static.changes.review import Review
-from kerneldiff.static.changes.statements import ChangedStatement, changed_statements, unread_files
+from kerneldiff.static.changes.statements import ChangedStatement, StatementListing, unread_files
 from kerneldiff.static.changes.submodules import unread_bumps, unread_submodules
 from kerneldiff.static.index.code import CodeIndex, Definition, in_force
 from kerneldiff.static.index.facts import facts
@@ -66,29 +66,30 @@ def diff_code(
     review = Review(options, new.release.version)
     first, second = sorted((old, new), key=id)
     with first.lock, second.lock:
-        python = [path for path in paths if path.endswith(".py")]
+        python = [path for path in paths if _is_worth_reading(old, new, path, review)]
         broken = {p: e for p in python for c in (old, new) if (e := _file_error(c, p))}
         python = [path for path in python if path not in broken]
         pairing = Pairing(old, new, [path for path in python if not is_test_path(path)])
-        tests = Pairing(
-            old, new, [p for p in python if is_test_path(p) and p in before and p in after]
-        )
-        matches = [match for match in pairing.differing() if _is_within(match, options)]
-        for code, side in ((old, 0), (new, 1)):
-            for symbol in filter(None, (match[side] for match in matches)):
-                if error := facts(symbol.binding).error:
-                    broken.setdefault(symbol.path, _unparsed(code, error))
-        for source, found in ((pairing, matches), (tests, tests.edited)):
-            readable = (m for m in found if not any(s and facts(s.binding).error for s in m))
-            review.compare(source, [m for m in readable if _is_named(old, new, m, options)])
+        listing, matches = StatementListing(pairing), []
+        for match in filter(lambda one: _is_within(one, options), pairing.differing()):
+            matches.append(match)
+            errors = _errors(pairing, match)
+            broken = errors | broken if errors else broken
+            if not errors and _is_named(old, new, match, options):
+                listing.add(match)
+                review.compare(pairing, match)
+        tests = Pairing(old, new, list(filter(is_test_path, python)))
+        for match in tests.edited:
+            wanted = _may_weaken(match, review) and _is_named(old, new, match, options)
+            if wanted and not _errors(tests, match):
+                review.compare(tests, match)
         rebound = list(rebindings(pairing, matches))
         review.rebindings(pairing, [one for one in rebound if _is_wanted(old, new, one, options)])
-        named = [match for match in matches if _is_named(old, new, match, options)]
         native = NativeComparison(old, new, options, review.rules).of(paths)
         review.include(native.changes)
         review.skipped += native.skipped
         others = [path for path in paths if path not in native.covered]
-        statements = changed_statements(pairing, named, rebound, others) + native.statements
+        statements = listing.statements(rebound, others) + native.statements
         unread = sorted({*differing} - {*paths} | {*broken})
         statements += unread_files(old.release, new.release, unread)
         for bump in unread_bumps(old.release, new.release):
@@ -143,6 +144,26 @@ def survey_code(code: CodeIndex, options: Options) -> StaticResult:
         return StaticResult(
             review.changes(), (), _skipped(broken, review), (), {}, _matches(code, options)
         )
+
+
+def _is_worth_reading(old: CodeIndex, new: CodeIndex, path: str, review: Review) -> bool:
+    if not path.endswith(".py") or not is_test_path(path):
+        return path.endswith(".py")
+    in_both = path in old.release.files and path in new.release.files
+    return in_both and review.may_weaken_a_test(old.release.text(path), new.release.text(path))
+
+
+def _may_weaken(match: SymbolPair, review: Review) -> bool:
+    old, new = match
+    return bool(old and new and review.may_weaken_a_test(old.binding.text, new.binding.text))
+
+
+def _errors(pairing: Pairing, match: SymbolPair) -> dict[str, str]:
+    return {
+        symbol.path: _unparsed(code, error)
+        for code, symbol in ((pairing.new, match.new), (pairing.old, match.old))
+        if symbol and (error := facts(symbol.binding).error)
+    }
 
 
 def _only(options: Options) -> tuple[str, ...]:

@@ -15,9 +15,12 @@ from kerneldiff.static.index.names import Symbol
 from kerneldiff.static.index.outline import DEFINITIONS
 from kerneldiff.static.index.paths import is_test_path
 from kerneldiff.static.matching.alignment import Alignment, terms_of
+from kerneldiff.static.matching.focus import Focus, focus
 from kerneldiff.static.rules.hits import Hit, contrast, sentence, shorten
 from kerneldiff.static.rules.model import Rule
 from kerneldiff.static.rules.patterns import Matcher
+
+_STEPS = 2  # How many assignments away from an edit a rule may find its site, or a setting.
 
 Located = tuple[Reading, Symbol, Hit]  # With the definition that holds or reads it.
 
@@ -47,7 +50,7 @@ class Inspector:
                     yield reading, symbol, finding
 
     def compare(
-        self, before: Reading, old: Symbol, after: Reading, new: Symbol
+        self, before: Reading, old: Symbol, after: Reading, new: Symbol, shifted: set[str]
     ) -> Iterator[Located]:
         if new.binding.kind == "class":
             return
@@ -56,8 +59,10 @@ class Inspector:
         matcher = self._matcher((before, old), (after, new)) or (self._anywhere if bears else None)
         if matcher is None:
             return
-        old_body, new_body = before.statements(old), after.statements(new)
-        numeric = matcher is self._in_kernels
+        numeric, unread = matcher is self._in_kernels, Focus()
+        if is_function and not after.is_kernel(new):
+            unread = focus(old.binding, new.binding, shifted, _STEPS if numeric else 1)
+        old_body, new_body = before.statements(old, unread.old), after.statements(new, unread.new)
         if numeric and _work(old_body) >= 3 and (call := _only_call(new_body)):
             callee = after.callees(new).get(call.label)
             if callee and not before.names.in_module("", call.label)[0].symbol and callee != new:
@@ -66,7 +71,8 @@ class Inspector:
             else:
                 yield after, new, self._delegation(old, call)
                 return
-        alignment = Alignment(old_body, new_body)
+        kept = unread.names | ({*_parameters(old)} & {*_parameters(new)})
+        alignment = Alignment(old_body, new_body, kept)
         sites = SiteChanges(alignment, matcher.sites(old_body), matcher.sites(new_body))
         found = list(follow_helpers(sites, matcher, (before, old), (after, new))) if numeric else []
         findings = list(sites.findings())

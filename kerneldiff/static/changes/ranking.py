@@ -1,6 +1,5 @@
 """Turn findings into the report's changes: live or dead, who reaches them, and how they rank."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -14,7 +13,6 @@ from kerneldiff.static.rules.hits import Hit
 
 _MOST_ENTRIES = 12
 _DEAD, _HOST, _PLUMBING = 0.2, 0.8, 0.45
-_KERNEL_PATH = re.compile(r"kernel|(^|/)ops?/|pallas|triton|xla|attention|loss|nn/|lax/|numpy/")
 
 
 def change_of(finding: Hit, release: str, where: tuple[Reading, Symbol] | None = None) -> Change:
@@ -30,7 +28,7 @@ def change_of(finding: Hit, release: str, where: tuple[Reading, Symbol] | None =
             live = reading.code.graph.is_live(symbol)
             entries = entries_above(reading.code, [symbol]) if live else ()
             if not reading.is_kernel(symbol):
-                weight *= _HOST if _is_mathematical(reading, symbol) else _PLUMBING
+                weight *= _HOST if reading.is_mathematical(symbol) else _PLUMBING
     return Change(
         family=finding.rule.family,
         action=finding.action,
@@ -47,13 +45,6 @@ def change_of(finding: Hit, release: str, where: tuple[Reading, Symbol] | None =
         stress=finding.stress,
         entries=entries,
     )
-
-
-def _is_mathematical(reading: Reading, symbol: Symbol) -> bool:
-    if symbol.binding.kind != "value" and not reading.computes_on_arrays(symbol):
-        return False
-    dense = re.search(r"\b(exp|log|softmax|einsum|r?sqrt|matmul|dot|cumsum)\(", symbol.binding.text)
-    return bool(dense or _KERNEL_PATH.search(symbol.path.partition("/")[2] or symbol.path))
 
 
 def entries_above(code: CodeIndex, symbols: list[Symbol]) -> tuple[str, ...]:

@@ -6,7 +6,6 @@ from kerneldiff.model import Action
 from kerneldiff.static.changes.differences import has_numbers
 from kerneldiff.static.changes.site_changes import SiteChanges
 from kerneldiff.static.expressions.terms import STEPS, Statement
-from kerneldiff.static.matching.alignment import Keys
 from kerneldiff.static.rules.hits import Hit, sentence, shorten
 from kerneldiff.static.rules.model import Rule
 
@@ -14,7 +13,7 @@ from kerneldiff.static.rules.model import Rule
 class Reordering:
     def __init__(self, sites: SiteChanges, rule: Rule, is_kernel: bool) -> None:
         self.alignment, self.rule, self.is_kernel = sites.alignment, rule, is_kernel
-        self.keys = Keys(self.alignment.local, sites.replaced)
+        self.keys = sites.unexplained
         self.rule_of = {n.statement: n.rule for _, n in sites.pairs if "moved" in n.form.effects}
         self.retuned = sites.retuned
         sides = self.alignment.old, self.alignment.new

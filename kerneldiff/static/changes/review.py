@@ -1,5 +1,6 @@
 """Run the rules over everything that differs between two releases, or over one release."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -21,14 +22,19 @@ from kerneldiff.static.matching.rebinding import Rebinding
 from kerneldiff.static.rules.hits import Hit
 from kerneldiff.static.rules.loading import load_rules
 
+# What the built-in rules for tests look for.
+_LENIENCE = re.compile(r"tol|_ratio|skip|xfail|expectedFailure|close\(|\de-\d|\b0?\.\d", re.I)
+
 
 class Review:
     def __init__(self, options: Options, version: str) -> None:
         self.rules = load_rules(options.rules)
         self.inspector = Inspector(self.rules)
+        self._has_own_test_rules = any(r.scope == "tests" for r in {*self.rules} - {*load_rules()})
         self.version = version
         self.skipped: list[Skipped] = []
         self._found: list[tuple[Change, object]] = []
+        self._readings: dict[Pairing, tuple[Reading, Reading]] = {}
 
     def changes(self) -> tuple[Change, ...]:
         return ranked(self._found)
@@ -49,20 +55,28 @@ class Review:
     def _add(self, finding: Hit, where: tuple[Reading, Symbol] | None = None) -> None:
         self._found.append((change_of(finding, self.version, where), finding.origin))
 
-    def compare(self, pairing: Pairing, matches: list[SymbolPair]) -> None:
-        before = Reading(pairing.old, partial(pairing.identity, pairing.old))
-        after = Reading(pairing.new, partial(pairing.identity, pairing.new))
-        inspector = self.inspector
-        for old, new in matches:
-            if old and new:
-                find = partial(inspector.compare, before, old, after, new)
-                self._collect(new, find)
-            elif new and new.path in pairing.old.release.files:
-                find = partial(inspector.redefinition, after, new, Action.ADDED)
-                self._collect(new, find)
-            elif old and old.path in pairing.new.release.files:
-                find = partial(inspector.redefinition, before, old, Action.REMOVED)
-                self._collect(old, find)
+    def compare(self, pairing: Pairing, match: SymbolPair) -> None:
+        before, after = self._readings_of(pairing)
+        old, new = match
+        if old and new:
+            shifted = pairing.shifted(old, new)
+            self._collect(new, partial(self.inspector.compare, before, old, after, new, shifted))
+        elif new and new.path in pairing.old.release.files:
+            self._collect(new, partial(self.inspector.redefinition, after, new, Action.ADDED))
+        elif old and old.path in pairing.new.release.files:
+            self._collect(old, partial(self.inspector.redefinition, before, old, Action.REMOVED))
+
+    def may_weaken_a_test(self, old: str, new: str) -> bool:
+        """Judged by the lines that differ, which spares reading most edits to tests."""
+        lines = set(old.split("\n")) ^ set(new.split("\n"))
+        return self._has_own_test_rules or any(map(_LENIENCE.search, lines))
+
+    def _readings_of(self, pairing: Pairing) -> tuple[Reading, Reading]:
+        if pairing not in self._readings:
+            before = Reading(pairing.old, partial(pairing.identity, pairing.old))
+            after = Reading(pairing.new, partial(pairing.identity, pairing.new))
+            self._readings[pairing] = before, after
+        return self._readings[pairing]
 
     def rebindings(self, pairing: Pairing, found: list[Rebinding]) -> None:
         before, after = (Reading(code, code.names.dotted) for code in (pairing.old, pairing.new))
@@ -73,7 +87,7 @@ class Review:
 
     def settings(self, pairing: Pairing, statements: list[ChangedStatement]) -> None:
         """After all the rules, for what they left."""
-        reading = Reading(pairing.new, pairing.new.names.dotted)
+        _, reading = self._readings_of(pairing)
         settings = SettingReview(
             self.inspector.detectors["arithmetic"], pairing.old.release, reading
         )
@@ -83,8 +97,8 @@ class Review:
         """The statements that belong to no name: settings made at import, and fall-backs."""
         before, after = Reading(old, old.names.dotted), Reading(new, new.names.dotted)
         first, second = (_loose(code.names.scope(path)) for code in (old, new))
-        gone = [Symbol(path, b) for b in first if b.text not in {one.text for one in second}]
-        come = [Symbol(path, b) for b in second if b.text not in {one.text for one in first}]
+        common = {one.text for one in first} & {one.text for one in second}
+        gone, come = ([Symbol(path, b) for b in s if b.text not in common] for s in (first, second))
         if gone or come:
             find = partial(self.inspector.compare_loose, before, gone, after, come)
             self._collect((come or gone)[0], find)

@@ -40,8 +40,7 @@ class SettingReview:
                 alone = (one.old and one.new) or not edited.issuperset(one.users)
                 silent = reported[one.path].isdisjoint(range(lines.first, lines.last + 1))
                 silent = silent and shown.isdisjoint((u.path, u.qualname) for u in one.users)
-                hit = self._setting(one) if alone and silent else None
-                if hit and (hit.before == hit.after or not _is_in_signature(one)):
+                if alone and silent and (hit := self._setting(one)):
                     yield from self._change(one, hit)
         for first, *more in files.values():
             hit = self._file(first.path)
@@ -61,12 +60,12 @@ class SettingReview:
             function = named[0] if named else statement.function
             yield replace(change, function=function, entries=entries_above(code, users))
 
-    def _setting(self, statement: ChangedStatement) -> Hit:
+    def _setting(self, statement: ChangedStatement) -> Hit | None:
         before, after = _text(self._old, statement.old), _text(self._new, statement.new)
         hit = self._hit(statement.path, statement.line, before, after)
         if before == after:
             return replace(hit, effect=f"`{shorten(after or '', 56)}` is under another condition")
-        return hit
+        return None if _is_in_signature(statement) else hit
 
     def _file(self, path: str) -> Hit:
         if b"\0" not in self._new.read(path)[:8_000]:

@@ -1,6 +1,6 @@
 """Say what became of each site of a function."""
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -27,7 +27,7 @@ class SiteChanges:
 
     def __init__(self, alignment: Alignment, old: list[Occurrence], new: list[Occurrence]) -> None:
         self.alignment = alignment
-        self.keys = Keys(alignment.local)
+        self.keys = alignment.keys
         self.replaced: dict[Term, Term | None] = {}  # None strikes a term out.
         self.explained: set[Statement] = set()
         self.rewritten: set[Statement] = set()  # These explain the edits next to them too.
@@ -88,6 +88,11 @@ class SiteChanges:
             yield replace(finding, weight=_UNSURE) if unsure else finding
 
     @cached_property
+    def unexplained(self) -> Keys:
+        """Blind to what the findings explain, so ask for it after those."""
+        return Keys(self.alignment.local, self.replaced) if self.replaced else self.keys
+
+    @cached_property
     def _present(self) -> tuple[Counter[int], Counter[int]]:
         old, new = self.alignment.old, self.alignment.new
         before, after = (Counter(map(self.keys.of, terms_of(side))) for side in (old, new))
@@ -122,7 +127,7 @@ class SiteChanges:
             return any(
                 keys.of(subject) in other_side for keys in (bare, self.keys, self._matched.written)
             )
-        return self._feeds_an_edit(statement)
+        return statement in self.alignment.feeding
 
     def _is_restated(self, site: Occurrence, partner: Statement) -> bool:
         """The other release has the same call, with a setting worked out from this one's."""
@@ -152,13 +157,10 @@ class SiteChanges:
             return True
         if partner := self.alignment.partner.get(whole.statement):
             return any(term.op == whole.op for term in partner.term.ancestry(1))
-        key = Keys(self.alignment.local, self.replaced | {site.anchor: site.subject}).of(whole)
+        key = Keys(self.alignment.local, ChainMap({site.anchor: site.subject}, self.replaced)).of(
+            whole
+        )
         return self._present[not is_new][key] > self._present[is_new][key]
-
-    def _feeds_an_edit(self, statement: Statement) -> bool:
-        side = self.alignment.new if self.alignment.is_new(statement) else self.alignment.old
-        paired = (s for s in side if s in self.alignment.partner)
-        return any(statement in term.definitions for term in terms_of(paired))
 
     def _explain(self, site: Occurrence) -> None:
         if site.rule.rewrites:

@@ -19,8 +19,7 @@ _INPUT_BITS = 24  # An input's dtype is float32 at best, and bfloat16 at worst.
 class SitePairs:
     def __init__(self, alignment: Alignment, old: list[Occurrence], new: list[Occurrence]) -> None:
         self.alignment = alignment
-        self.written = Keys(lambda term: alignment.name(term.label, term.statement))
-        self._keys = Keys(alignment.local)
+        self.written, self._keys = alignment.written, alignment.keys
         self.pairs: list[tuple[Occurrence, Occurrence]] = []
         self.lone: list[Occurrence] = []
         groups: dict[str, tuple[list[Occurrence], list[Occurrence]]] = defaultdict(lambda: ([], []))

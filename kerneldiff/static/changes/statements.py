@@ -19,7 +19,7 @@ from kerneldiff.static.matching.bodies import Body, Edited, edited_statements
 from kerneldiff.static.matching.likeness import same_code
 from kerneldiff.static.matching.pairing import Pairing, SymbolPair
 from kerneldiff.static.matching.rebinding import Rebinding
-from kerneldiff.static.matching.written import FUNCTIONS, Written, written_statements
+from kerneldiff.static.matching.written import FUNCTIONS, Written, statements_of
 
 _CALLABLE = ("function", "method")
 
@@ -42,24 +42,42 @@ class ChangedStatement:
     users: tuple[Definition, ...] = ()  # Of the new release: what holds, reads or loads it.
 
 
-def changed_statements(
-    pairing: Pairing, matches: list[SymbolPair], rebound: list[Rebinding], paths: list[str]
-) -> list[ChangedStatement]:
-    """Within `paths`, the files that differ."""
-    matches = [match for match in matches if _counts(pairing, match)]
-    found = [
-        *_settings(pairing, matches),
-        *_rebound_names(pairing, rebound),
-        *_bare_statements(pairing),
-    ]
-    matches += [match for one in matches for match in _new_methods(pairing, one)]
-    explained = {user for setting in found for user in setting.users}
-    for match in matches:
-        if match.new and match.new.binding.kind in _CALLABLE:
+class StatementListing:
+    def __init__(self, pairing: Pairing) -> None:
+        self._pairing = pairing
+        self._matches: list[SymbolPair] = []
+        self._found: list[ChangedStatement] = []
+        self._reading_settings: list[SymbolPair] = []  # These wait until the settings are known.
+
+    def add(self, match: SymbolPair) -> None:
+        pairing, (old, new) = self._pairing, match
+        if not _counts(pairing, match):
+            return
+        self._matches.append(match)
+        if new and new.binding.kind in _CALLABLE:
+            if old and pairing.shifted(old, new):
+                self._reading_settings.append(match)
+            else:
+                self._found += _in_function(pairing, match, set())
+        elif new and not old:  # A new class is one match, but each of its methods is new code.
+            for member in new.binding.members.bindings:
+                if member.kind in DEFINITIONS:
+                    self.add(SymbolPair(None, Symbol(new.path, member)))
+
+    def statements(self, rebound: list[Rebinding], paths: list[str]) -> list[ChangedStatement]:
+        """Within `paths`, the files that differ."""
+        pairing = self._pairing
+        found = [
+            *_settings(pairing, self._matches),
+            *_rebound_names(pairing, rebound),
+            *_bare_statements(pairing),
+        ]
+        explained = {user for setting in found for user in setting.users}
+        for match in self._reading_settings:
             found += _in_function(pairing, match, explained)
-    found += _resources(pairing.old, pairing.new, paths)
-    distinct = {(one.path, one.new or one.old, bool(one.new), one.kind): one for one in found[::-1]}
-    return sorted(distinct.values(), key=lambda one: (one.path, one.line))
+        found += [*self._found, *_resources(pairing.old, pairing.new, paths)]
+        distinct = {(s.path, s.new or s.old, bool(s.new), s.kind): s for s in found[::-1]}
+        return sorted(distinct.values(), key=lambda one: (one.path, one.line))
 
 
 def unread_files(old: Release, new: Release, paths: Iterable[str]) -> Iterator[ChangedStatement]:
@@ -87,14 +105,6 @@ def _counts(pairing: Pairing, match: SymbolPair) -> bool:
     if all(is_inert_declaration(one.binding) for one in match if one):
         return False
     return not match.new or (in_force(symbol) and pairing.new.graph.is_live(symbol))
-
-
-def _new_methods(pairing: Pairing, match: SymbolPair) -> list[SymbolPair]:
-    """A new class is one match, but each of its methods is new code."""
-    if match.old or not match.new or match.new.binding.kind != "class":
-        return []
-    members = pairing.new.names.walk(match.new.path, match.new.binding.members)
-    return [one for member in members if _counts(pairing, one := SymbolPair(None, member))]
 
 
 def _lines(symbol: Symbol | None) -> Lines | None:
@@ -268,7 +278,7 @@ def _in_function(
 
 
 def _statements(symbol: Symbol) -> list[Written]:
-    return [one for one in written_statements([symbol.binding.node]) if not is_inert(one)]
+    return [one for one in statements_of(symbol.binding) if not is_inert(one)]
 
 
 def _edits(pairing: Pairing, old: Symbol, new: Symbol, explained: bool) -> Iterator[Edited]:
@@ -284,14 +294,10 @@ def _edits(pairing: Pairing, old: Symbol, new: Symbol, explained: bool) -> Itera
 
         return Body(symbol.binding, _statements(symbol), meaning)
 
-    before, after = body(pairing.old, old), body(pairing.new, new)
-    others = [one for one in common if before.meaning(one) != after.meaning(one)]
-    shifted = {one.name.rpartition(".")[2] for one in others}
-    imports = [{r for r in facts(one.binding).references if r.origin} for one in (old, new)]
-    if imports[0] != imports[1]:  # An import in the function may give an old name a new meaning.
-        for one in (*before.statements[:1], *after.statements[:1]):
-            shifted |= {name for name, origin in one.scope.origins.items() if origin}
-    return edited_statements(before, after, shifted)
+    shifted = pairing.shifted(old, new)
+    if explained:
+        shifted -= {one.name.rpartition(".")[2] for one in common}
+    return edited_statements(body(pairing.old, old), body(pairing.new, new), shifted)
 
 
 def _only_extends(old: Written, new: Written) -> bool:

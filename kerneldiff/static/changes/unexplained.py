@@ -13,7 +13,7 @@ from kerneldiff.static.changes.site_changes import SiteChanges
 from kerneldiff.static.expressions import vocabulary
 from kerneldiff.static.expressions.predicates import is_index
 from kerneldiff.static.expressions.terms import STEPS, Statement, Term
-from kerneldiff.static.matching.alignment import Keys, terms_of
+from kerneldiff.static.matching.alignment import terms_of
 from kerneldiff.static.rules.hits import Hit, contrast, fit, sentence, shorten, tell_apart
 from kerneldiff.static.rules.model import Rule
 
@@ -32,7 +32,7 @@ class Residue:
     def __init__(self, sites: SiteChanges, detectors: Mapping[str, Rule], is_kernel: bool) -> None:
         self.sites, self.alignment, self.detectors = sites, sites.alignment, detectors
         self.is_kernel = is_kernel  # Every statement of a device kernel counts.
-        self.keys = Keys(self.alignment.local, sites.replaced)
+        self.keys = sites.unexplained
         self.children: dict[Statement | None, list[Statement]] = defaultdict(list)
         for statement in (*self.alignment.old, *self.alignment.new):
             self.children[statement.parent].append(statement)
@@ -113,18 +113,21 @@ class Residue:
             old = alignment.partner.get(new)
             if old and new not in alignment.unchanged and not {old, new} & explained:
                 yield old, new
+        gone, come = (
+            [s for s in side if s not in explained and s.parent not in explained]
+            for side in alignment.unpaired()
+        )
+        if not (gone or come):
+            return
         changed = [s for s in (*alignment.old, *alignment.new) if s not in alignment.unchanged]
         absorbed = {t.definitions[0] for t in terms_of(changed) if t.op == "local" and t.value}
         absorbed -= {d for t in terms_of(alignment.unchanged) for d in t.definitions}
-        for side, other in ((alignment.new, alignment.old), (alignment.old, alignment.new)):
-            known = {self.keys.value(statement) for statement in other}
-            for statement in side:
-                lone = (
-                    statement not in alignment.partner
-                    and not {statement, statement.parent} & explained
-                )
-                if lone and statement not in absorbed and self.keys.value(statement) not in known:
-                    yield (None, statement) if side is alignment.new else (statement, None)
+        for side, other in ((come, alignment.old), (gone, alignment.new)):
+            lone = [statement for statement in side if statement not in absorbed]
+            known = set(map(self.keys.value, other if lone else ()))
+            for statement in lone:
+                if self.keys.value(statement) not in known:
+                    yield (None, statement) if side is come else (statement, None)
 
     def _edits(
         self, old: Statement | None, new: Statement | None

@@ -1,7 +1,7 @@
 """A definition, read into a flat list of statements: here its blocks and their headers."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 import libcst as cst
 
@@ -14,12 +14,14 @@ from kerneldiff.static.index.lambdas import is_lambda_body
 from kerneldiff.static.index.outline import Declaration
 from kerneldiff.static.index.syntax import is_docstring
 
+_STEPS = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return, ast.Assert)
+
 
 def read_body(
-    path: str, binding: Declaration, meaning: Callable[[NameUse], Meaning]
+    path: str, binding: Declaration, meaning: Callable[[NameUse], Meaning], unread: Container[int]
 ) -> list[Statement]:
-    """Raises SyntaxError. A class gives nothing."""
-    reader = _BodyReader(meaning, path, binding)
+    """Code on the `unread` lines is kept as text. Raises SyntaxError. A class gives nothing."""
+    reader = _BodyReader(meaning, path, binding, unread)
     try:
         reader.block([reader.top])
     except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError, ValueError) as error:
@@ -33,13 +35,19 @@ def _stored(node: ast.AST) -> set[str]:
 
 class _BodyReader(Steps):
     def __init__(
-        self, meaning: Callable[[NameUse], Meaning], path: str, binding: Declaration
+        self,
+        meaning: Callable[[NameUse], Meaning],
+        path: str,
+        binding: Declaration,
+        unread: Container[int],
     ) -> None:
         super().__init__(meaning, path, binding)
-        self.top = binding.node
+        self.top, self.unread = binding.node, unread
         self.fragments = Fragments(binding)
 
     def term(self, place: ast.expr | None) -> Term:
+        if place and place.lineno in self.unread:
+            return self.make("unread", label=self.fragments.text(place))
         return self.optional(self.fragments.expression(place) if place else None)
 
     def define(self, target: ast.expr | None) -> None:
@@ -53,6 +61,11 @@ class _BodyReader(Steps):
             elif isinstance(place, ast.Return) and is_lambda_body(place):
                 self.begin("return", place)
                 self.emit(self.term(place.value))
+            elif place.lineno in self.unread and isinstance(place, _STEPS):
+                self.begin("effect", place)
+                self.emit(self.make("unread", label=self.fragments.text(place)))
+                for target in (*getattr(place, "targets", ()), getattr(place, "target", None)):
+                    self.define(target)
             elif not is_docstring(place):
                 self.simple(self.fragments.statement(place), place)
 

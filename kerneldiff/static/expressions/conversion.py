@@ -167,7 +167,8 @@ class Expressions:
                 return self.inlined[node.value]
             if local := self.locals.get(node.value):
                 term = self.make("local", label=node.value)
-                term.definitions, term.value = local
+                term.definitions = local.definitions
+                term.hold(local.value)
                 return term
         meaning = self._global(node)
         if meaning is None or meaning.rest:
@@ -179,8 +180,9 @@ class Expressions:
             return self.make("dtype", label=dtype)
         if meaning.value is None and last in ("inf", "nan") and last != meaning.name:
             return self.make("literal", label=last)
-        term = self.make("function" if meaning.own and not meaning.value else "global")
-        term.label, term.value = meaning.name, meaning.value
+        op = "function" if meaning.own and not meaning.value else "global"
+        term = self.make(op, label=meaning.name)
+        term.hold(meaning.value)
         return term
 
     def _call(self, node: cst.Call) -> Term:

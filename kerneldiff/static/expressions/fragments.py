@@ -19,12 +19,12 @@ class Fragments:
         self._lines = in_host_syntax(binding.text).encode(errors="replace").split(b"\n")
 
     def statement(self, place: ast.stmt) -> cst.CSTNode:
-        return _statement(self._text(place))
+        return _statement(self.text(place))
 
     def expression(self, place: ast.expr) -> cst.BaseExpression:
-        return _expression(self._text(place))
+        return _expression(self.text(place))
 
-    def _text(self, place: ast.stmt | ast.expr) -> str:
+    def text(self, place: ast.stmt | ast.expr) -> str:
         last = place.end_lineno or place.lineno
         lines = self._lines[place.lineno - self._start : last - self._start + 1]
         lines[-1] = lines[-1][: place.end_col_offset]

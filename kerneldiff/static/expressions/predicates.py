@@ -115,19 +115,22 @@ def is_constant(term: Term) -> bool:
     return term.number is not None or _limit_of_type(term) is not None
 
 
-def _is_part_of(term: Term, whole: Term) -> bool:
+def _is_part_of(term: Term, whole: Term, depth: int = 8) -> bool:
     """Made of nothing but numbers and elements picked from `whole`, as its first or last row is."""
     held = term.resolved
+    if not depth:
+        return False
     if held.op == "[]":
         base, *indices = held.args
         picks = any(p.number is not None for index in indices for p in index.walk())
         array = whole.args[0] if whole.op == "[]" else whole
         same = base.op == array.op == "local" and base.label == array.label
-        return (same and picks) or _is_part_of(base, whole)
+        return (same and picks) or _is_part_of(base, whole, depth - 1)
     if held.op in vocabulary.OPERATORS:
         parts = [arg for arg in held.args if arg.number is None]
-        return bool(parts) and all(_is_part_of(arg, whole) for arg in parts)
-    return held.op in vocabulary.LAYOUT and bool(held.args) and _is_part_of(held.args[0], whole)
+        return bool(parts) and all(_is_part_of(arg, whole, depth - 1) for arg in parts)
+    passes = held.op in vocabulary.LAYOUT and bool(held.args)
+    return passes and _is_part_of(held.args[0], whole, depth - 1)
 
 
 def _is_maximum(term: Term, depth: int = 4) -> bool:

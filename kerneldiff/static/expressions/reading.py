@@ -3,7 +3,8 @@
 import ast
 import builtins
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container
+from functools import lru_cache
 
 from kerneldiff.static.expressions import vocabulary
 from kerneldiff.static.expressions.body import read_body
@@ -22,6 +23,9 @@ _KERNEL = re.compile(
 _ARRAY_TYPE = re.compile(r"Array|Tensor|ndarray|\bRef\b")
 _WHOLE_REF = re.compile(r"_ref(\.at)?\[[^\]]*(\.\.\.|:|,|\.ds)")  # As no dictionary is indexed.
 _PRINTS = re.compile(r"__(\w*repr|str|format)__")
+_SIGN_OF_ARRAYS = re.compile(r"Array|Tensor|ndarray|def (forward|__call__)\(|\b(j?np|tl|F|lax)\.")
+_KERNEL_PATH = re.compile(r"kernel|(^|/)ops?/|pallas|triton|xla|attention|loss|nn/|lax/|numpy/")
+_DENSE = re.compile(r"\b(exp|log|softmax|einsum|r?sqrt|matmul|dot|cumsum)\(")
 _SETS_STATE = re.compile(r"\bself\.(\w+ *[-+*/]?=[^=]|register_)")
 _SIZE_METHODS = {"shape", "ndim", "dtype", "bit_length", "itemsize"}
 _LONGEST_CONSTANT = 600  # A longer one is a table, and is compared only by name.
@@ -32,8 +36,11 @@ class Reading:
         self.code, self.names, self.identity = code, code.names, identity
         self._constants: dict[Symbol, Term | None] = {}
         self._bearing: dict[Symbol, bool] = {}
+        self._mathematical: dict[Symbol, bool] = {}
+        self._used: dict[Symbol, list[str]] = {}
+        self._knowing: dict[str, bool] = {}
 
-    def statements(self, symbol: Symbol) -> list[Statement]:
+    def statements(self, symbol: Symbol, unread: Container[int] = ()) -> list[Statement]:
         """Raises SyntaxError."""
         meanings: dict[NameUse, Meaning] = {}
 
@@ -42,7 +49,7 @@ class Reading:
                 meanings[reference] = self._meaning(symbol, reference)
             return meanings[reference]
 
-        return read_body(symbol.path, symbol.binding, meaning)
+        return read_body(symbol.path, symbol.binding, meaning, unread)
 
     def _meaning(self, symbol: Symbol, reference: NameUse) -> Meaning:
         targets = self.names.targets(symbol, reference)
@@ -70,19 +77,21 @@ class Reading:
                 self._constants[symbol] = value
         return self._constants[symbol]
 
-    def _used_names(self, symbol: Symbol) -> Iterator[str]:
-        for reference in facts(symbol.binding).references:
-            for found, rest in self.names.targets(symbol, reference)[:1]:
-                yield self.names.dotted(found) if found else rest
+    def _used_names(self, symbol: Symbol) -> list[str]:
+        if symbol not in self._used:
+            targets = (self.names.targets(symbol, r)[:1] for r in facts(symbol.binding).references)
+            self._used[symbol] = [
+                self.names.dotted(found) if found else rest
+                for one in targets
+                for found, rest in one
+            ]
+        return self._used[symbol]
 
     def is_kernel(self, symbol: Symbol) -> bool:
         """Code that runs on the device: Triton, Pallas and the like."""
         if symbol.binding.kind not in ("function", "method"):
             return False
-        return self._takes_refs(symbol) or any(
-            _KERNEL.search(name) and not vocabulary.dtype_name(name)
-            for name in self._used_names(symbol)
-        )
+        return self._takes_refs(symbol) or any(map(_is_device_name, self._used_names(symbol)))
 
     def _takes_refs(self, symbol: Symbol) -> bool:
         """Pallas names its buffers `x_ref`, but so does any code that keeps references."""
@@ -95,13 +104,10 @@ class Reading:
         said = facts(symbol.binding)
         if symbol.binding.kind not in ("function", "method") or said.error:
             return False
-        for name in self._used_names(symbol):
-            library, last = name.partition(".")[0], name.rpartition(".")[2]
-            if library in vocabulary.ARRAY_LIBRARIES and _ARRAY_WORK.fullmatch(last):
-                return True
-        typed = _ARRAY_TYPE.search(said.signature) is not None
+        if _ARRAY_TYPE.search(said.signature) or any(map(_is_array_work, self._used_names(symbol))):
+            return True
         has_methods = not said.methods.isdisjoint(vocabulary.ARRAY_METHODS)
-        return typed or (has_methods and self.knows_arrays(symbol.path)) or self.is_kernel(symbol)
+        return (has_methods and self.knows_arrays(symbol.path)) or self.is_kernel(symbol)
 
     def is_numeric(self, symbol: Symbol) -> bool:
         """It computes on arrays, or works out a number for something that does."""
@@ -118,6 +124,15 @@ class Reading:
         if any(isinstance(node, ast.Return) and _is_text(node) for node in nodes):
             return False
         return any(map(self.computes_on_arrays, self.code.graph.users(symbol)))
+
+    def is_mathematical(self, symbol: Symbol) -> bool:
+        """Narrower than `is_numeric`: the mathematics itself, and not the code around it."""
+        if symbol not in self._mathematical:
+            path, binding = symbol
+            on_arrays = binding.kind == "value" or self.computes_on_arrays(symbol)
+            placed = _KERNEL_PATH.search(path.partition("/")[2] or path)
+            self._mathematical[symbol] = on_arrays and bool(placed or _DENSE.search(binding.text))
+        return self._mathematical[symbol]
 
     def bears_on_arrays(self, symbol: Symbol) -> bool:
         """Wider than `is_numeric`: it also wraps array code, sets it up, or answers it."""
@@ -142,10 +157,12 @@ class Reading:
         return answers and any(map(self.computes_on_arrays, self.code.graph.users(symbol)))
 
     def _holds_array_code(self, symbol: Symbol) -> bool:
-        members = (Symbol(symbol.path, one) for one in symbol.binding.members.bindings)
-        if symbol.binding.kind == "class":
-            return self.knows_arrays(symbol.path) and any(map(self.computes_on_arrays, members))
-        return self.computes_on_arrays(symbol)
+        """By its text where that tells, since a class may have hundreds of methods to parse."""
+        if symbol.binding.kind == "value" or not self.knows_arrays(symbol.path):
+            return False
+        if _SIGN_OF_ARRAYS.search(symbol.binding.text):
+            return True
+        return symbol.binding.kind != "class" and self.computes_on_arrays(symbol)
 
     def _is_formula(self, symbol: Symbol) -> bool:
         """Operators alone, as in `gate * up`, work on arrays too."""
@@ -163,14 +180,27 @@ class Reading:
         return not self._libraries(symbol) & {"jax", "flax"} and not self.is_kernel(symbol)
 
     def knows_arrays(self, path: str) -> bool:
-        imports = (b for b in self.names.scope(path).bindings if b.kind == "import")
-        sources = {self.names.absolute(path, b.source).partition(".")[0] for b in imports}
-        return not sources.isdisjoint(vocabulary.ARRAY_LIBRARIES)
+        if path not in self._knowing:
+            imports = (b for b in self.names.scope(path).bindings if b.kind == "import")
+            sources = {self.names.absolute(path, b.source).partition(".")[0] for b in imports}
+            self._knowing[path] = not sources.isdisjoint(vocabulary.ARRAY_LIBRARIES)
+        return self._knowing[path]
 
     def callees(self, symbol: Symbol) -> dict[str, Symbol]:
         """The release's own functions that it uses, by identity."""
         used = self.code.graph.uses(symbol)
         return {self.identity(s): s for s in used if s.binding.kind in ("function", "method")}
+
+
+@lru_cache(maxsize=20_000)
+def _is_device_name(name: str) -> bool:
+    return _KERNEL.search(name) is not None and not vocabulary.dtype_name(name)
+
+
+@lru_cache(maxsize=20_000)
+def _is_array_work(name: str) -> bool:
+    library, last = name.partition(".")[0], name.rpartition(".")[2]
+    return library in vocabulary.ARRAY_LIBRARIES and _ARRAY_WORK.fullmatch(last) is not None
 
 
 def _is_text(node: ast.AST) -> bool:

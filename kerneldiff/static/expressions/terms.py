@@ -5,7 +5,6 @@ import operator
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import libcst as cst
 
@@ -60,12 +59,12 @@ class Statement:
         return not self.target or self.target in reads
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Term:
     """`op` is an operator, a function's canonical name, or one of these:
 
     local, global: `label` is its name, and `value` what it holds where only one thing can.
-    literal: `label` is its text.
+    literal, unread: `label` is its text.
     named: a keyword, dictionary entry, default or assignment; `label` is the name.
     """
 
@@ -74,14 +73,21 @@ class Term:
     statement: Statement
     label: str = ""
     node: cst.CSTNode | None = None
-    value: "Term | None" = None
+    value: "Term | None" = None  # Set it with `hold`.
     definitions: tuple[Statement, ...] = ()  # Those of a local that may reach this use.
     is_call: bool = False
     on_arrays: bool = False  # A call into an array library, or an array's method.
     integral: bool | None = None  # Of a local whose declared type says.
+    number: float | None = field(init=False)  # Its value, where that is known.
+    _parts: list["Term"] | None = field(init=False)
 
-    @cached_property
-    def number(self) -> float | None:
+    def __post_init__(self) -> None:
+        self.number, self._parts = self._folded(), None
+
+    def hold(self, value: "Term | None") -> None:
+        self.value, self.number = value, value.number if value else None
+
+    def _folded(self) -> float | None:
         if self.op == "literal":
             return _as_number(self.label)
         if self.value is not None:
@@ -143,12 +149,14 @@ class Term:
     def keyword(self, name: str) -> "Term | None":
         return next((a.args[0] for a in self.args if a.op == "named" and a.label == name), None)
 
-    def walk(self) -> Iterator["Term"]:
-        """The term and its parts, as written."""
-        pending = [self]
-        while pending:
-            yield (term := pending.pop())
-            pending += reversed(term.args)
+    def walk(self) -> list["Term"]:
+        """The term and its parts, as written. Shared: do not alter it."""
+        if self._parts is None:
+            self._parts, pending = [], [self]
+            while pending:
+                self._parts.append(term := pending.pop())
+                pending += term.args[::-1]
+        return self._parts
 
     def ancestry(self, depth: int = 2) -> Iterator["Term"]:
         """Its parts, and those of what its names hold, `depth` assignments back."""

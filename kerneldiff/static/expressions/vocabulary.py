@@ -1,6 +1,7 @@
 """One name for each operation and dtype, whichever library spells it."""
 
 import re
+from functools import lru_cache
 
 
 def words(text: str) -> frozenset[str]:
@@ -96,6 +97,7 @@ _PRECISIONS |= {"tensorfloat32": 2, "bf16x3": 2, "tf32x3": 3, "bf16x6": 3}
 _PRECISIONS |= {"highest": 4, "float32": 4, "ieee": 4, "true": 2, "false": 4}
 
 
+@lru_cache(maxsize=10_000)
 def dtype_name(name: str) -> str | None:
     """`float32` for `torch.float` or `jax.numpy.float32`; None if the name is no dtype."""
     library, _, last = name.rpartition(".")

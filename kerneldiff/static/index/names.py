@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from kerneldiff.sources import Release
@@ -31,6 +31,9 @@ class Names:
         self.release = release
         self._scopes: dict[str, Scope] = {}
         self._stars: dict[str, list[str]] = {}
+        self._resolved: dict[tuple[str, str], list[NameTarget]] = {}
+        self._bases: dict[Symbol, list[Symbol]] = {}
+        self.module_name = cache(release.module_name)
         self._members: dict[tuple[str, str], list[NameTarget]] = {}
         self._resolving: set[tuple[str, str, int | None]] = set()
 
@@ -41,7 +44,7 @@ class Names:
     @cached_property
     def modules(self) -> dict[str, str]:
         """Each module's path, which is empty for a package with no `__init__.py`."""
-        modules = {self.release.module_name(path): path for path in self.paths}
+        modules = {self.module_name(path): path for path in self.paths}
         for module in list(modules):
             while (module := module.rpartition(".")[0]) and module not in modules:
                 modules[module] = ""
@@ -61,7 +64,7 @@ class Names:
 
     def absolute(self, path: str, written: str) -> str:
         if written.startswith("."):
-            return absolute_module(written, self.release.module_name(path), path)
+            return absolute_module(written, self.module_name(path), path)
         folder, top = path.rpartition("/")[0], written.partition(".")[0]
         files = self.release.files
         # A script outside any package imports its neighbours by their bare names.
@@ -96,7 +99,9 @@ class Names:
             return self.resolve(path, reference.name, binding.start) or self.resolve(
                 path, reference.name
             )
-        return self.resolve(path, reference.name)
+        if (key := (path, reference.name)) not in self._resolved:
+            self._resolved[key] = self.resolve(path, reference.name)
+        return self._resolved[key]
 
     def resolve(self, path: str, name: str, line: int | None = None) -> list[NameTarget]:
         """Everything that a dotted name may mean in a file; nothing for a builtin."""
@@ -173,11 +178,15 @@ class Names:
             self._members[module, name] = found
         return found
 
-    def bases(self, symbol: Symbol) -> Iterator[Symbol]:
-        for name in facts(symbol.binding).bases:
-            for found, rest in self.resolve(symbol.path, name, symbol.binding.start):
-                if found and not rest and found.binding.kind == "class":
-                    yield found
+    def bases(self, symbol: Symbol) -> list[Symbol]:
+        if symbol in self._bases:
+            return self._bases[symbol]
+        path, binding = symbol
+        targets = [t for n in facts(binding).bases for t in self.resolve(path, n, binding.start)]
+        bases = [s for s, rest in targets if s and not rest and s.binding.kind == "class"]
+        if not self._resolving:  # Otherwise a circle of imports may have cut the search short.
+            self._bases[symbol] = bases
+        return bases
 
     def inherited(self, owner: Symbol, name: str) -> list[NameTarget]:
         root, _, rest = name.partition(".")
@@ -196,7 +205,7 @@ class Names:
                 yield from self.walk(path, binding.members)
 
     def dotted(self, symbol: Symbol) -> str:
-        return f"{self.release.module_name(symbol.path)}.{symbol.binding.name}"
+        return f"{self.module_name(symbol.path)}.{symbol.binding.name}"
 
 
 def _join(*parts: str) -> str:

@@ -83,7 +83,7 @@ def outline(text: str) -> "Scope":
     return scope
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=256)
 def _statement(text: str, start: int) -> ast.stmt:
     return parse(text, start).body[0]
 

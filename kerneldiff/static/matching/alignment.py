@@ -1,7 +1,7 @@
 """Which statement of a function became which, through renamed and new temporaries."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
 from functools import cached_property
 
 from kerneldiff.static.expressions import vocabulary
@@ -15,6 +15,7 @@ from kerneldiff.static.matching.aligning import (
 )
 
 _SIMILAR = 0.6
+_EXPANDING = ("local", "global", "+", "-")
 
 
 class Keys:
@@ -23,15 +24,15 @@ class Keys:
     def __init__(
         self,
         local: Callable[[Term], Term | str],
-        replaced: dict[Term, Term | None] | None = None,
+        replaced: Mapping[Term, Term | None] | None = None,
     ) -> None:
         self._local, self._replaced = local, replaced or {}
         self._keys: dict[Term, int] = {}
 
     def of(self, term: Term) -> int:
-        if term not in self._keys:
-            self._keys[term] = self._compute(term)
-        return self._keys[term]
+        if (key := self._keys.get(term)) is None:
+            key = self._keys[term] = self._compute(term)
+        return key
 
     def value(self, statement: Statement) -> int:
         return self.of(statement.value)
@@ -53,33 +54,39 @@ class Keys:
 
     def is_struck(self, term: Term) -> bool:
         inner = term.args[0] if term.op == "named" else term
-        return any(self._replaced.get(one, one) is None for one in (term, inner))
+        return self._replaced.get(term, term) is None or self._replaced.get(inner, inner) is None
 
-    def _compute(self, written: Term) -> int:
-        term = self.expand(written)
-        if term is not written:
-            return self.of(term)
-        if self.is_struck(term):
+    def _compute(self, term: Term) -> int:
+        op, altered = term.op, bool(self._replaced)
+        if (altered or op in _EXPANDING) and (other := self.expand(term)) is not term:
+            return self.of(other)
+        if altered and self.is_struck(term):
             return 0
-        if term.op == "local":
+        if op == "local":
             return hash(("local", self._local(term)))
-        if term.op == "literal" and (dtype := vocabulary.dtype_name(term.label.strip("'"))):
+        if op == "literal" and (dtype := vocabulary.dtype_name(term.label.strip("'"))):
             return hash(("dtype", dtype))
         if term.number is not None and not any(p.op in ("local", "cast") for p in term.walk()):
             return hash(repr(term.number))
-        parts = [self.of(arg) for arg in self.parts(term)]
-        if term.op in vocabulary.COMMUTATIVE or term.op == "dict":
+        parts = list(map(self.of, self.parts(term) if altered else term.args))
+        if op in vocabulary.COMMUTATIVE or op == "dict":
             parts.sort()
-        return hash((term.op, term.label, *parts))
+        return hash((op, term.label, *parts))
 
 
 class Alignment:
-    def __init__(self, old: list[Statement], new: list[Statement]) -> None:
+    def __init__(
+        self, old: list[Statement], new: list[Statement], kept: Set[str] = frozenset()
+    ) -> None:
+        """`kept` are names that both versions have, although these statements may not show it."""
         self.old, self.new = old, new
         self.partner: dict[Statement, Statement] = {}
         self.unchanged: set[Statement] = set()  # Paired, and the same as written.
         self._in_new = set(new)
-        self._renamed = {now: was for was, now in _renames(old, new).items()}
+        self._renamed = {
+            now: was for was, now in _renames(old, new).items() if kept.isdisjoint((was, now))
+        }
+        self.written = Keys(lambda term: self.name(term.label, term.statement))
         self._pair_identical()
         self._pair_equivalent()
         self._pair_similar()
@@ -119,7 +126,7 @@ class Alignment:
         self.partner[old], self.partner[new] = new, old
 
     def _pair_identical(self) -> None:
-        keys = Keys(lambda term: self.name(term.label, term.statement))
+        keys = self.written
 
         def written(statement: Statement) -> Hashable:
             return statement.kind, self.name(statement.target, statement), keys.value(statement)
@@ -168,6 +175,16 @@ class Alignment:
     @cached_property
     def _unpaired_gaps(self) -> set[tuple[Statement | None, bool]]:
         return {(self.gaps[one], self.is_new(one)) for side in self.unpaired() for one in side}
+
+    @cached_property
+    def keys(self) -> Keys:
+        """Through renamed locals, and temporaries that only one version has."""
+        return Keys(self.local)
+
+    @cached_property
+    def feeding(self) -> set[Statement]:
+        """The statements whose values a statement of both versions reads."""
+        return {source for term in terms_of(self.partner) for source in term.definitions}
 
     @cached_property
     def read(self) -> set[str]:

@@ -11,6 +11,7 @@ from kerneldiff.static.index.facts import SELF, NameUse, digest, facts
 from kerneldiff.static.index.graph import is_version
 from kerneldiff.static.index.names import Symbol
 from kerneldiff.static.index.outline import DEFINITIONS, Declaration, Scope
+from kerneldiff.static.index.paths import is_test_path
 from kerneldiff.static.matching.aligning import namesake_pairs
 from kerneldiff.static.matching.likeness import (
     are_related,
@@ -22,6 +23,7 @@ from kerneldiff.static.matching.likeness import (
     same_text,
     text_of,
 )
+from kerneldiff.static.matching.written import statements_of
 
 _SIMILAR = 0.6  # The share of their lines that a function and its renamed self have in common.
 _SIMILAR_PHRASES = 0.7  # The same for runs of tokens, where the names are related too.
@@ -47,9 +49,11 @@ class Pairing:
         self.edited: list[SymbolPair] = []  # Their text differs, or only one release has them.
         self._same_text: list[SymbolPair] = []
         self._meanings: dict[tuple[bool, Symbol], str] = {}
+        self._lines = cache(lines_of)
         for path in self.paths:
             self._match_scopes(path, old.names.scope(path), path, new.names.scope(path))
         self._match_across_files()
+        self._lines.cache_clear()
 
     def _match_scopes(self, old_path: str, old: Scope, new_path: str, new: Scope) -> None:
         for name in dict.fromkeys([*new.by_name, *old.by_name]):
@@ -82,9 +86,9 @@ class Pairing:
             return symbol.binding.name, symbol.binding.text
 
         def shape(symbol: Symbol) -> Hashable:
-            said = facts(symbol.binding)
-            if symbol.binding.kind not in ("function", "method"):
+            if symbol.binding.kind not in ("function", "method") or is_test_path(symbol.path):
                 return None
+            said = facts(symbol.binding)
             return said.shape, said.size < _DISTINCTIVE and symbol.path
 
         def folder(symbol: Symbol) -> Hashable:
@@ -125,12 +129,12 @@ class Pairing:
         for symbol in gone:
             groups[key(symbol)].append(symbol)
         groups.pop(None, None)
-        lines = {symbol: lines_of(symbol.binding) for symbol in (*gone, *come)}
         scored = []
         for new in come if groups else ():
             for old in groups.get(key(new), ()):
-                shared = len(lines[old] & lines[new])
-                score = 2 * shared / max(len(lines[old]) + len(lines[new]), 1)
+                first, second = self._lines(old.binding), self._lines(new.binding)
+                shared = len(first & second)
+                score = 2 * shared / max(len(first) + len(second), 1)
                 if score >= least and (least < _SIMILAR or shared >= 3):
                     scored.append((score + nearness(old.path, new.path), old, new))
         self._take_best(scored)
@@ -147,9 +151,12 @@ class Pairing:
             if all(match) or (match.new is not None, match.new or match.old) not in taken
         ]
 
-    def differing(self) -> list[SymbolPair]:
-        """The statements whose behaviour may differ, those that only read what changed too."""
-        found = [match for match in self.edited if self._differs(match)]
+    def differing(self) -> Iterator[SymbolPair]:
+        """The statements whose behaviour may differ, those that only read what changed too.
+
+        One at a time, so that the caller finds each one's syntax tree still at hand.
+        """
+        yield from filter(self._differs, self.edited)
         seen = {match.new for match in self.edited}
         twins = {match.new: match.old for match in self._same_text}
         for reader in self._readers():
@@ -157,8 +164,21 @@ class Pairing:
                 seen.add(reader)
                 twin = twins.get(reader) or self._twin(reader)
                 if twin and self._differs(match := SymbolPair(twin, reader)):
-                    found.append(match)
-        return found
+                    yield match
+
+    def shifted(self, old: Symbol, new: Symbol) -> set[str]:
+        """The words that two versions of a definition share, but that mean something else now."""
+        before, after = facts(old.binding).references, facts(new.binding).references
+        words = {
+            one.name.rpartition(".")[2]
+            for one in set(before) & set(after)
+            if self.meaning_of(self.old, old, one) != self.meaning_of(self.new, new, one)
+        }
+        if any(one.origin not in ("", SELF) for one in set(before) ^ set(after)):
+            for symbol in (old, new):  # An import in the function may give a name a new meaning.
+                origins = statements_of(symbol.binding)[-1].scope.origins
+                words |= {name for name, origin in origins.items() if origin}
+        return words
 
     def _twin(self, symbol: Symbol) -> Symbol | None:
         scope = self.old.names.scope(symbol.path)

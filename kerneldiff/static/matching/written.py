@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from kerneldiff.static.index.facts import NameUse
-from kerneldiff.static.index.outline import imported_names
+from kerneldiff.static.index.outline import Declaration, imported_names
 from kerneldiff.static.index.syntax import dotted_name, is_docstring
 from kerneldiff.static.matching.aligning import Skeleton
 
@@ -116,6 +116,12 @@ class _Spelling:
         else:
             self.tokens.append(LOCAL + dot + rest)
             self.names.append(root)
+
+
+@lru_cache(maxsize=4)
+def statements_of(binding: Declaration) -> list[Written]:
+    """Shared: do not alter it. Raises SyntaxError."""
+    return written_statements([binding.node])
 
 
 def written_statements(nodes: Sequence[ast.AST]) -> list[Written]:

@@ -126,7 +126,8 @@ class NativeExpressions:
     def name(self, name: str) -> Term:
         if name in self.locals:
             term = self.make("local", label=name)
-            term.definitions, term.value = self.locals[name]
+            term.definitions = self.locals[name].definitions
+            term.hold(self.locals[name].value)
             term.integral = self.integral.get(name)
             return term
         if name in vocabulary.LIMITS:
@@ -134,7 +135,7 @@ class NativeExpressions:
         if dtype := vocabulary.dtype_named(name):
             return self.make("dtype", label=dtype)
         term = self.make("global", label=name)
-        term.value = self.aliases.get(name) or self.constant(name)
+        term.hold(self.aliases.get(name) or self.constant(name))
         return term
 
     def operation(self, sign: str, *args: Term) -> Term:

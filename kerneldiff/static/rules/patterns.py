@@ -75,6 +75,8 @@ class Matcher:
         claimed: dict[tuple[Term, str], Occurrence] = {}
         for _, site in sorted(found, key=lambda entry: entry[0]):
             claimed.setdefault((site.anchor, site.rule.name if site.rule.shares else ""), site)
+        if not claimed:
+            return []
         position = {t: i for i, t in enumerate(t for s in statements for t in s.term.walk())}
         inside = (site for site in claimed.values() if site.anchor in position)
         return sorted(inside, key=lambda site: position[site.anchor])
