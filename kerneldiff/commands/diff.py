@@ -48,7 +48,11 @@ def compare(old: Release, new: Release, options: Options) -> Report:
     report = static_report("diff", [old, new], [step.static], options)
     if options.static:
         return report
+    from kerneldiff.commands.blame.briefly import prove_briefly
     from kerneldiff.running import Runner
 
     with Runner(options) as runner:
-        return with_survey(report, run_pair(step, options, runner), options, runner.sandbox)
+        survey = run_pair(step, options, runner)
+        if not survey.halted:
+            prove_briefly(step, survey, options)
+        return with_survey(report, survey, options, runner.sandbox)

@@ -4,6 +4,7 @@ from .explaining.retrial import differs as differs
 from .explaining.retrial import has_form as has_form
 from .explaining.retrial import rejudge as rejudge
 from .explaining.retrial import result_in as result_in
+from .explaining.suspects import UNPROVEN as UNPROVEN
 from .groups import Witnessed as Witnessed
 from .kernel import Kernel as Kernel
 from .measurement import Measurement as Measurement

@@ -1,5 +1,6 @@
 """Runs one witness on scratch copies of the two releases."""
 
+import math
 import time
 from collections.abc import Iterable
 from dataclasses import replace
@@ -23,7 +24,7 @@ class Exhausted(Exception):
 class Experiments:
     """`bad` is the side that is worse or, where neither is, the new one."""
 
-    def __init__(self, finding: Witnessed, deadline: float) -> None:
+    def __init__(self, finding: Witnessed, deadline: float, most: int | None) -> None:
         witness = finding.witness
         assert witness.old
         self.runs = witness.old, witness.new
@@ -35,6 +36,7 @@ class Experiments:
         # As when the new release is wrong on an input that the old one refused.
         self.good_failed = isinstance(self.runs[self.good].result(witness.key), str)
         self._deadline = deadline
+        self._most = most or (_MOST_EXPERIMENTS if deadline == math.inf else math.inf)
         self._witness = witness
         self._ratings: dict[tuple[int, frozenset[Suspect]], Rating] = {}
         self._experiments = 0
@@ -70,10 +72,8 @@ class Experiments:
         self._experiments += 1
         if time.monotonic() > self._deadline:
             raise Exhausted("the budget ended")
-        if self._experiments > _MOST_EXPERIMENTS and self._deadline == float("inf"):
-            raise Exhausted(
-                f"{_MOST_EXPERIMENTS} experiments were not enough (--budget allows more)"
-            )
+        if self._experiments > self._most:
+            raise Exhausted(f"{self._most} experiments were not enough (--budget allows more)")
 
     def _rate(self, base: int, site: Site) -> Rating:
         own, other = self._call(base), self._call(1 - base)

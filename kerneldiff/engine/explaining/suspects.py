@@ -14,6 +14,7 @@ from kerneldiff.engine.selection.hints import OF_PRECISION, OF_RANGE
 from kerneldiff.model import Action, Cause, Change, Divergence, Family, Pass, Verdict
 from kerneldiff.static import ChangedStatement, Definition
 
+UNPROVEN = "edits that this case ran; `kerneldiff blame` can tell which"
 _MOST_CAUSES = 4
 _NOT_FLOAT32 = re.compile(r"16|64|half|double|float8|fp8|int\d")
 _INERT = (Family.TOLERANCE, Family.TOOLCHAIN, Family.STUB)
@@ -50,7 +51,7 @@ def with_suspects(finding: Witnessed, aims: Sequence[Aim], changes: Sequence[Cha
 
 
 def _noted(found: Divergence, count: int) -> tuple[str, ...]:
-    note = f"one of {count} edits that this case ran; `kerneldiff blame` can tell which"
+    note = f"one of {count} {UNPROVEN}"
     return (*found.notes, note) if count > 1 else found.notes
 
 
