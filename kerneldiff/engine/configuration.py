@@ -144,7 +144,7 @@ class Configuration:
     inexact: set[Key] = field(default_factory=set)  # Nor does a float64 run for these.
     noise: set[Key] = field(default_factory=set)  # Zero but for rounding, or partly never written.
     stopped: set[tuple[Kernel, Key]] = field(default_factory=set)  # Gradients that are all zero.
-    same_formula: bool = False  # The releases agree on it.
+    agreed: set[Pass] = field(default_factory=set)  # The releases give the same results in these.
     ordinary: Trial | None = None
     reevaluated: bool = False
     _seen: set[str] = field(default_factory=set)

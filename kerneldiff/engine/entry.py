@@ -17,7 +17,7 @@ from kerneldiff.engine.samples.observed import SharedCall
 from kerneldiff.engine.samples.probes import probe_samples
 from kerneldiff.engine.search.edges import Edges
 from kerneldiff.engine.search.plan import WORK, Effort
-from kerneldiff.engine.search.searching import Search
+from kerneldiff.engine.search.searching import SampleSearch
 from kerneldiff.engine.search.variations import USUAL
 from kerneldiff.engine.selection.hints import Hints
 from kerneldiff.engine.trials import OUT_OF_TIME, Trials
@@ -105,7 +105,7 @@ def _examine(task: EntryTask, trials: Trials) -> None:
         bounds = [replace(bound, seed=task.seed) for bound in bounds]
         # The first call that runs is searched from. The others get their own options stressed.
         effort = Effort.GLANCE if result.usual else task.effort
-        Search(bounds, trials, task.hints, effort, task.public, task.baseline).run()
+        SampleSearch(bounds, trials, task.hints, effort, task.public, task.baseline).run()
         efforts.append(result.effort)
     result.effort = max(efforts, default=task.effort)
     if task.calls:

@@ -59,7 +59,8 @@ class DivergenceGroups:
         if judged and judgement.new.wrong and judgement.verdict is not Verdict.FIXED:
             self.worst[kernel] = max(judgement.new.size, self.worst.get(kernel, 0))
         group = kernel, measurement.dtype, measurement.key[0], judgement.verdict
-        self.titles[group][measurement.title] = None
+        if not measurement.case.shows_magnitude:  # Sweeps and draws would add hundreds.
+            self.titles[group][measurement.title] = None
         ranked = sorted([*self._candidates[group], measurement], key=_weight, reverse=True)
         by_case = {one.title: one for one in reversed(ranked)}
         self._candidates[group] = [one for one in ranked if by_case[one.title] is one][
@@ -118,7 +119,10 @@ class DivergenceGroups:
             if group[3] is not Verdict.PRESENT and not _is_doubtful(witness)
         }
         return [
-            Witnessed(as_divergence(entry, witness, tuple(self.titles[group])), witness)
+            Witnessed(
+                as_divergence(entry, witness, tuple({**self.titles[group], witness.title: None})),
+                witness,
+            )
             for group, witness in self.witnesses.items()
             if not _is_doubtful(witness) or group[0] not in firm
         ]

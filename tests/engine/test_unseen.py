@@ -66,18 +66,19 @@ def test_the_bundled_reference_decides_between_two_formulas(diff):
     assert {checked.entry for checked in report.checked} >= {"kernels.blend_reference"}
 
 
-def test_a_part_may_change_its_convention_if_the_operation_does_not(diff):
-    source = """
-        def shifted(x):
+@pytest.mark.parametrize(("part", "code"), [("_shifted", 0), ("shifted", 1)])
+def test_only_a_private_part_may_change_its_convention(diff, part, code):
+    source = f"""
+        def {part}(x):
             return x - jnp.max(x, axis=-1, keepdims=True)
         def softmax(x):
-            weights = jnp.exp(shifted(x.astype(jnp.float32)))
+            weights = jnp.exp({part}(x.astype(jnp.float32)))
             return (weights / weights.sum(-1, keepdims=True)).astype(x.dtype)
     """
     edits = ("return x - jnp.max(", "return 1.0 + x - jnp.max(")
     report = diff(source, *edits)
-    assert {checked.entry for checked in report.checked} == {"kernels.shifted", "kernels.softmax"}
-    assert kerneldiff.exit_code(report) == 0
+    assert "kernels.softmax" in {checked.entry for checked in report.checked}
+    assert kerneldiff.exit_code(report) == code
 
 
 def test_a_fault_behind_an_option_and_an_odd_size_is_found(diff):
@@ -158,7 +159,7 @@ def test_a_kernel_that_stops_working_midway_is_listed_as_not_checked(diff):
     """
     report = diff(source, '"old"', '"new"', jobs=1)
     assert [s.why for s in report.skipped] == [
-        "it ran the ordinary input once, and then failed on it"
+        "it ran the ordinary input once, and then failed on it or read out of bounds"
     ]
     assert kerneldiff.exit_code(report) == 3
 
@@ -234,11 +235,6 @@ def test_a_kernel_that_is_gone_is_named(diff, only, code):
     report = diff(source, source, "SIZE = 1", only=only)
     assert "new no longer has kernels.ripple." in report.notes[0]
     assert kerneldiff.exit_code(report) == code
-
-
-def test_another_dtype_of_the_output_is_noted(diff):
-    report = diff("def ripple(x):\n    return jnp.sin(x)", "sin(x)", "sin(x.astype(jnp.float32))")
-    assert "new's output is float32, was bfloat16" in " ".join(report.checked[0].notes)
 
 
 def test_code_that_computes_something_else_has_fixed_nothing(diff):

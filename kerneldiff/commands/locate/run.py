@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kerneldiff.commands.locate.match import Pattern
 from kerneldiff.commands.locate.statements import Statements
-from kerneldiff.commands.locate.trace import Trace
+from kerneldiff.commands.locate.trace import PatchTrace
 from kerneldiff.errors import CouldNotCheck, InputError
 from kerneldiff.model import Hunk, ReleaseInfo, Report, Skipped
 from kerneldiff.options import Options, is_named
@@ -93,7 +93,7 @@ def _hunks(
         for hunk in patch.hunks:
             pattern = Pattern(hunk)
             if pattern.added or pattern.removed:
-                yield Trace(patch, pattern, releases, statements).result(is_live)
+                yield PatchTrace(patch, pattern, releases, statements).result(is_live)
             else:
                 note = "it changes only blank space"
                 yield Hunk(path=patch.path, release=None, altered=None, dropped=None, note=note)

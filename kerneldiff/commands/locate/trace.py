@@ -24,7 +24,7 @@ def _lexed(text: str, lexer: Lexer) -> Lexed:
     return Lexed(text, lexer)
 
 
-class Trace:
+class PatchTrace:
     def __init__(
         self,
         patch: FilePatch,

@@ -26,8 +26,8 @@ def defer_to_callers(selection: Selection, results: Mapping[Entry, EntryResult])
         callers = [
             theirs
             for other, theirs in others.items()
-            if adapted and entry.place in selection.reach(other)
-            if theirs.operation or entry.is_part
+            if entry.place in selection.reach(other)
+            if (adapted and entry.is_part) or (theirs.operation and (adapted or entry.is_part))
         ]
         for finding in open_questions:
             judges = callers + [theirs for theirs in others.values() if _explains(theirs, finding)]

@@ -19,7 +19,7 @@ from kerneldiff.engine.oracles.slopes import true_gradient
 from kerneldiff.engine.samples.drawing import rounded
 from kerneldiff.engine.search.variations import USUAL
 from kerneldiff.judging import Expectation, Tolerance, policy, typical_size
-from kerneldiff.model import Oracle, Pass
+from kerneldiff.model import Oracle, Pass, Regime
 from kerneldiff.operations import Domain
 from kerneldiff.support import in_parallel
 from kerneldiff.worker.protocol import Array, Tensor
@@ -68,7 +68,10 @@ class ByReevaluation:
         was, now = self._floor(question, before), self._floor(question, after)
         first, second = old.array(key), new.array(key)
         if first is not None and second is not None:
-            if was.score(first).broken and self._configuration.same_formula:
+            # Far enough out, what overflows in float32 is no longer sound in float64 either.
+            sound = self._scrubbed or question.trial.case.regime is not Regime.EXTREME
+            alike = self._configuration.agreed >= {Pass.FORWARD, key[0]}
+            if was.score(first).broken and alike and sound:
                 return self._shared(question, before, Oracle.FLOAT64)
             if now.score(second).broken and not was.score(first).wrong:
                 return Expectation(Oracle.FLOAT64, was, now)
@@ -168,7 +171,7 @@ class ByReevaluation:
     def _is_one_formula(self, question: Question) -> bool:
         """Of a gradient: whether the two forward passes agree to far less than any rounding."""
         exact = self._exact(question.trial)
-        if question.key[0] is Pass.FORWARD or not self._configuration.same_formula:
+        if question.key[0] is Pass.FORWARD or Pass.FORWARD not in self._configuration.agreed:
             return False
         for key in (key for key in question.new.results if key[0] is Pass.FORWARD):
             one, other = exact.result(question.old, key), exact.result(question.new, key)

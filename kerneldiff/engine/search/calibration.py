@@ -162,12 +162,11 @@ def _calibrate(configuration: Configuration, ordinary: Trial, errors: dict[Key, 
             # Formulas that agree on distributions may differ in their slope away from them.
             configuration.unjudged = configuration.unjudged | {key}
     ran = [run for run in ordinary.runs if run.ran]
-    configuration.same_formula = all(
-        not configuration.tolerance(ordinary, key, first).score(last).wrong
+    configuration.agreed = set(Pass) - {
+        key[0]
         for key in ran[0].results
-        if not isinstance(first := ran[0].result(key), str)
-        and not isinstance(last := ran[-1].result(key), str)
-    )
+        if (gap := configuration.gap(ordinary, key, ran[0], ran[-1])) and gap.wrong
+    }
     if not any(run.outcome.gradients for run in ran):
         configuration.kernels = tuple(
             replace(bound, gradients=False) for bound in configuration.kernels

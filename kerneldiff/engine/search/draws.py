@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from kerneldiff.engine.configuration import HALVES, BoundKernel, Configuration
 from kerneldiff.engine.search.calibration import in_another_dtype, open_configuration
-from kerneldiff.engine.search.plan import Plan, Work
+from kerneldiff.engine.search.plan import SearchPlan, Work
 from kerneldiff.engine.trials import Trials
 from kerneldiff.model import Regime, Verdict
 from kerneldiff.operations import SIGNALS, Case, Domain, scaling
@@ -33,7 +33,7 @@ class Draws:
         self,
         usual: Sequence[BoundKernel],
         starts: Sequence[Configuration],
-        plan: Plan,
+        plan: SearchPlan,
         trials: Trials,
     ) -> None:
         self._usual, self._starts, self._plan, self._trials = usual, list(starts), plan, trials

@@ -67,7 +67,7 @@ def _is_free(variation: Variation) -> bool:
     return not variation.parameters and set(variation.sizes) <= set("BQST")
 
 
-class Plan:
+class SearchPlan:
     def __init__(
         self, sample: Sample, confirmed: bool, hints: Hints, effort: Effort, public: bool
     ) -> None:

@@ -9,7 +9,7 @@ from kerneldiff.engine.search.conditions import ways_to
 from kerneldiff.engine.search.defaults import with_equal_defaults
 from kerneldiff.engine.search.draws import Draws
 from kerneldiff.engine.search.hazards import hidden_overflows
-from kerneldiff.engine.search.plan import WORK, Effort, Plan, Step
+from kerneldiff.engine.search.plan import WORK, Effort, SearchPlan, Step
 from kerneldiff.engine.search.variations import USUAL, Sort, Variation
 from kerneldiff.engine.selection.aims import Aim, Trace
 from kerneldiff.engine.selection.hints import Hints
@@ -21,7 +21,7 @@ from kerneldiff.operations import DECAYS, Case
 _BATCH = 12  # Cases in memory at once.
 
 
-class Search:
+class SampleSearch:
     def __init__(
         self,
         bounds: Sequence[BoundKernel],
@@ -45,7 +45,7 @@ class Search:
         assert sample
         opened = open_configuration(self._bounds, USUAL, sample.dtype)
         if opened is None:
-            why = "the call that its signature suggests reads out of bounds, or fails on a repeat"
+            why = "it ran the ordinary input once, and then failed on it or read out of bounds"
             result.obstacles |= {b.kernel: why for b in able if b.kernel not in result.usual}
             return
         self._note_usual(opened[1])
@@ -53,7 +53,7 @@ class Search:
         # Triton's interpreter takes a second for what the other back ends do in moments.
         slow = (outcome.backend, outcome.device) == ("triton", "cpu")
         effort = result.effort = min(self._effort, Effort.FRUGAL) if slow else self._effort
-        plan = Plan(sample, opened[0].has_definition, self._hints, effort, self._public)
+        plan = SearchPlan(sample, opened[0].has_definition, self._hints, effort, self._public)
         self._take(plan.usual, opened)
         for step in plan.steps(self._defaults):
             if not (trials.must_stop() or self._is_settled()):
@@ -72,7 +72,9 @@ class Search:
 
     def _has_news(self) -> bool:
         return any(
-            group[3] is not Verdict.PRESENT and witness.judgement.valid and not witness.case.harsh
+            group[3] is not Verdict.PRESENT
+            and witness.judgement.valid
+            and (group[3] is Verdict.INTRODUCED or not witness.case.harsh)
             for group, witness in self._result.groups.witnesses.items()
         )
 
@@ -83,6 +85,7 @@ class Search:
             and any(
                 group[3] in (Verdict.INTRODUCED, Verdict.CHANGED)
                 and witness.configuration.variation is USUAL
+                and witness.configuration.is_widest
                 and witness.case.typical
                 and witness.worse.size > policy.NOTABLE_IN_HALF
                 for group, witness in self._result.groups.witnesses.items()

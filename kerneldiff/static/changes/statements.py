@@ -190,7 +190,8 @@ def _rebound_names(pairing: Pairing, rebound: list[Rebinding]) -> Iterator[Chang
     for one in rebound:
         statement = one.new.statement
         if statement.binding.kind not in DEFINITIONS:
-            users = definitions_at(new, importers(new, statement.path, one.name))
+            meant = filter(None, [one.new.called.symbol])
+            users = definitions_at(new, [*importers(new, statement.path, one.name), *meant])
             yield _setting(one.old.statement, statement, users)
 
 
