@@ -16,7 +16,7 @@ from kerneldiff.engine.oracles.by_reevaluation import ByReevaluation
 from kerneldiff.engine.oracles.definition import Key
 from kerneldiff.engine.oracles.interface import Authority, Question
 from kerneldiff.engine.search.variations import USUAL
-from kerneldiff.judging import Circumstances, Expectation, Judgement, Score, judge
+from kerneldiff.judging import Circumstances, Expectation, Judgement, Score, judge, limits
 from kerneldiff.model import Oracle, Origin, Pass, Verdict
 from kerneldiff.operations import ORDINARY, Domain
 
@@ -101,6 +101,7 @@ class Measurer:
             scrubbed=self._scrubbed,
             stopped=(bool(stopped[0]), bool(stopped[1])),
             reformed=reformed or "",
+            old_rounding=limits(was)[0] if old and (was := old.dtype(question.key)) else 0.0,
         )
 
 

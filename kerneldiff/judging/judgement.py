@@ -32,6 +32,7 @@ class Circumstances:
     scrubbed: bool = False  # The new release adds a NaN scrub.
     stopped: tuple[bool, bool] = (False, False)  # Each side's gradient is always zero.
     reformed: str = ""  # How the result's dtype, or what the call overwrites, has changed.
+    old_rounding: float = 0.0  # The epsilon of the old result's dtype.
 
 
 @dataclass(frozen=True, eq=False)

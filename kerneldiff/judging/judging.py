@@ -20,7 +20,10 @@ def judge(
     found = _BY_DOMAIN[given.case.domain](old, new, expectation, given)
     if given.backward and found.verdict and found.oracle is Oracle.DEFINITION:
         found = _minding_stopped_gradients(found, given)
-    if given.reformed and found.verdict in (None, Verdict.PRESENT) and not isinstance(new, str):
+    # A wider dtype has not fixed a result that was as good as its own allowed.
+    widened = found.verdict is Verdict.FIXED and found.old and found.old.size < given.old_rounding
+    unmoved = widened or found.verdict in (None, Verdict.PRESENT)
+    if given.reformed and unmoved and not isinstance(new, str):
         found = Judgement(
             Verdict.CHANGED,
             Score(),

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 from kerneldiff.discovery import Nature, Parameter, Sample
 from kerneldiff.engine.configuration import BoundKernel
@@ -83,8 +84,11 @@ def _candidates(sample: Sample, guard: Guard) -> Iterator[Variation]:
     options += [one for one in variations(sample, guard.words) if one.arrays and one.count == 1]
     suspects = [one for one in options if is_suspect(one, guard.words)]
     # One value of each option comes before a second of any.
-    firsts = {tuple(one.parameters): one for one in reversed(suspects)}.values()
-    yield from (one for one in suspects if one in firsts)
+    by_parameter = {tuple(one.parameters): one for one in reversed(suspects)}
+    firsts = [one for one in suspects if one in by_parameter.values()]
+    yield from firsts
+    # The halves of `a and b` show no progress apart.
+    yield from (one & other for one, other in combinations(firsts[:3], 2) if one.goes_with(other))
     if not _OF_SIZES.isdisjoint(guard.words) or not suspects:
         yield from _sizes(sample, guard)
     yield from suspects
