@@ -32,6 +32,22 @@ EDITS = [
         *("", "    ", "another condition"),
     ),
     ("def f(x):\n    return torch.exp(x)\n{}", "", "torch.set_flush_denormal(True)", "added"),
+    ("def f(x, b):\n    return torch.einsum(f'{{b}}ij->{{b}}{}', x)", "i", "j", "{b}j"),
+    ("def f(x, s):\n    for {} in s:\n        x[i] = x[j].exp()", "i, j", "j, i", "j, i"),
+    (
+        "def f(x, n):\n    match n:\n        case {}:\n            return x.exp()",
+        "1",
+        "2",
+        "case 2",
+    ),
+    (
+        "def f(x):\n    class G:\n        def g(x):\n            return x.exp(){}\n    return G",
+        *("", " - 1", "- 1"),
+    ),
+    (
+        LAYER + "class Mine(Layer):\n    a = 1\n{}",
+        *("", "    def forward(self, x):\n        return x", "overrides that of Layer"),
+    ),
     (
         "def _fast():\n    return {}\ndef f(x):\n    return x.exp() if _fast() else x",
         *("True", "False", "False"),

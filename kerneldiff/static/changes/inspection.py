@@ -131,6 +131,26 @@ class Inspector:
             effect=sentence(rule.effects.get(Action.CHANGED, ""), new=call.op),
         )
 
+    def override(self, reading: Reading, symbol: Symbol) -> Iterator[Located]:
+        """For a new method of an old class, which takes the place of inherited array code."""
+        path, binding = symbol
+        if binding.kind != "method" or not binding.owner:
+            return
+        names = reading.names
+        bases = names.bases(Symbol(path, binding.owner))
+        hidden = (found for base in bases for found, _ in names.inherited(base, binding.short_name))
+        if (first := next(hidden, None)) and first.binding.owner and reading.bears_on_arrays(first):
+            finding = Hit(
+                rule=self.detectors["arithmetic"],
+                action=Action.ADDED,
+                path=path,
+                line=binding.line,
+                before=None,
+                after=f"def {binding.short_name}",
+                effect=f"`{binding.short_name}` now overrides that of {first.binding.owner.name}",
+            )
+            yield reading, symbol, finding
+
     def redefinition(self, reading: Reading, symbol: Symbol, action: Action) -> Iterator[Located]:
         """For a definition that takes the name of an earlier one in its file."""
         path, binding = symbol

@@ -63,6 +63,7 @@ class Review:
             self._collect(new, partial(self.inspector.compare, before, old, after, new, shifted))
         elif new and new.path in pairing.old.release.files:
             self._collect(new, partial(self.inspector.redefinition, after, new, Action.ADDED))
+            self._collect(new, partial(self.inspector.override, after, new))
         elif old and old.path in pairing.new.release.files:
             self._collect(old, partial(self.inspector.redefinition, before, old, Action.REMOVED))
 

@@ -18,6 +18,7 @@ from kerneldiff.static.rules.hits import Hit, contrast, fit, sentence, shorten, 
 from kerneldiff.static.rules.model import Rule
 
 _HEADERS = ("if", "loop")
+_UNWRITTEN = ("in", "case")  # Terms that stand for no expression, and so have no text.
 _MOST_FINDINGS = 3  # For one function. With more it was rewritten, and the reader needs the diff.
 
 
@@ -181,7 +182,7 @@ class Residue:
             whole = self._shown(old), self._shown(new)
             says_little = len(edit.parts) > 1 or min(map(len, texts)) < 8
             texts = contrast(*whole) if says_little or fit(*whole) else texts
-        if texts[0] == texts[1]:
+        if texts[0] == texts[1] or any(t.op in _UNWRITTEN for t in (old.term, new.term)):
             return self._restated(edit, old, new)
         numbers = {abs(t.number) for t in (before, after) if t.number and abs(t.number) < 1e300}
         finding = self._finding("arithmetic", StatementEdit(old, new, edit.parts), *texts)

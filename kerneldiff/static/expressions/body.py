@@ -105,9 +105,9 @@ class _BodyReader(Steps):
                     self.define(item.optional_vars)
                 self.block(place.body)
             case ast.Match():
-                self.begin("if", place.subject)
-                header = self.emit(self.term(place.subject))
-                self.merge(self.locals, *(self.branch(header, case.body) for case in place.cases))
+                self.merge(self.locals, *(self.case(place, case) for case in place.cases))
+            case ast.ClassDef():
+                self.branch(None, place.body)
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 self.function(place)
 
@@ -121,11 +121,21 @@ class _BodyReader(Steps):
         header = self.emit(test)
         self.merge(self.branch(header, place.body), self.branch(header, place.orelse, in_else=True))
 
+    def case(self, place: ast.Match, case: ast.match_case) -> dict[str, Local] | None:
+        self.begin("if", case.pattern)
+        pattern = self.make("unread", label=ast.unparse(case.pattern))
+        test = self.make("case", self.term(place.subject), pattern, self.term(case.guard))
+        return self.branch(self.emit(test), case.body)
+
     def loop(self, place: ast.For | ast.While) -> None:
         head = place.iter if isinstance(place, ast.For) else place.test
         self.begin("loop", place, head.end_lineno or 0)
         if isinstance(place, ast.For):
-            header = self.emit(self.term(head))
+            source = self.term(head)
+            if isinstance(place.target, ast.Tuple) and place.lineno not in self.unread:
+                names = (n.id for n in ast.walk(place.target) if isinstance(n, ast.Name))
+                source = self.make("in", source, *(self.make("local", label=n) for n in names))
+            header = self.emit(source)
             self.define(place.target)
         for name in _stored(place) & self.locals.keys():  # An earlier round may have set them.
             self.locals[name] = Local(self.locals[name].definitions)

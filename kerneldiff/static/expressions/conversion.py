@@ -97,6 +97,13 @@ class Expressions:
                 cst.Lambda() | cst.ListComp() | cst.SetComp() | cst.GeneratorExp() | cst.DictComp()
             ):
                 return self._scoped(node)
+            case cst.FormattedString():
+                fields = (p for p in node.parts if isinstance(p, cst.FormattedStringExpression))
+                text = "".join(getattr(part, "value", "{}") for part in node.parts)
+                values = (self.read(field.expression) for field in fields)
+                return self.make("literal", *values, label=f"'{text}'")
+            case cst.ConcatenatedString():
+                return self.make("literal", self.read(node.left), self.read(node.right), label="''")
             case cst.Await():
                 return self.read(node.expression)
             case cst.Yield() | cst.From():

@@ -106,8 +106,9 @@ class Reading:
             return False
         if _ARRAY_TYPE.search(said.signature) or any(map(_is_array_work, self._used_names(symbol))):
             return True
-        has_methods = not said.methods.isdisjoint(vocabulary.ARRAY_METHODS)
-        return (has_methods and self.knows_arrays(symbol.path)) or self.is_kernel(symbol)
+        likely = not said.methods.isdisjoint(vocabulary.ARRAY_METHODS)
+        likely = likely or symbol.binding.short_name in ("forward", "backward")
+        return (likely and self.knows_arrays(symbol.path)) or self.is_kernel(symbol)
 
     def is_numeric(self, symbol: Symbol) -> bool:
         """It computes on arrays, or works out a number for something that does."""

@@ -29,7 +29,7 @@ class Steps(Expressions):
         self.in_else = False
 
     def begin(
-        self, kind: str, first: ast.stmt | ast.expr | ast.ExceptHandler, last: int = 0
+        self, kind: str, first: ast.stmt | ast.expr | ast.ExceptHandler | ast.pattern, last: int = 0
     ) -> None:
         start = first.lineno - self.binding.start
         end = (last or first.end_lineno or first.lineno) - self.binding.start + 1
