@@ -268,3 +268,18 @@ def test_a_cast_to_float32_is_no_suspect_in_float32(diff):
 def test_a_harmless_edit_to_a_lambda_is_checked(diff):
     report = diff("blend = lambda x, y: jnp.tanh(x) * 0.5 + y", "* 0.5", "/ 2")
     assert (report.coverage.ran, kerneldiff.exit_code(report)) == (1, 0)
+
+
+def test_a_result_that_comes_to_depend_on_its_block_size_is_wrong(diff):
+    source = """
+        def running_total(x, block_size: int = 64):
+            total = jnp.zeros(x.shape[:-1], jnp.float32)
+            for start in range(0, x.shape[-1], block_size):
+                total += jnp.tanh(x[..., start : start + block_size].astype(jnp.float32)).sum(-1)
+            return total
+        def other(x, block_q: int = 64, block_k: int = 64):
+            return running_total(x, block_q) + running_total(x * x, block_k)
+    """
+    report = diff(source, "start + block_size]", "start + 64]", only="kernels.other")
+    found = report.divergences[0]
+    assert (found.verdict, found.oracle) == ("introduced", "invariant")

@@ -11,7 +11,7 @@ from kerneldiff.worker.protocol import Array
 
 
 class ByInvariant:
-    """Strided equals contiguous. A used object equals a fresh one, unless it is in training."""
+    """Strided equals contiguous. Block sizes and earlier calls should not matter, but may."""
 
     def __init__(self, configuration: Configuration) -> None:
         self._configuration = configuration
@@ -20,7 +20,7 @@ class ByInvariant:
         configuration, sample, key = self._configuration, self._configuration.sample, question.key
         strided = bool(sample.layout or sample.cotangent_layout)
         used = bool(sample.earlier) and not sample.training and not key[1].startswith("state.")
-        if not (strided or used) or question.trial.case.domain is not Domain.VALID:
+        if not (strided or used or self._blocks()) or question.trial.case.domain is not Domain.VALID:
             return None
         runs = [run for run in (question.old, question.new) if run]
         held = []
@@ -31,21 +31,28 @@ class ByInvariant:
             tolerance = configuration.tolerance(question.trial, key, plain)
             held.append((tolerance, tolerance.score(own)))
         broken = [score.excess > 2 for _, score in held]
-        # Caches and running statistics break the second one rightly, but then in both releases.
-        if not any(broken) or (used and all(broken)):
+        # Caches and scales for each block break theirs rightly, but then in both releases.
+        if not any(broken) or (all(broken) and not strided):
             return None
         if held[0][0].score(held[-1][0].expected).wrong:
             return None  # They differ on the plain question too.
-        what = "contiguous arrays" if strided else "a fresh object"
+        what = "contiguous arrays" if strided else "a fresh object" if used else "other blocks"
         right = held[-1][0]
         return Expectation(
             Oracle.INVARIANT, right, right, note=f"the result differs from that for {what}"
         )
 
+    def _blocks(self) -> dict[str, int]:
+        """The usual value of each block size that was varied."""
+        sample, varied = self._configuration.sample, self._configuration.variation.values
+        parameters = (p for p in sample.signature.parameters if p.is_block and p.name in varied)
+        return {p.name: sample.block for p in parameters if varied[p.name] != sample.block}
+
     def _plainly(self, run: Run, question: Question) -> Array | None:
         if run.inputs is None or run.bound.sample is None:
             return None
-        sample = replace(run.bound.sample, layout="", cotangent_layout="", earlier=())
+        values = {**run.bound.sample.values, **self._blocks()}
+        sample = replace(run.bound.sample, values=values, layout="", cotangent_layout="", earlier=())
         call = replace(run.bound, sample=sample).call(run.inputs, self._configuration.dtype)
         outcome = run.kernel.call(replace(call, trace=True))
         return replace(run, outcome=outcome).array(question.key)
