@@ -20,7 +20,10 @@ class ByInvariant:
         configuration, sample, key = self._configuration, self._configuration.sample, question.key
         strided = bool(sample.layout or sample.cotangent_layout)
         used = bool(sample.earlier) and not sample.training and not key[1].startswith("state.")
-        if not (strided or used or self._blocks()) or question.trial.case.domain is not Domain.VALID:
+        if (
+            not (strided or used or self._blocks())
+            or question.trial.case.domain is not Domain.VALID
+        ):
             return None
         runs = [run for run in (question.old, question.new) if run]
         held = []
@@ -52,7 +55,9 @@ class ByInvariant:
         if run.inputs is None or run.bound.sample is None:
             return None
         values = {**run.bound.sample.values, **self._blocks()}
-        sample = replace(run.bound.sample, values=values, layout="", cotangent_layout="", earlier=())
+        sample = replace(
+            run.bound.sample, values=values, layout="", cotangent_layout="", earlier=()
+        )
         call = replace(run.bound, sample=sample).call(run.inputs, self._configuration.dtype)
         outcome = run.kernel.call(replace(call, trace=True))
         return replace(run, outcome=outcome).array(question.key)

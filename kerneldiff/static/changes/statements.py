@@ -76,6 +76,7 @@ class StatementListing:
         for match in self._reading_settings:
             found += _in_function(pairing, match, explained)
         found += [*self._found, *_resources(pairing.old, pairing.new, paths)]
+        found.sort(key=lambda one: not one.users)  # Of two accounts, the one that leads somewhere.
         distinct = {(s.path, s.new or s.old, bool(s.new), s.kind): s for s in found[::-1]}
         return sorted(distinct.values(), key=lambda one: (one.path, one.line))
 
