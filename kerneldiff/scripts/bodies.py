@@ -1,14 +1,17 @@
 """Puts a script together."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 
 from kerneldiff.engine import Measurement
 from kerneldiff.scripts import preambles
-from kerneldiff.scripts.calls import Caller, access, indented
+from kerneldiff.scripts.calls import Caller, access, indented, is_free
 from kerneldiff.scripts.evidence import Demonstration
 from kerneldiff.scripts.literals import Speller, is_name
 from kerneldiff.scripts.probing import probe_call, probe_source
+
+_DEFINES = re.compile(r"(?m)^(def |class |@)")
 
 
 def bodies(original: Measurement, evidence: Demonstration) -> Iterator[str]:
@@ -22,13 +25,16 @@ def bodies(original: Measurement, evidence: Demonstration) -> Iterator[str]:
         check = _probe_check(original, evidence)
         yield from (_joined([futures, [start], [source], *check]) for start in starts)
         return
-    name = target.qualname if is_name(target.qualname) and target.qualname != "call" else "kernel"
+    name, dot, attribute = target.qualname.partition(".")
+    name = name if is_name(name) and is_free(name) else "kernel"
     speller = Speller(target.framework)
-    *blocks, last = Caller(evidence, speller, name).blocks()
+    *blocks, last = Caller(evidence, speller, name + dot + attribute).blocks()
     blocks.append([*last, *evidence.assertion])
     for loading, start in itertools.product(preambles.imports(name, runs), starts):
-        top = [start, "import numpy as np", *speller.imports, loading]
-        yield _joined([top, *blocks])
+        imports = ["import numpy as np", *speller.imports, *speller.excerpts.imports]
+        top = [start, *(one for one in dict.fromkeys(imports) if one not in start.split("\n"))]
+        copied = ([text] for text in speller.excerpts.definitions.values())
+        yield _joined([preambles.environment(runs), [*top, loading], *copied, *blocks])
 
 
 def _probe_check(original: Measurement, evidence: Demonstration) -> list[list[str]]:
@@ -45,6 +51,6 @@ def _joined(blocks: Sequence[Sequence[str]]) -> str:
     texts = [text for block in blocks if (text := "\n".join(block).strip("\n"))]
     joined = texts[0]
     for before, text in itertools.pairwise(texts):
-        apart = text.startswith("def ") or before.startswith("def ") or "\ndef " in before
+        apart = _DEFINES.match(text) is not None or _DEFINES.search(before) is not None
         joined += "\n" * (2 + apart) + text
     return f"{joined}\n"

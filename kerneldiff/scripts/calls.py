@@ -1,26 +1,24 @@
 """The lines that call an entry point as the worker did, and leave its answer in `actual`."""
 
 import ast
+import re
 from collections.abc import Sequence
 
 from packaging.version import Version
 
 from kerneldiff.engine import Run
 from kerneldiff.model import Pass
-from kerneldiff.scripts import layers
+from kerneldiff.scripts import layers, preambles
 from kerneldiff.scripts.evidence import Demonstration
 from kerneldiff.scripts.literals import Speller, wrapped
-from kerneldiff.worker.protocol import Call, Tensor
+from kerneldiff.worker.protocol import STATE, Call, Tensor, cotangent, laid_out
 
 _TAKEN = """
-    actual base64 bound call cotangent device inspect jax jnp layer leaves loss mesh name nnx np os
-    output P pkgutil pl result seeded specs structure sys torch total triton types values wanted
-    weight weights zlib isinstance vars hasattr tuple list
+    actual base64 bound call device example inspect jax jnp layer loss mesh np os output outputs P
+    pkgutil pl result settings specs state sys torch total triton types wanted weights zlib
+    isinstance vars hasattr tuple list dict copy math random re cotangent invoke adapt plain Layer
 """
-_COTANGENT = """\
-def cotangent(place, shape):
-    stream = np.random.RandomState(1000 + place)
-    return stream.randint(16, 97, size=shape) / 64 * (2 * stream.randint(0, 2, size=shape) - 1)"""
+_DRAWS = re.compile(r"(?i)rand|dropout|normal_|uniform|bernoulli|multinomial")
 
 
 def access(name: str, lone: bool) -> str:
@@ -32,6 +30,10 @@ def access(name: str, lone: bool) -> str:
         field = f"({text} if hasattr({text}, 'keys') else vars({text}))[{key!r}]"
         text = f"{text}[{key}]" if key.isdecimal() else field
     return text
+
+
+def is_free(name: str) -> bool:
+    return name not in _TAKEN.split()
 
 
 def indented(lines: Sequence[str]) -> list[str]:
@@ -49,7 +51,7 @@ class Caller:
         assert self._run.call
         self._call: Call = self._run.call
         self._variables = {
-            parameter: parameter + "_" * (parameter in {*_TAKEN.split(), name})
+            parameter: parameter + "_" * (parameter == name or not is_free(parameter))
             for parameter, value in self._call.arguments.items()
             if isinstance(value, Tensor)
         }
@@ -61,22 +63,41 @@ class Caller:
             for line in wrapped(f"{variable} = {self._value(parameter)}")
         ]
         example = ", ".join(self._parts(self._run))
-        blocks = [inputs, *layers.set_up(self._run, self._name, self._speller, example)]
+        built = layers.set_up(self._run, self._name, self._speller, example)
+        blocks = [inputs, [*self._seeding * bool(built), *built], self._earlier(), self._seeding]
         body = self._body()
+        result = "result, state" if layers.is_adapted(self._run) else "result"
         if body[0].startswith("return ") and not self._call.sharding:
-            calling = [body[0].replace("return", "result =", 1), *body[1:]]
+            calling = [body[0].replace("return", f"{result} =", 1), *body[1:]]
         else:
-            calling = [f"result = call({self._arguments})"]
+            calling = [f"{result} = call({self._arguments})"]
             blocks.append([f"def call({self._arguments}):", *indented(body)])
             blocks += [self._sharded()] if self._call.sharding else []
         which, name = self._run.results[self._evidence.witness.key]
         if which is Pass.FORWARD:
             return [*blocks, [*calling, self._actual(self._output(name))]]
-        return [*blocks, _COTANGENT.split("\n"), *self._gradient(name, calling)]
+        return [*blocks, *self._gradient(name, calling)]
+
+    @property
+    def _seeding(self) -> list[str]:
+        if self._speller.framework == "jax" or not _DRAWS.search(preambles.text_of(self._run)):
+            return []
+        seed_python = self._speller.excerpts.add("values", "seed_python")
+        return [*["torch.manual_seed(0)"] * self._torch, f"{seed_python}()"]
+
+    def _earlier(self) -> list[str]:
+        """The calls that come first. Those of an adapted object are part of the last one."""
+        if not self._call.before or layers.is_adapted(self._run):
+            return []
+        lines = []
+        for one in self._call.before:
+            parts = [f"{name}={self._speller.value(v)}" for name, v in one.arguments.items()]
+            lines += self._plain_call(self._run, one.method, parts, "")
+        return [*self._seeding, "with torch.no_grad():", *indented(lines)] if self._torch else lines
 
     @property
     def _arguments(self) -> str:
-        return ", ".join([*self._variables.values(), *["weights"] * layers.has_weights(self._run)])
+        return ", ".join([*self._variables.values(), *["weights"] * layers.is_adapted(self._run)])
 
     def _value(self, parameter: str) -> str:
         text = self._speller.value(self._call.arguments[parameter])
@@ -107,20 +128,32 @@ class Caller:
             for parameter, value in run.call.arguments.items()
         }
         if self._torch and self._evidence.witness.key[0] is Pass.BACKWARD:
-            given |= {p: f"{given[p]}.clone()" for p in run.call.differentiate if p in given}
+            # A leaf may not be written into. But a copy would lose an unusual layout.
+            dense = [p for p, one in run.call.arguments.items() if not getattr(one, "strides", ())]
+            given |= {p: f"{given[p]}.clone()" for p in run.call.differentiate if p in dense}
         leading = [given.pop(parameter) for parameter in _positional(run)]
         return [*leading, *(f"{parameter}={text}" for parameter, text in given.items())]
 
     def _invocation(self, run: Run) -> list[str]:
+        assert run.call
         parts = self._parts(run)
+        if not layers.is_adapted(run):
+            return self._plain_call(run, run.call.method, parts, "return ")
+        steps = [(self._speller.keywords(one.arguments), one.method) for one in run.call.before]
+        steps.append((", ".join(parts), run.call.method))
+        spelled = (f"    {layers.step(*step, self._speller)}," for step in steps)
+        return ["return layer.apply(weights, [", *spelled, "])"]
+
+    def _plain_call(self, run: Run, method: str, parts: list[str], start: str) -> list[str]:
+        assert run.call
         if _is_autograd_function(run):
             self._speller.need("inspect")
             return [
                 *_listed(f"bound = inspect.signature({self._name}.forward).bind(None, ", parts),
                 "bound.apply_defaults()",
-                f"return {self._name}.apply(*bound.args[1:])",
+                f"{start}{self._name}.apply(*bound.args[1:])",
             ]
-        return _listed(f"return {layers.callee(run, self._name)}", parts)
+        return _listed(start + layers.callee(run.call, method, self._name, self._speller), parts)
 
     def _slots(self) -> list[str]:
         return [self._variables.get(parameter, "") for parameter in self._run.inputs or ()]
@@ -133,7 +166,7 @@ class Caller:
             if p in sharding.split
             else "P()"
             for p in self._variables
-        ] + ["P()"] * layers.has_weights(self._run)
+        ] + ["P()"] * layers.is_adapted(self._run)
         modern = _has_shard_map(self._run)
         self._speller.imports["from jax.sharding import Mesh, PartitionSpec as P"] = None
         source = "jax" if modern else "jax.experimental.shard_map"
@@ -146,9 +179,15 @@ class Caller:
 
     def _output(self, name: str) -> str:
         """A call that returns no array is known by the arguments that it writes into."""
-        if self._torch and name in self._variables and "0" not in self._run.outcome.outputs:
+        if name.startswith(STATE):
+            return layers.state(name, self._run, self._speller)
+        if name in self._variables and name in self._run.outcome.overwritten:
             return self._variables[name]
-        return access(name, len(self._run.outcome.outputs) == 1)
+        return access(name, len(self._returned) == 1)
+
+    @property
+    def _returned(self) -> dict[str, Tensor]:
+        return {k: v for k, v in self._run.outcome.outputs.items() if not k.startswith(STATE)}
 
     def _actual(self, text: str) -> str:
         if self._torch:
@@ -157,24 +196,34 @@ class Caller:
 
     def _gradient(self, name: str, calling: list[str]) -> list[list[str]]:
         seeded = self._call.seeded_outputs
-        loss = [*calling, "total = 0"]
-        for place, (output, tensor) in enumerate(self._run.outcome.outputs.items()):
-            if tensor.data.dtype.kind == "f" and (seeded is None or output in seeded):
-                factor = self._speller.converted(f"cotangent({place}, output.shape)", "float32")
-                loss += [
-                    f"output = {_bare(self._output(output))}",
-                    f"total += (output * {factor}).sum()",
-                ]
+        pairs = [
+            (_bare(self._output(output)), self._cotangent(place, tensor))
+            for place, (output, tensor) in enumerate(self._returned.items())
+            if tensor.data.dtype.kind == "f" and (seeded is None or output in seeded)
+        ]
         weight = name.removeprefix("self.") if name.startswith("self.") else None
         if self._torch:
             leaf = f"layer.get_parameter({weight!r})" if weight else self._variables[name]
-            return [[*loss, "total.backward()", self._actual(f"{leaf}.grad")]]
+            outputs = ["outputs = [", *(f"    ({output}, {seed})," for output, seed in pairs), "]"]
+            backward = "torch.autograd.backward(*zip(*(p for p in outputs if p[0].requires_grad)))"
+            return [[*calling, *outputs, backward, self._actual(f"{leaf}.grad")]]
+        loss = [*calling, "total = 0"]
+        for output, seed in pairs:
+            loss += [f"output = {output}", f"total += (output * {seed}).sum()"]
         varied = "weights" if weight else self._variables[name]
         gradient = f"jax.grad(loss)({varied})" + (f"[{weight!r}]" if weight else "")
         return [
             [f"def loss({varied}):", *indented([*loss, "return total"])],
             [self._actual(gradient)],
         ]
+
+    def _cotangent(self, place: int, output: Tensor) -> str:
+        shape, layout = output.data.shape, self._call.cotangent_layout
+        text = f"{self._speller.excerpts.add('protocol', 'cotangent')}({place}, {shape})"
+        if layout == "broadcast" and shape:
+            text = f"np.broadcast_to({text}[:1], {shape})"
+        seed = Tensor(cotangent(place, shape), output.dtype if self._torch else "float32")
+        return self._speller.laid_out(text, laid_out(seed, layout))
 
 
 def _bare(text: str) -> str:

@@ -1,83 +1,93 @@
-"""The lines that build a layer or call a factory, with the weights that the worker seeds."""
+"""The lines that build a layer, an optimiser or another object, as the worker does."""
 
 from kerneldiff.engine import Run
 from kerneldiff.scripts.literals import Speller
+from kerneldiff.worker.protocol import OPTIMISE, STATE, Call, RandomKey
 
-_SEEDED = """\
-def seeded(name, shape, fan_in):
-    stream = np.random.RandomState(zlib.crc32(name.encode()))
-    if len(shape) < 2:
-        return stream.randint(32, 97, size=shape) / 64
-    return stream.randint(-112, 113, size=shape) / 64 * 2.0 ** -round(np.log2(fan_in) / 2)"""
-_TORCH = """\
-if isinstance(layer, torch.nn.Module):
-    for name, weight in layer.eval().to(device).named_parameters():
-        values = seeded(name, tuple(weight.shape), np.prod(weight.shape[1:]))
-        weight.data = {values}"""
-_JAX = """\
-leaves, structure = jax.tree_util.tree_flatten_with_path({tree})
-leaves = {{".".join(str(key).strip(".[]'") for key in path): leaf for path, leaf in leaves}}
-leaves = {{name.removesuffix(".value"): leaf for name, leaf in leaves.items()}}
-weights = {{
-    name: {values}
-    for name, leaf in leaves.items()
-    if isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jnp.floating)
-}}"""
-_REBUILT = "structure.unflatten((leaves | weights).values())"
-# For each library: the tree that holds its weights, and the start of a call with other weights.
-_LIBRARIES = {
-    "flax.linen": (
-        'layer.init(jax.random.PRNGKey(0), {arguments}).get("params", {{}})',
-        f'layer.apply({{"params": {_REBUILT}}}, ',
-    ),
-    "flax.nnx": (
-        "nnx.state(layer, nnx.Param)",
-        f"nnx.merge(nnx.graphdef(layer), {_REBUILT}, nnx.split(layer, nnx.Param, ...)[2])(",
-    ),
-    "equinox": ("layer", f"{_REBUILT}("),
-}
+_JAX_LAYERS = "jax_backend.layers"
+_ADAPTERS = {"flax.linen.Module": "from_linen", "flax.nnx.Module": "from_nnx"}
 
 
-def has_weights(run: Run) -> bool:
-    """Whether they are passed to each call, as JAX needs."""
-    return _library(run) is not None
+def is_adapted(run: Run) -> bool:
+    """Whether it is a JAX object, which the worker makes a function of its weights and steps."""
+    call, definition = run.call, run.kernel.definition
+    if not (call and definition) or call.construct is None or call.method == OPTIMISE:
+        return False
+    return call.target.framework == "jax" and definition.kind in ("class", "method")
 
 
-def callee(run: Run, name: str) -> str:
+def callee(call: Call, method: str, name: str, speller: Speller) -> str:
     """A call up to its first argument."""
-    if library := _library(run):
-        return _LIBRARIES[library][1]
-    return "layer(" if run.call and run.call.construct is not None else f"{name}("
+    if call.construct is None:
+        return f"{name}("
+    if method == OPTIMISE:
+        stepper = "run_optimizer" if speller.framework == "torch" else "run_pair"
+        return f"{speller.excerpts.add('optimising', stepper)}(layer, "
+    return f"layer.{method}(" if method else "layer("
 
 
-def set_up(run: Run, name: str, speller: Speller, arguments: str) -> list[list[str]]:
-    """`arguments` are those of a call, which Flax needs to shape its weights."""
-    assert run.call
-    construct, library = run.call.construct, _library(run)
-    if construct is None:
-        return []
-    built = f"layer = {name}({speller.keywords(construct)})"
+def step(arguments: str, method: str, speller: Speller) -> str:
+    """One call of an adapted object."""
+    return f"{speller.excerpts.add('protocol', 'Invocation')}(dict({arguments}), {method!r})"
+
+
+def state(name: str, run: Run, speller: Speller) -> str:
+    """An expression for the output of this name, which the object kept."""
+    key = repr(name.removeprefix(STATE))
+    if is_adapted(run):
+        return f"state[{key}]"
     if speller.framework == "torch":
-        weights = _TORCH.format(values=speller.converted("values", run.call.dtype))
-    elif library:
-        if library == "flax.nnx":
-            speller.imports["from flax import nnx"] = None
-            built = built.replace("rngs=jax.random.PRNGKey(0)", "rngs=nnx.Rngs(0)")
-        fan_in = "leaf.shape[-1:]" if library == "equinox" else "leaf.shape[:-1]"
-        values = speller.converted(f"seeded(name, leaf.shape, np.prod({fan_in}))", run.call.dtype)
-        tree = _LIBRARIES[library][0].format(arguments=arguments)
-        weights = _JAX.format(tree=tree, values=values)
-    else:
-        return [[built]]
-    speller.need("zlib")
-    return [_SEEDED.split("\n"), [built, *weights.split("\n")]]
+        return f"{speller.excerpts.add('torch_backend.layers', 'tensors_of')}(layer)[{key}]"
+    arrays_of = speller.excerpts.add("state", "arrays_of")
+    return f"{arrays_of}(layer, lambda value: hasattr(value, 'dtype'))[{key}]"
 
 
-def _library(run: Run) -> str | None:
-    kernel, call = run.kernel, run.call
-    if not (kernel.definition and call and call.construct is not None):
-        return None
-    used = {
-        name for one in kernel.code.reach(kernel.definition) for name in kernel.code.externals(one)
-    }
-    return next((library for library in _LIBRARIES if f"{library}.Module" in used), None)
+def set_up(run: Run, name: str, speller: Speller, example: str) -> list[str]:
+    """`example` holds the keywords of a call, which Flax needs to shape its weights."""
+    call = run.call
+    if not call or call.construct is None:
+        return []
+    keywords = speller.keywords(call.construct)
+    if speller.framework == "torch":
+        return _in_torch(call, name, keywords, speller)
+    if not is_adapted(run):
+        return [f"layer = {name}({keywords})"]
+    if "rngs" in call.construct:
+        keywords = f"**{speller.excerpts.add(_JAX_LAYERS, 'with_streams')}(dict({keywords}))"
+    adapter = speller.excerpts.add(_JAX_LAYERS, _adapter(run))
+    settings = f"dtype={call.dtype!r}, training={call.training}, own_weights={call.own_weights}"
+    if adapter == "adapt":
+        keys = {key: value for key, value in call.construct.items() if isinstance(value, RandomKey)}
+        settings += f", method={call.method!r}, construct={keys}"
+    speller.need("types")
+    return [
+        f"settings = types.SimpleNamespace({settings})",
+        f"example = [{step(example, call.method, speller)}]",
+        f"layer = {adapter}({name}({keywords}), example, settings)",
+        "weights = layer.weights",
+    ]
+
+
+def _in_torch(call: Call, name: str, keywords: str, speller: Speller) -> list[str]:
+    if call.method == OPTIMISE:
+        return [f"layer = lambda weights: {name}(weights, {keywords})"]
+    built, quoted = f"{name}({keywords})", speller.excerpts
+    if call.own_weights:
+        built = f"{quoted.add('torch_backend.layers', 'with_own_weights')}(lambda: {built})"
+    convert = f"lambda weight: weight.to(device, {speller.dtype(call.dtype)})"
+    load = quoted.add("torch_backend.layers", "load_weights")
+    return [
+        f"layer = {built}",
+        "if isinstance(layer, torch.nn.Module):",
+        f"    layer.to(device).train({call.training})",
+        f"    {load}(layer, {call.own_weights}, {convert})",
+    ]
+
+
+def _adapter(run: Run) -> str:
+    """The worker's function for its library, or else the one that tells libraries apart."""
+    code, definition = run.kernel.code, run.kernel.definition
+    reach = code.reach(definition) if definition else ()
+    used = {name for one in reach for name in code.externals(one)}
+    found = [adapter for base, adapter in _ADAPTERS.items() if base in used]
+    return found[0] if len(found) == 1 else "adapt"

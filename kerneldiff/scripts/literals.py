@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kerneldiff.engine import rounded
+from kerneldiff.scripts.excerpts import Excerpts
 from kerneldiff.support import WIDTH
 from kerneldiff.worker.protocol import (
     Array,
@@ -24,6 +25,11 @@ from kerneldiff.worker.protocol import (
 )
 
 _MOST_SPELLED = 300  # Numbers in one array; a larger one is compressed.
+_SEEDED = {
+    "torch": "torch.Generator(device).manual_seed",
+    "jax": "jax.random.PRNGKey",
+    "numpy": "np.random.default_rng",
+}
 
 
 def numbers(values: Array, digits: int) -> str:
@@ -66,20 +72,19 @@ class Speller:
 
     framework: str
     imports: dict[str, None] = field(default_factory=dict)
+    excerpts: Excerpts = field(default_factory=Excerpts)
 
     def need(self, *modules: str) -> None:
         self.imports |= dict.fromkeys(f"import {module}" for module in modules)
 
     def value(self, value: Value) -> str:
-        torch = self.framework == "torch"
         match value:
             case Tensor():
-                return self.converted(self.array(value), value.dtype)
+                return self.laid_out(self.array(value), value)
             case DType(name):
                 return self.dtype(name)
             case RandomKey(seed):
-                generator = f"torch.Generator(device).manual_seed({seed})"
-                return generator if torch else f"jax.random.PRNGKey({seed})"
+                return f"{_SEEDED[self.framework]}({seed})"
             case Reference():
                 return self.reference(value)
             case Build(of, arguments):
@@ -103,12 +108,28 @@ class Speller:
     def dtype(self, name: str) -> str:
         if self.framework == "torch":
             return f"torch.{name}"
-        return f"jnp.{'bool_' if name == 'bool' else name}"
+        return f"{self._arrays}.{'bool_' if name == 'bool' else name}"
 
     def converted(self, array: str, dtype: str) -> str:
         if self.framework == "torch":
             return f"torch.tensor({array}, dtype={self.dtype(dtype)}, device=device)"
-        return f"jnp.array({array}, {self.dtype(dtype)})"
+        return f"{self._arrays}.array({array}, {self.dtype(dtype)})"
+
+    @property
+    def _arrays(self) -> str:
+        return "jnp" if self.framework == "jax" else "np"
+
+    def laid_out(self, array: str, like: Tensor) -> str:
+        """Converted, with the tensor's dtype and strides."""
+        shape, strides = like.data.shape, like.strides
+        if strides is None or self.framework == "jax":
+            return self.converted(array, like.dtype)
+        memory_of = self.excerpts.add("values", "memory_of")
+        memory = self.converted(f"{memory_of}(np.array({array}), {strides})", like.dtype)
+        if self.framework == "torch":
+            return f"{memory}.as_strided({shape}, {strides})"
+        steps = tuple(step * like.data.itemsize for step in strides)
+        return f"np.lib.stride_tricks.as_strided({memory}, {shape}, {steps})"
 
     def reference(self, reference: Reference) -> str:
         self.need("pkgutil")

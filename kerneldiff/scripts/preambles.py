@@ -83,6 +83,12 @@ for statement in ast.parse(file.read_bytes()).body:
 {name} = names[{qualname!r}]"""
 
 
+def environment(runs: Sequence[Run]) -> list[str]:
+    """Before any import, since that is when many are read."""
+    variables = {k: v for run in runs if run.call for k, v in run.call.environment.items()}
+    return ["import os", "", f"os.environ.update({variables!r})"] if variables else []
+
+
 def frameworks(framework: str, runs: Sequence[Run]) -> list[str]:
     backends = {run.outcome.backend for run in runs}
     on_cpu = all(run.outcome.device == "cpu" for run in runs)
@@ -90,7 +96,7 @@ def frameworks(framework: str, runs: Sequence[Run]) -> list[str]:
         wants_gpu = "triton" in backends or not on_cpu
         device = '"cuda" if torch.cuda.is_available() else "cpu"' if wants_gpu else '"cpu"'
         start = _TORCH.format(device=device)
-        if any(re.search(r"empty(_like|_strided)?\b", _text(run)) for run in runs):
+        if any(re.search(r"empty(_like|_strided)?\b", text_of(run)) for run in runs):
             start += f"\n{_POISON}"
         interpreted = f"{start}\n{_TRITON}"
         return [interpreted, interpreted + _TRITON_DRIVER] if "triton" in backends else [start]
@@ -108,7 +114,7 @@ def frameworks(framework: str, runs: Sequence[Run]) -> list[str]:
     return [f"{start}\n{_PALLAS.format(chip='gpu')}" if "pallas-gpu" in backends else start]
 
 
-def _text(run: Run) -> str:
+def text_of(run: Run) -> str:
     """The files that ran."""
     release = run.kernel.code.release
     paths = {path for path, _ in run.outcome.executed}
@@ -127,7 +133,7 @@ def imports(name: str, runs: Sequence[Run]) -> list[str]:
         + ".py",
         package=first.module.rpartition(".")[0],
         name=name,
-        qualname=first.qualname,
+        qualname=first.qualname.partition(".")[0],
     )
     if not all(is_name(target.module) and is_name(target.qualname) for target in targets):
         return [by_statement]
@@ -142,5 +148,6 @@ def imports(name: str, runs: Sequence[Run]) -> list[str]:
 
 
 def _import(target: Target, name: str) -> str:
-    line = f"from {target.module} import {target.qualname}"
-    return line if target.qualname == name else f"{line} as {name}"
+    outermost = target.qualname.partition(".")[0]
+    line = f"from {target.module} import {outermost}"
+    return line if outermost == name else f"{line} as {name}"

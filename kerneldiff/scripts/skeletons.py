@@ -11,7 +11,7 @@ from kerneldiff.operations import ORDINARY
 from kerneldiff.scripts.literals import Speller, is_name
 from kerneldiff.static import CodeIndex, Definition
 from kerneldiff.support import comment, slug, write_atomically
-from kerneldiff.worker.protocol import Call, Tensor
+from kerneldiff.worker.protocol import OPTIMISE, Call, Tensor
 
 if TYPE_CHECKING:
     from kerneldiff.engine import Survey
@@ -117,7 +117,9 @@ def _skeleton(code: CodeIndex, definition: Definition, why: str) -> str:
             arguments[name] = speller.value(value)
     lines = [f"{name}={text}," for name, text in arguments.items()]
     if call and call.construct is not None:
-        callee += f"({speller.keywords(call.construct)})"
+        callee = f"{owner}({speller.keywords(call.construct)})" + f".{method}" * bool(method)
+    elif call and method:
+        callee = definition.qualname
     elif call and definition.kind == "class":
         callee, lines = f"{callee}.apply", [f"{text}," for text in arguments.values()]
     if is_name(definition.module):
@@ -152,6 +154,10 @@ def _guess(code: CodeIndex, definition: Definition) -> Call | None:
     except NotCallable:
         return None
     sample = min(proposals, key=lambda one: one.tentative)
+    if sample.signature.method == OPTIMISE or sample.signature.reader:
+        return None  # Not one call.
+    if any("." in slot.parameter for slot in sample.slots):
+        return None
     inputs = draw(sample, ORDINARY, "float32")
     return make_call(sample, inputs, "float32") if inputs else None
 

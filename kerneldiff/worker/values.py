@@ -98,9 +98,8 @@ def method_of(instance: Any, name: str) -> Any:
     return found
 
 
-def memory_of(tensor: Tensor) -> Array:
-    """The flat memory that gives the tensor, read with its strides. Its gaps hold other values."""
-    data, strides = tensor.data, tensor.strides or ()
+def memory_of(data: Array, strides: tuple[int, ...]) -> Array:
+    """The flat memory that gives the data, read with its strides. Its gaps hold other values."""
     places = sum(
         (index * step for index, step in zip(np.indices(data.shape), strides, strict=True)),
         np.zeros(data.shape, int),

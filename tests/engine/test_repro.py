@@ -156,3 +156,23 @@ def test_a_triton_kernel_is_interpreted_and_reads_what_it_never_wrote(tmp_path):
     pair = Pair(tmp_path, *sides, python=torch_python(), only="norm.layer_norm")
     text = pair.confirm(pair.one("introduced", "backward"), bad=pair.new, good=pair.old)
     assert len(text.splitlines()) < 70
+
+
+def test_a_method_reads_what_earlier_calls_left_in_numpy(tmp_path):
+    source = """
+        import numpy as np
+
+        class Total:
+            def __init__(self):
+                self._sum = 0
+
+            def update(self, x):
+                assert x.dtype == np.float32 and x.size.bit_count() == 1
+                self._sum = self._sum + np.tanh(x)
+
+            def mean(self):
+                return self._sum / GAP
+    """
+    pair = Pair(tmp_path, *kernels(source, "2", "3"))
+    text = pair.confirm(pair.one("changed"), bad=pair.new, good=pair.old)
+    assert text.count("layer.update(") == 2

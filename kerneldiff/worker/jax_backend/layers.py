@@ -37,9 +37,9 @@ def adapt(built: Any, example: Steps, call: Call) -> Layer:
     if call.method == OPTIMISE:
         return plain(partial(run_pair, built))
     if _is_module_of("flax.linen", built):
-        return _linen(built, example[-1], call)
+        return from_linen(built, example, call)
     if _is_module_of("flax.nnx", built):
-        return _nnx(built, call)
+        return from_nnx(built, example, call)
     if _is_module_of("equinox", built):
         built = sys.modules["equinox"].nn.inference_mode(built, not call.training)
         weights, rebuild = _seed(built, call, fan_in_last=True)
@@ -63,12 +63,12 @@ def _is_module_of(library: str, built: Any) -> bool:
     return library in sys.modules and isinstance(built, sys.modules[library].Module)
 
 
-def _linen(module: Any, example: Invocation, call: Call) -> Layer:
+def from_linen(module: Any, example: Steps, call: Call) -> Layer:
     """Linen has no mode of its own: a module takes that as an argument."""
     streams = {"params": jax.random.PRNGKey(0), "dropout": jax.random.PRNGKey(1)}
 
     def initialise() -> Any:
-        return module.init(streams, method=lambda bound: _in_turn(bound, [example]))
+        return module.init(streams, method=lambda bound: _in_turn(bound, example[-1:]))
 
     shapes = jax.eval_shape(initialise)
     initial = dict(initialise() if call.own_weights or set(shapes) - {"params"} else shapes)
@@ -88,7 +88,7 @@ def _linen(module: Any, example: Invocation, call: Call) -> Layer:
     return Layer(weights, apply)
 
 
-def _nnx(module: Any, call: Call) -> Layer:
+def from_nnx(module: Any, example: Steps, call: Call) -> Layer:
     nnx = sys.modules["flax.nnx"]
     (module.train if call.training else module.eval)()
     graph, params, streams, state = nnx.split(module, nnx.Param, nnx.RngState, ...)

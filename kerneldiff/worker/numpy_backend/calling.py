@@ -31,7 +31,7 @@ def evaluate(
     def array(tensor: Tensor) -> Any:
         if tensor.strides is None:
             return tensor.data.astype(dtype(tensor.dtype))
-        memory = memory_of(tensor).astype(dtype(tensor.dtype))
+        memory = memory_of(tensor.data, tensor.strides).astype(dtype(tensor.dtype))
         return as_strided(memory, tensor.data.shape, [n * memory.itemsize for n in tensor.strides])
 
     def reference(named: Reference) -> Any:

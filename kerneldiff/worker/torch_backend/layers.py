@@ -46,7 +46,7 @@ def with_own_weights(build: Callable[[], Any]) -> Any:
         layer = build()
     if not isinstance(layer, torch.nn.Module):
         return layer
-    owners = {weight.untyped_storage().data_ptr(): n for n, weight in _tensors(layer).items()}
+    owners = {weight.untyped_storage().data_ptr(): n for n, weight in tensors_of(layer).items()}
     names = {
         place: owners.get(tensor.untyped_storage().data_ptr(), str(tuple(tensor.shape)))
         for place, drawn in enumerate(first.drawn)
@@ -59,31 +59,35 @@ def with_own_weights(build: Callable[[], Any]) -> Any:
 def prepare(layer: Any, call: Call, session: Session) -> dict[str, Any]:
     """Sets its mode and weights. Gives the weights whose gradients are wanted."""
     layer.train(call.training)  # Some layers override it, and return nothing.
+    dtype = torch_dtype(call.dtype)
+    load_weights(layer, call.own_weights, lambda one: to_torch(from_torch(one, dtype), session))
     leaves = {}
     for name, weight in layer.named_parameters():
-        if weight.is_floating_point():
-            shape = tuple(weight.shape)
-            if call.own_weights:
-                value = from_torch(weight, rounded_to=torch_dtype(call.dtype))
-            else:
-                value = Tensor(seeded_weight(name, shape, math.prod(shape[1:])), call.dtype)
-            weight.data = to_torch(value, session)
-            if weight.requires_grad and call.differentiate:
-                leaves[f"self.{name}"] = weight
-            else:
-                weight.requires_grad_(False)
-    # Tables that a layer derives for itself keep their type, as when a checkpoint is loaded.
-    saved = layer.state_dict().keys()
-    for name, buffer in layer.named_buffers():
-        if name in saved and buffer.is_floating_point():
-            buffer.data = to_torch(from_torch(buffer, rounded_to=torch_dtype(call.dtype)), session)
+        if weight.requires_grad and call.differentiate:
+            leaves[f"self.{name}"] = weight
+        else:
+            weight.requires_grad_(False)
     if session.on_gpu:
         layer.cuda()
     return leaves
 
 
+def load_weights(layer: Any, keep: bool, convert: Callable[[Any], Any]) -> None:
+    """Seeds them by name, unless it is to `keep` its own."""
+    for name, weight in layer.named_parameters():
+        if weight.is_floating_point():
+            shape = tuple(weight.shape)
+            seeded = None if keep else seeded_weight(name, shape, math.prod(shape[1:]))
+            weight.data = convert(weight.data if keep else torch.from_numpy(seeded))
+    # Tables that a layer derives for itself keep their type, as when a checkpoint is loaded.
+    saved = layer.state_dict().keys()
+    for name, buffer in layer.named_buffers():
+        if name in saved and buffer.is_floating_point():
+            buffer.data = convert(buffer)
+
+
 def state_of(instance: Any) -> dict[str, Tensor]:
-    return {name: from_torch(tensor) for name, tensor in _tensors(instance).items()}
+    return {name: from_torch(tensor) for name, tensor in tensors_of(instance).items()}
 
 
 def is_plain(value: Any) -> bool:
@@ -93,7 +97,7 @@ def is_plain(value: Any) -> bool:
     return value.layout == torch.strided and not (value.is_meta or value.is_quantized)
 
 
-def _tensors(instance: Any) -> dict[str, Any]:
+def tensors_of(instance: Any) -> dict[str, Any]:
     if not isinstance(instance, torch.nn.Module):
         return arrays_of(instance, is_plain)
     found = {}

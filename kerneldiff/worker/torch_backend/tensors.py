@@ -25,7 +25,7 @@ def torch_dtype(name: str) -> Any:
 def to_torch(value: Tensor, session: Session) -> Any:
     """A copy, so that a kernel may write into it."""
     dtype = torch_dtype(value.dtype)
-    memory = value.data if value.strides is None else memory_of(value)
+    memory = value.data if value.strides is None else memory_of(value.data, value.strides)
     with torch._C.DisableTorchFunction():
         tensor = torch.from_numpy(np.array(memory, order="C"))
         if session.wide and dtype in (*NARROW, torch.float64):
