@@ -3,6 +3,7 @@ from .entries import Candidate as Candidate
 from .entries import EntryFinder as EntryFinder
 from .entries import closeness as closeness
 from .entries import counterpart as counterpart
+from .examples import as_documented as as_documented
 from .examples import with_examples as with_examples
 from .frameworks import framework as framework
 from .frameworks import framework_among as framework_among
@@ -13,6 +14,7 @@ from .parameters import Parameter as Parameter
 from .proposals import propose as propose
 from .references import PLAIN as PLAIN
 from .references import bundled_reference as bundled_reference
+from .repairing import in_dtype as in_dtype
 from .repairing import last_resorts as last_resorts
 from .repairing import repairs as repairs
 from .repairing import within_unit_interval as within_unit_interval

@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from kerneldiff.discovery import naming
 from kerneldiff.discovery.evidence import Evidence, Function, expand, gather, method
 from kerneldiff.static import CodeIndex, Definition
 from kerneldiff.worker.protocol import Reference
 
 _MOST_ANCESTORS = 12
+_IS_ABSTRACT = re.compile(r"NotImplementedError|abstractmethod")
 
 
 def owner_of(code: CodeIndex, definition: Definition) -> Definition | None:
@@ -40,6 +42,21 @@ def inherits(code: CodeIndex, owner: Definition, pattern: str) -> bool:
     return any(isinstance(one, str) and re.match(pattern, one) for one in ancestry(code, owner))
 
 
+def concrete(code: CodeIndex, owner: Definition) -> Definition:
+    """For a class that only names an interface: the simplest one beside it that has a body."""
+    if construction(code, owner) or not _IS_ABSTRACT.search(ast.unparse(code.node(owner))):
+        return owner
+    beside = (one for one in code.definitions(owner.path) if one.kind == "class")
+    heirs = [one for one in beside if owner in ancestry(code, one)[1:] and code.is_public(one)]
+
+    def effort(heir: Definition) -> tuple[bool, int]:
+        given = construction(code, heir).values()
+        needed = (one.annotation for one in given if one.default is None)
+        return not all(re.search(r"\b(int|float|bool)\b", text) for text in needed), len(given)
+
+    return min(heirs, key=effort, default=owner)
+
+
 def classes_in(code: CodeIndex, evidence: Evidence) -> Iterator[Definition]:
     """The release's classes that a parameter's annotation names."""
     for name in re.findall(r"[A-Za-z_][\w.]*", evidence.annotation):
@@ -68,16 +85,38 @@ def construction(code: CodeIndex, owner: Definition) -> dict[str, Evidence]:
     if not method(code, owner, "__init__"):
         for one in reversed(lineage):
             found |= _fields(code, one)
-        return found
+        return found or _of_the_framework(code, owner)
     for one in lineage:
         for node in getattr(code.node(one), "body", ()):
             if isinstance(node, Function) and node.name == "__init__":
                 if _is_overload(node):
                     continue
                 for name, evidence in gather(code, one.path, node).items():
-                    found.setdefault(name, evidence)
+                    found.setdefault(
+                        name, replace(evidence, choices=_choices(code, one, name, evidence))
+                    )
                 if not (node.args.vararg and node.args.kwarg):
                     return found
+    return _of_the_framework(code, owner) | found
+
+
+def _of_the_framework(code: CodeIndex, owner: Definition) -> dict[str, Evidence]:
+    """What a base such as `torch.nn.Linear` requires."""
+    outside = (one for one in ancestry(code, owner) if isinstance(one, str))
+    names = (name for base in outside for name in naming.look_up(naming.BASES, base) or ())
+    return {name: Evidence(annotation="int") for name in names}
+
+
+def _choices(code: CodeIndex, owner: Definition, name: str, evidence: Evidence) -> list[str]:
+    """With the strings that its methods compare the attribute of the same name with."""
+    found = list(evidence.choices)
+    for node in ast.walk(code.node(owner)):
+        match node:
+            case ast.Compare(left=ast.Attribute(attr=attribute), comparators=[other]) if (
+                attribute == name
+            ):
+                values = (part.value for part in ast.walk(other) if isinstance(part, ast.Constant))
+                found += [value for value in values if isinstance(value, str)]
     return found
 
 

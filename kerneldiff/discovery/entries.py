@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from kerneldiff.discovery import classes, naming
-from kerneldiff.discovery.evidence import Function
+from kerneldiff.discovery.evidence import Function, method
 from kerneldiff.discovery.proposals import propose
 from kerneldiff.discovery.signatures import CALLS, NotCallable, is_kernel_body, read_signature
 from kerneldiff.static import CodeIndex, Definition
@@ -69,6 +69,11 @@ class EntryFinder:
         owner = classes.owner_of(self.code, definition)
         if not owner or self.obstacle(owner):
             return False
+        bases = (one for one in classes.ancestry(self.code, owner)[1:] if not isinstance(one, str))
+        name = definition.qualname.rpartition(".")[2]
+        overrides = any(method(self.code, base, name) for base in bases)
+        if overrides or not read_signature(self.code, owner).constructed:
+            return True
         own = classes.methods_of(self.code, owner)
         calls = [one for one in own if one.qualname.rpartition(".")[2] in CALLS]
         return not calls or any(definition in self.code.reach(one) for one in calls)

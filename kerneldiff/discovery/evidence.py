@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from kerneldiff.discovery import shapes
+from kerneldiff.discovery import docstrings, shapes
 from kerneldiff.discovery.shapes import Shape
 from kerneldiff.static import CodeIndex, Definition
 
@@ -14,9 +14,11 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 _ARRAY_ATTRIBUTES = re.compile(
     r"shape|dtype|ndim|stride|to|float|astype|view|reshape|contiguous|transpose|T|size|dim|device"
-    r"|sum|unsqueeze|requires_grad|is_cuda|numel|at|clone|permute"
+    r"|sum|unsqueeze|requires_grad|is_cuda|numel|at|clone|permute|t|abs|mean|detach|flatten|squeeze"
+    r"|is_contiguous|data_ptr|element_size|clamp|pow|unbind|expand"
 )
 _JAX_DRAW = re.compile(r"(jax\.random|jr|jrandom|random)\.(?!key$|PRNGKey|seed)\w+")
+_ACCESS = re.compile(r"load|store|make_block_ptr|atomic_\w+")
 _CALLS_DEEP = 3
 
 
@@ -27,6 +29,9 @@ class Evidence:
     prose: str = ""
     used_as_array: bool = False
     used_as_flag: bool = False
+    used_as_number: bool = False
+    unpacked: int = 0  # Into so many names.
+    loaded: bool = False  # A Triton kernel reads or writes through it.
     called: bool = False
     may_be_none: bool = False
     choices: list[str] = field(default_factory=list)
@@ -42,9 +47,12 @@ class Evidence:
         if other.annotation and not self.annotation:
             self.annotation = other.annotation
             self.path = other.path if self.default is None else self.path
+        self.loaded |= other.loaded
         self.draws |= other.draws
         self.prose = self.prose or other.prose
         self.used_as_array |= other.used_as_array
+        self.used_as_number |= other.used_as_number
+        self.unpacked = self.unpacked or other.unpacked
         self.used_as_flag |= other.used_as_flag
         self.may_be_none |= other.may_be_none
 
@@ -79,7 +87,7 @@ def gather(
 ) -> dict[str, Evidence]:
     pairs = arguments(function)
     found = {argument.arg: Evidence(default=default, path=path) for argument, default in pairs}
-    prose = shapes.docstring_entries(ast.get_docstring(function) or "", set(found))
+    prose = docstrings.entries(ast.get_docstring(function) or "", found)
     lines = _lines(code, path)
     for argument, _ in pairs:
         evidence = found[argument.arg]
@@ -148,22 +156,45 @@ def _note_use(node: ast.AST, found: dict[str, Evidence]) -> None:
                 found[name].attributes.append(attribute)
         case ast.Call(func=ast.Name(id=name)) if name in found:
             found[name].called = True
+        case ast.Call(func=ast.Name(id="range"), args=given):
+            for name in found.keys() & set(map(ast.unparse, given)):
+                found[name].used_as_number = True
+        case ast.Assign(targets=[ast.Tuple(elts=parts)], value=ast.Name(id=name)) if name in found:
+            found[name].unpacked = len(parts)
+        case ast.BinOp(left=left, op=ast.MatMult(), right=right):
+            for name in found.keys() & {getattr(side, "id", "") for side in (left, right)}:
+                found[name].used_as_array = True
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="tl"), attr=access), args=[first, *_]):
+            while isinstance(first, ast.BinOp):
+                first = first.left
+            if _ACCESS.fullmatch(access) and isinstance(first, ast.Name) and first.id in found:
+                found[first.id].loaded = True
         case ast.Call(func=ast.Attribute() as func, args=[ast.Name(id=name), *_]) if name in found:
             found[name].draws |= _JAX_DRAW.fullmatch(ast.unparse(func)) is not None
-        case ast.If(test=test) | ast.IfExp(test=test):
+        case ast.If(test=test) | ast.IfExp(test=test) | ast.Assert(test=test):
             for part in test.values if isinstance(test, ast.BoolOp) else [test]:
                 operand = part.operand if isinstance(part, ast.UnaryOp) else part
                 if isinstance(operand, ast.Name) and operand.id in found:
                     found[operand.id].used_as_flag = True
+                elif isinstance(operand, ast.Compare) and (name := _number_in(operand)) in found:
+                    found[name].used_as_number = True
         case ast.Compare(left=ast.Name(id=name), comparators=[other]) if name in found:
             values = [part.value for part in ast.walk(other) if isinstance(part, ast.Constant)]
             found[name].may_be_none |= None in values
             if isinstance(other, (ast.Constant, ast.Tuple, ast.List, ast.Set)):
                 found[name].choices += [value for value in values if isinstance(value, str)]
         case ast.Match(subject=ast.Name(id=name), cases=cases) if name in found:
-            parts = (part for case in cases for part in ast.walk(case.pattern))
-            values = [part.value for part in parts if isinstance(part, ast.Constant)]
+            patterns = (part for case in cases for part in ast.walk(case.pattern))
+            values = [part.value for part in patterns if isinstance(part, ast.Constant)]
             found[name].choices += [value for value in values if isinstance(value, str)]
+
+
+def _number_in(condition: ast.Compare) -> str:
+    """The name that a branch compares with a number, as it could not an array."""
+    left = condition.left.left if isinstance(condition.left, ast.BinOp) else condition.left
+    other = condition.comparators[0]
+    is_number = isinstance(other, ast.Constant) and type(other.value) in (int, float)
+    return left.id if isinstance(left, ast.Name) and is_number else ""
 
 
 def _passed_on(
@@ -183,11 +214,13 @@ def _passed_on(
         for place, name in named:
             key = order[place] if isinstance(place, int) and place < len(order) else place
             if key in theirs and call.lineno <= rebound.get(name, call.lineno):
-                yield name, theirs[key]
+                # What a Triton kernel's own annotations and comments say is of pointers.
+                launched = isinstance(call.func, ast.Subscript)
+                yield name, Evidence(loaded=theirs[key].loaded) if launched else theirs[key]
 
 
 def _callee(code: CodeIndex, path: str, call: ast.Call) -> tuple[Definition, Function] | None:
-    name = ast.unparse(call.func)
+    name = ast.unparse(call.func.value if isinstance(call.func, ast.Subscript) else call.func)
     if not re.fullmatch(r"[\w.]+", name):
         return None
     found = code.resolve(path, name.removesuffix(".apply"))

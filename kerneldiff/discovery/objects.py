@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from kerneldiff.discovery import classes
 from kerneldiff.discovery.evidence import Evidence, expand
+from kerneldiff.discovery.optimisers import inner_optimiser
 from kerneldiff.discovery.parameters import Nature, Parameter, infer
 from kerneldiff.static import CodeIndex, Definition
 from kerneldiff.worker.protocol import Reference
@@ -60,10 +61,13 @@ class ParameterReader:
             return SEQUENCE, {str(n): Evidence(annotation="Array") for n in range(count)}
         if several or _PLAIN.search(parameter.annotation):
             return None
+        if parameter.required and (plain := inner_optimiser(self.code, parameter.annotation)):
+            return plain, {"learning_rate": Evidence(annotation="float")}
         needed = parameter.required and not (parameter.takes_none and "." in parameter.name)
         for found in classes.classes_in(self.code, evidence):
             if classes.inherits(self.code, found, ".*Protocol"):
                 break
+            found = classes.concrete(self.code, found)
             fields = classes.construction(self.code, found)
             if needed or any(infer(key, one).is_block for key, one in fields.items()):
                 return Reference(found.module, found.qualname), fields

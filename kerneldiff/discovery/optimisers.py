@@ -6,6 +6,7 @@ import re
 from kerneldiff.discovery import classes
 from kerneldiff.discovery.evidence import Evidence, Function, gather
 from kerneldiff.static import CodeIndex, Definition
+from kerneldiff.worker.protocol import Reference
 
 _PAIR = re.compile(r"GradientTransformation\w*\W*$")
 STEPS = 8  # Past the warm-up of those that change their formula after five or six.
@@ -25,6 +26,14 @@ def optimiser_settings(code: CodeIndex, definition: Definition) -> dict[str, Evi
     ):
         return gather(code, definition.path, node)
     return None
+
+
+def inner_optimiser(code: CodeIndex, annotation: str) -> Reference | None:
+    """Plain gradient descent, for a parameter that takes an optimiser to wrap."""
+    if not _PAIR.search(annotation):
+        return None
+    own = next((one for one in code.find(".sgd") if one.qualname == "sgd"), None)
+    return Reference(own.module if own else "optax", "sgd")
 
 
 def _makes_pair(code: CodeIndex, definition: Definition, depth: int = 2) -> bool:

@@ -37,6 +37,7 @@ class Parameter:
     choices: tuple[Any, ...] = ()  # Strings, or references to an enum's members.
     takes_none: bool = False
     variadic: bool = False  # A recorded call passed it through `*args` or `**kwargs`.
+    items: int = 0  # It takes a tuple of so many numbers.
     example: Any = None  # A value that the release's own tests pass.
     usual: Any = None  # The value that its operation gives this option.
 
@@ -64,7 +65,7 @@ _ANNOTATED = (
     (Nature.ARRAY, r"Tensor|Array|ndarray|^(\w+\.)*(Float|Int|Real|Bool)\w*\["),
     (Nature.TEXT, r"Literal\[['\"]|\bstr\b"),
     (Nature.FLOAT, r"\bfloat\b|Numeric|Scalar"),
-    (Nature.INT, r"\bint\b"),
+    (Nature.INT, r"\bint\b|torch\.Size|\bShape\b"),
     (Nature.BOOL, r"\bbool\b|Literal\[(True|False)"),
 )
 _LITERALS = {bool: Nature.BOOL, int: Nature.INT, float: Nature.FLOAT, str: Nature.TEXT}
@@ -90,7 +91,13 @@ def infer(name: str, evidence: Evidence) -> Parameter:
         shapes=tuple(evidence.shapes),
         choices=tuple(dict.fromkeys([*stated, *evidence.choices])),
         takes_none=bool(re.search(r"\bNone\b|Optional", annotation)) or evidence.may_be_none,
+        items=_items(annotation) or evidence.unpacked,
     )
+
+
+def _items(annotation: str) -> int:
+    several = re.match(r"(\w+\.)*([Ll]ist|[Tt]uple|Sequence)\[((int|float)[^\]]*)", annotation)
+    return max(len(re.findall("int|float", several[3])), 2) if several else 0
 
 
 def literal(node: ast.expr | None) -> Any:
@@ -120,11 +127,11 @@ def _nature(key: str, evidence: Evidence, annotation: str, default: Any, text: s
         return annotated
     if naming.RANDOMNESS.fullmatch(key):
         return Nature.RANDOM
-    if re.fullmatch(r"(\w+_)?(config|cfg|params|block_sizes)", key):
+    if naming.CONFIG.fullmatch(key):
         return Nature.CONFIG
-    if evidence.called or text not in ("", "None") or "precision" in key:
+    if evidence.called or text not in ("", "None") or naming.OPAQUE.fullmatch(key):
         return Nature.OTHER
-    if evidence.used_as_array:
+    if evidence.used_as_array or (evidence.loaded and not text):
         return Nature.ARRAY
     if evidence.choices or key == "reduction":
         return Nature.TEXT
@@ -132,6 +139,8 @@ def _nature(key: str, evidence: Evidence, annotation: str, default: Any, text: s
         return Nature.BOOL
     if naming.SCALAR.fullmatch(key):
         return Nature.FLOAT
+    if evidence.used_as_number and not evidence.shapes:
+        return Nature.INT if naming.COUNT.fullmatch(key) or len(key) == 1 else Nature.FLOAT
     if naming.array_kind(key) or evidence.shapes:
         return Nature.UNKNOWN
     if naming.COUNT.fullmatch(key) or naming.BLOCK.fullmatch(key):

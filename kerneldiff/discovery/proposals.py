@@ -16,8 +16,11 @@ from kerneldiff.operations import OPERATIONS, Form, Input, Kind, Operation
 from kerneldiff.worker.protocol import OPTIMISE
 
 _MOST_FOR_AN_OPERATION = 10
-_MOST_GUESSES = 16
+_MOST_GUESSES = 24
 _TILE = 128  # A TPU's lane count, and the multiple that most kernels ask for.
+_HEADED = ("BTHK", "BHTK", "BTK", "BHK")
+_PLAIN = ("TD", "BTD", "D", "BTHK", "BDT", "B D height breadth", "B D depth height breadth")
+IMAGE_SIZES = {"D": 3, "W": 3}  # Colours, and a filter with a centre.
 _ALIKE = ("BQ", "TS", "HGD", "KVDCN", "GE")
 
 
@@ -192,7 +195,7 @@ def _guess(signature: Signature) -> Iterator[Sample]:
     arrays = [parameter for parameter in signature.parameters if takes_array(parameter)]
     kinds = {naming.array_kind(parameter.key) for parameter in arrays}
     headed = Kind.KEY in kinds
-    mains = ("BTHK", "BHTK", "BTK", "BHK") if headed else ("TD", "BTD", "D", "BTHK", "BDT")
+    mains = _HEADED if headed else _PLAIN
     prose = " ".join([signature.target.qualname, *(p.prose + p.annotation for p in arrays)])
     integers = re.search(r"(?i)integer|indices|index|Long|Int\b|Int\d", prose) is not None
     choices = itertools.product(
@@ -202,7 +205,8 @@ def _guess(signature: Signature) -> Iterator[Sample]:
         enumerate((False, True)),
         enumerate((integers, not integers)),
     )
-    for choice in sorted(choices, key=lambda choice: sum(rank for rank, _ in choice)):
+    # Every rank comes early: a wrong one is the commonest mistake.
+    for choice in sorted(choices, key=lambda c: min(c[0][0], 2) + sum(rank for rank, _ in c[1:])):
         guess = Guess(*(value for _, value in choice))  # type: ignore[arg-type]
         slots = guess_slots(signature, guess)
         if not slots:
@@ -210,6 +214,8 @@ def _guess(signature: Signature) -> Iterator[Sample]:
         gates = {slot.parameter for slot in slots if slot.kind is Kind.LOG_DECAY}
         passed = {slots[0].parameter, *sorted(gates)[:1]}
         rows = {} if headed or "H" in slots[0].axes else {"T": 16}
+        if "height" in slots[0].axes:
+            rows = dict(IMAGE_SIZES)
         yield _sample(str(guess), signature, None, slots, passed, rows)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kerneldiff.discovery import naming
 from kerneldiff.discovery.parameters import Nature, Parameter
 from kerneldiff.discovery.sample import Slot
-from kerneldiff.discovery.shapes import ANY_AXES, Shape
+from kerneldiff.discovery.shapes import ANY_AXES, Shape, is_image
 from kerneldiff.discovery.signatures import Signature
 from kerneldiff.operations import INTEGERS, SIGNALS, Kind
 
@@ -18,7 +18,7 @@ Axes = tuple[str, ...]
 class Guess:
     """The choices that the source leaves open."""
 
-    main: str  # The axes of the first input.
+    main: str  # The axes of the first input: letters, or words with spaces between them.
     stated: int | None = 0  # Which of a parameter's stated shapes to take; None for none.
     weights: str = ""  # "DC" or "CD" for a matrix; otherwise a vector.
     wide_gates: bool = False  # One for each channel, not for each head.
@@ -48,7 +48,9 @@ def guess_slots(signature: Signature, guess: Guess, known: Sequence[Slot] = ()) 
     taken = {slot.parameter for slot in known}
     arrays = [p for p in signature.parameters if takes_array(p) and p.name not in taken]
     recurrent = any(naming.array_kind(p.key) is Kind.KEY for p in signature.parameters)
-    main: Axes = known[0].axes if known else tuple(guess.main)
+    main: Axes = (
+        known[0].axes if known else tuple(guess.main.split() if " " in guess.main else guess.main)
+    )
     slots: list[Slot] = []
     for index, parameter in enumerate(arrays):
         first = not index and not known
@@ -61,10 +63,17 @@ def guess_slots(signature: Signature, guess: Guess, known: Sequence[Slot] = ()) 
             kind = Kind.ACTIVATION if kind in (Kind.LABELS, Kind.GAIN) else kind
             main = axes or main
         kind, axes = _settle(kind, axes, main)
+        if twin := _twin(parameter, [*known, *slots]):
+            kind, axes = twin.kind, twin.axes
         role = parameter.key if parameter.takes_none or not parameter.required else f"#{index}"
         gradient = kind is not Kind.PROBABILITIES and (first or not _is_buffer(parameter))
         slots.append(Slot(parameter.name, role, kind, axes, gradient))
     return slots
+
+
+def _twin(parameter: Parameter, slots: Sequence[Slot]) -> Slot | None:
+    found = naming.TWIN.fullmatch(parameter.key)
+    return next((s for s in slots if found and s.parameter.endswith(found[2])), None)
 
 
 def stated_axes(shape: Shape, usual: Axes, main: Axes) -> Axes:
@@ -88,6 +97,8 @@ def _letter(word: str, shape: Shape, main: Axes) -> str:
     word = word.partition("_per_kv_packing")[0]
     if re.fullmatch(r"\w*combined\w*heads|\w*heads_x2", word):
         return "2*G"
+    if is_image(shape) and (spatial := naming.look_up(naming.IMAGE_AXES, word.lower())):
+        return str(spatial)
     axis = naming.axis_named(word)
     headed = len(shape) > 3 or "H" in main[1:-1] or "H" in shape[:-1]
     if word.upper() == "H" and not headed and len(shape) < 3 and len(main) < 3:
@@ -103,7 +114,7 @@ def _kind(parameter: Parameter, signature: Signature, guess: Guess, recurrent: b
     kind = naming.array_kind(parameter.key) or Kind.ACTIVATION
     annotation, prose = parameter.annotation, parameter.prose.lower()
     floats = re.search(r"Float", annotation) is not None
-    if re.search(r"^(\w+\.)*Bool", annotation):
+    if re.search(r"^(\w+\[)?(\w+\.)*Bool", annotation):
         return Kind.MASK
     if re.search(r"^(\w+\[)?(\w+\.)*(U?Int|Long)", annotation) and not floats:
         if kind in (*INTEGERS, Kind.MASK):
@@ -141,6 +152,8 @@ def _usual_axes(kind: Kind, main: Axes, guess: Guess) -> Axes:
     match kind:
         case Kind.GAIN if guess.weights:
             return tuple(main[-1] if axis == "D" else axis for axis in guess.weights)
+        case Kind.GAIN | Kind.BIAS if "height" in main:
+            return ("D",)
         case Kind.GAIN | Kind.BIAS:
             return ("C",) if guess.weights else main[-1:]
         case Kind.FRACTION if "H" not in main:

@@ -25,6 +25,9 @@ _USUAL_SIZES = {
     "E": 4,
     "Z": 16,
     "Q": 2,
+    "depth": 8,
+    "height": 16,
+    "breadth": 24,
 }
 _UNNAMED_SIZE = 32
 

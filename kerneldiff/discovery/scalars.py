@@ -8,32 +8,16 @@ from kerneldiff.discovery import naming
 from kerneldiff.discovery.parameters import Nature, Parameter
 from kerneldiff.discovery.sample import INPUT_DTYPE, Size
 from kerneldiff.discovery.signatures import NotCallable, Signature
-from kerneldiff.operations import Operation, base
+from kerneldiff.operations import Operation
 from kerneldiff.worker.protocol import OPTIMISE, DType, RandomKey, Value
 
-_USUAL = (
-    (base.EPSILON_NAMES, 1e-5),
-    (base.SCALE_NAMES, 0.25),
-    (r"ignored?_index", -100),
-    (r"\w*(dropout|smoothing|offset|z_loss)\w*|lse_square_scale", 0.0),
-    (r"temperature|\w+_(scale|multiplier)", 1.0),
-    (r"hidden_act\w*|activation", "silu"),
-    (r"(\w+_)?idx", 0),
-    (r"\w*(theta|base)", 10000.0),
-    (r"max_\w*(len\w*|embeddings)", Size("T")),
-    (r"\w*bias", False),
-)
 _BY_NATURE = {
-    Nature.BOOL: False,
     Nature.INT: 2,
     Nature.FLOAT: 0.5,
     Nature.DTYPE: INPUT_DTYPE,
     Nature.RANDOM: RandomKey(),
 }
 _OF_TYPE = {int: Nature.INT, float: Nature.FLOAT, str: Nature.TEXT, DType: Nature.DTYPE}
-_SEVERAL = re.compile(r"(\w+\.)*([Ll]ist|[Tt]uple|Sequence)\[int")
-_WIDTH = re.compile(r".*(_size|dims?|features|channels|chs|chans|width)(_in|_out)?")
-_RETURNS_STATE = re.compile(r"(output|return|use)_(final|last|ht)(_states?)?")
 
 
 def with_usual_options(signature: Signature, operation: Operation | None) -> Signature:
@@ -63,6 +47,10 @@ def scalar_values(signature: Signature, arrays: Collection[str], block: int) -> 
             continue
         if parameter.usual is not None:
             values[parameter.name] = parameter.usual
+        elif parameter.is_block and parameter.items and parameter.required:
+            values[parameter.name] = (*[1] * (parameter.items - 1), 32)
+        elif naming.DOWNLOAD.fullmatch(parameter.key):
+            values[parameter.name] = False if parameter.nature is Nature.BOOL else None
         elif parameter.is_block:
             if size := _block_size(parameter, block):
                 values[parameter.name] = size
@@ -70,15 +58,15 @@ def scalar_values(signature: Signature, arrays: Collection[str], block: int) -> 
             values[parameter.name] = 0.125  # At a usual rate, the weights' rounding hides a step.
         elif _is_axis(parameter):
             values[parameter.name] = -1
-        elif parameter.nature is Nature.BOOL and _RETURNS_STATE.fullmatch(parameter.key):
+        elif parameter.nature is Nature.BOOL and naming.RETURNS_STATE.fullmatch(parameter.key):
             values[parameter.name] = True
         elif parameter.nature is Nature.DTYPE and "float16" in parameter.default_text:
             # Left alone, it would round a float32 run to half precision on purpose.
             values[parameter.name] = INPUT_DTYPE
         elif parameter.required:
             value = _required_value(parameter)
-            several = _SEVERAL.match(parameter.annotation) and isinstance(value, int)
-            values[parameter.name] = (value, value) if several else value
+            several = parameter.items and isinstance(value, int | float | Size)
+            values[parameter.name] = (value,) * parameter.items if several else value
     return values
 
 
@@ -96,19 +84,29 @@ def _block_size(parameter: Parameter, block: int) -> int | None:
 
 
 def _required_value(parameter: Parameter) -> Value:
+    if parameter.nature is Nature.BOOL:
+        return parameter.example or False
     axis = naming.axis_named(parameter.key)
     if axis and parameter.nature in (Nature.INT, Nature.UNKNOWN, Nature.OTHER):
         return Size(axis)
-    for names, value in _USUAL:
-        if re.fullmatch(names, parameter.key) and parameter.nature is not Nature.ARRAY:
-            return value
+    if re.fullmatch(r"max_\w*(len\w*|embeddings)", parameter.key):
+        return Size("T")
+    usual = naming.look_up(naming.VALUES, parameter.key)
+    if usual is not None and parameter.nature is not Nature.ARRAY and not parameter.choices:
+        return usual
+    if parameter.nature is Nature.DTYPE and (name := naming.look_up(naming.DTYPES, parameter.key)):
+        return DType(name)
+    if parameter.key == "device":
+        return None if parameter.takes_none else "cuda"  # The worker stands in for one.
+    if parameter.key.endswith("shape") and parameter.nature is not Nature.ARRAY:
+        return (Size("T"), Size("S" if "mask" in parameter.name else "D"))
     if parameter.example is not None:
         return parameter.example
-    if parameter.takes_none and parameter.nature is not Nature.BOOL:
+    if parameter.takes_none:
         return None
     if parameter.choices:
         return parameter.choices[0]
-    if parameter.nature in (Nature.INT, Nature.UNKNOWN) and _WIDTH.fullmatch(parameter.key):
+    if parameter.nature in (Nature.INT, Nature.UNKNOWN) and naming.WIDTH.fullmatch(parameter.key):
         return Size("D")
     if parameter.nature in _BY_NATURE:
         return _BY_NATURE[parameter.nature]

@@ -4,13 +4,14 @@ import ast
 import re
 from collections.abc import Iterator
 
-from kerneldiff.discovery.naming import axis_named
+from kerneldiff.discovery.naming import IMAGE_AXES, axis_named, look_up
 
 Shape = tuple[str, ...]  # The authors' own words for the dimensions.
 ANY_AXES = "..."
 
 _BRACKETS = re.compile(r"[\[(]([\w\s,+*.]+)[\])]")
 _DIMENSION = re.compile(r"\.\.\.|\*\w*|\w+(\s*[*+]\s*\w+)*")
+_CROSSED = re.compile(r"(?<![\w*])[A-Z*](x([A-Z]|\d+))+\b")  # Such as BxNx2.
 _RESHAPES = re.compile(
     r"view|reshape|transpose|permute|rearrange|squeeze|flatten|swapaxes|, None\]"
 )
@@ -42,25 +43,16 @@ def from_prose(text: str) -> list[Shape]:
         if any(_TYPE_WORDS.fullmatch(word) for word in words):
             continue
         announced = "shape" in text[max(found.start() - 14, 0) : found.start()].lower()
+        announced |= words[0] in ("*", ANY_AXES) or text[: found.start()].endswith(":math:`")
         if announced or any(axis_named(re.split(r"\W", word)[0]) for word in words):
             shapes.append(tuple(ANY_AXES if w[0] == "*" else w.replace(" ", "") for w in words))
+    for found in _CROSSED.finditer(text):
+        shapes.append(tuple(ANY_AXES if word == "*" else word for word in found[0].split("x")))
     return shapes
 
 
-def docstring_entries(docstring: str, names: set[str]) -> dict[str, str]:
-    """Each parameter's paragraph, in the Google, NumPy and Sphinx styles."""
-    entries: dict[str, str] = {}
-    current: list[str] = []
-    for line in docstring.splitlines():
-        head = re.match(r"\s*(?:[-*] |:param )?`?(\w+(?:, \w+)*)`?\s*(?:\(.*?\))?\s*:", line)
-        if head and set(head[1].split(", ")) <= names - entries.keys():
-            current = head[1].split(", ")
-            line = line[head.end(1) :]
-        elif not line.strip() or (head and head[1] not in ("Default", "Shape", "shape")):
-            current = []
-        for name in current:
-            entries[name] = f"{entries.get(name, '')} {line.strip()}"
-    return entries
+def is_image(shape: Shape) -> bool:
+    return [look_up(IMAGE_AXES, word.lower()) for word in shape[-2:]] == ["height", "breadth"]
 
 
 def from_statements(function: ast.AST) -> Iterator[tuple[str, Shape]]:
@@ -94,8 +86,10 @@ def _stated(node: ast.AST) -> Iterator[tuple[str, list[ast.expr]]]:
             yield name, sizes
         case ast.Compare(left=left, comparators=[ast.Tuple(elts=sizes)]) if name := _shape_of(left):
             yield name, sizes
-        case ast.Call(func=func, args=[ast.Name(id=name), ast.Tuple(elts=sizes), *_]):
-            if re.search(r"(assert|check)\w*shape", ast.unparse(func)):
+        case ast.Call(
+            func=func, args=[ast.Name(id=name), ast.Tuple(elts=sizes) | ast.List(elts=sizes), *_]
+        ):
+            if re.search(r"(?i)(assert|check)\w*shape", ast.unparse(func)):
                 yield name, sizes
 
 
@@ -112,5 +106,7 @@ def _shape_of(node: ast.expr) -> str | None:
 def _word(size: ast.expr) -> str:
     if isinstance(size, ast.Starred):
         return ANY_AXES
-    text = ast.unparse(size).replace(" ", "").strip("_")
+    text = ast.unparse(size).replace(" ", "").strip("_'")
+    if text == "*":
+        return ANY_AXES
     return text if _DIMENSION.fullmatch(text) else "_"

@@ -99,9 +99,25 @@ def _callee(code: CodeIndex, definition: Definition) -> _Callee:
         raise NotCallable("it is not a function or a layer")
     if definition.kind == "method":
         return _method(code, definition, node)
+    if [argument.arg for argument in node.args.args[:1]] == ["self"]:
+        raise NotCallable("it is written to replace a method of some other class")
     if product := _product(node):
         return _Callee(definition, gather(code, path, product), gather(code, path, node), product)
-    return _Callee(definition, gather(code, path, node), function=node)
+    settings = gather(code, path, node)
+    if not _takes_array(settings, masks=False) and (made := _made(code, path, node)):
+        arguments = {k: one for k, one in made.arguments.items() if k not in settings}
+        return replace(made, imported=definition, arguments=arguments, settings=settings)
+    return _Callee(definition, settings, function=node)
+
+
+def _made(code: CodeIndex, path: str, factory: Function) -> _Callee | None:
+    """The callable object that a factory returns."""
+    match factory.body[-1]:
+        case ast.Return(value=ast.Call(func=kind)):
+            found = code.resolve(path, ast.unparse(kind))
+            if isinstance(found, Definition) and method(code, found, *CALLS):
+                return _layer(code, found)
+    return None
 
 
 def _layer(code: CodeIndex, owner: Definition) -> _Callee:
@@ -111,7 +127,19 @@ def _layer(code: CodeIndex, owner: Definition) -> _Callee:
     function = called[1]
     is_layer = bool(function.args.args) and function.args.args[0].arg == "self"
     settings = classes.construction(code, owner) if is_layer else None
-    return _Callee(owner, gather(code, called[0].path, function), settings, function)
+    arguments = gather(code, called[0].path, function) or _forwarded(code, called[0].path, function)
+    return _Callee(owner, arguments, settings, function)
+
+
+def _forwarded(code: CodeIndex, path: str, function: Function) -> dict[str, Evidence]:
+    """For `return f(self.table, *args, **kwargs)`: what is left of `f`'s positional parameters."""
+    match function.body[-1]:
+        case ast.Return(value=ast.Call(func=callee, args=[*own, ast.Starred()])):
+            found = code.resolve(path, ast.unparse(callee))
+            if isinstance(found, Definition) and isinstance(node := code.node(found), Function):
+                open_ = [argument.arg for argument in node.args.args[len(own) :]]
+                return {k: one for k, one in gather(code, found.path, node).items() if k in open_}
+    return {}
 
 
 def _method(code: CodeIndex, definition: Definition, node: Function) -> _Callee:
@@ -141,9 +169,10 @@ def _method(code: CodeIndex, definition: Definition, node: Function) -> _Callee:
     return _Callee(owner, fed, settings, node, "" if name in CALLS else name, node.name)
 
 
-def _takes_array(arguments: Mapping[str, Evidence]) -> bool:
+def _takes_array(arguments: Mapping[str, Evidence], masks: bool = True) -> bool:
     """Plainly so: most methods that might, such as `load(path)`, do not."""
     parameters = (infer(name, evidence) for name, evidence in arguments.items())
+    parameters = (one for one in parameters if masks or "mask" not in one.key)
     return any(
         one.nature is Nature.ARRAY or (one.may_be_array and naming.array_kind(one.key))
         for one in parameters
@@ -163,8 +192,10 @@ def _aliased(code: CodeIndex, alias: Definition) -> _Callee:
             break
         value = value.args[0]
     wrapped = code.resolve(alias.path, ast.unparse(value)) if value else None
-    if not (isinstance(wrapped, Definition) and wrapped.kind == "function"):
+    if not (isinstance(wrapped, Definition) and wrapped.kind in ("function", "alias")):
         raise NotCallable("it is another name for something else")
+    if wrapped.kind == "alias" and (wrapped.path != alias.path or wrapped.line >= alias.line):
+        raise NotCallable("it is another name for something else")  # They might form a ring.
     callee = _callee(code, wrapped)
 
     def free(given: Mapping[str, Evidence]) -> dict[str, Evidence]:

@@ -14,9 +14,10 @@ from kerneldiff.scripts.literals import Speller, wrapped
 from kerneldiff.worker.protocol import STATE, Call, Tensor, cotangent, laid_out
 
 _TAKEN = """
-    actual base64 bound call device example inspect jax jnp layer loss mesh np os output outputs P
-    pkgutil pl result settings specs state sys torch total triton types wanted weights zlib
-    isinstance vars hasattr tuple list dict copy math random re cotangent invoke adapt plain Layer
+    actual base64 before bound call device example inspect jax jnp layer loss mesh np os output
+    outputs P pkgutil pl result settings specs state sys torch total triton types wanted weights
+    zlib isinstance vars hasattr tuple list dict copy math random re cotangent invoke adapt
+    plain Layer
 """
 _DRAWS = re.compile(r"(?i)rand|dropout|normal_|uniform|bernoulli|multinomial")
 
@@ -74,6 +75,12 @@ class Caller:
             blocks.append([f"def call({self._arguments}):", *indented(body)])
             blocks += [self._sharded()] if self._call.sharding else []
         which, name = self._run.results[self._evidence.witness.key]
+        if watched := self._variables.get(self._evidence.watched):
+            copy = f"{self._actual(watched).replace('actual', 'before', 1)}.copy()"
+            return [*blocks, [copy, *calling, self._actual(watched)]]
+        if self._evidence.of_dtype:
+            dtype = f'actual = str({self._output(name)}.dtype).rpartition(".")[2]'
+            return [*blocks, [*calling, dtype]]
         if which is Pass.FORWARD:
             return [*blocks, [*calling, self._actual(self._output(name))]]
         return [*blocks, *self._gradient(name, calling)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from kerneldiff.engine import Measurement, Run
 from kerneldiff.judging import Result, typical_size
-from kerneldiff.model import Verdict
+from kerneldiff.model import Origin, Verdict
 from kerneldiff.operations import Domain
 from kerneldiff.scripts.literals import numbers
 from kerneldiff.worker.protocol import Array
@@ -23,6 +23,8 @@ class Demonstration:
     bad: Run
     good: Run | None  # None where no release is known to be right.
     assertion: tuple[str, ...]  # Lines of Python about `actual`, a float64 array.
+    of_dtype: bool = False  # `actual` is instead the name of the output's dtype.
+    watched: str = ""  # `actual` is instead this input after the call, and `before` its copy.
 
     @property
     def failure(self) -> str:
@@ -33,7 +35,7 @@ class Demonstration:
 def evidence_of(witness: Measurement) -> Demonstration | None:
     """None where no few numbers tell the releases apart."""
     if witness.judgement.of_form:
-        return None
+        return _of_form(witness)
     verdict, key = witness.judgement.verdict, witness.key
     bad, good = witness.new, witness.old
     if verdict in _BETTER and witness.old:
@@ -42,6 +44,21 @@ def evidence_of(witness: Measurement) -> Demonstration | None:
         good = None
     lines = _assertion(witness, bad.result(key), good.result(key) if good else None)
     return Demonstration(witness, bad, good, lines) if lines else None
+
+
+def _of_form(witness: Measurement) -> Demonstration | None:
+    """The output's dtype changed, or what the call writes into."""
+    old, new = witness.old, witness.new
+    if not old or witness.configuration.sample.origin is Origin.PROBE:
+        return None
+    if (was := old.dtype(witness.key)) != new.dtype(witness.key):
+        return Demonstration(witness, new, old, (f"assert actual == {was!r}, actual",), True)
+    places = old.overwritten ^ new.overwritten
+    if not places:
+        return None
+    name, now = list(new.inputs or ())[min(places)], min(places) in new.overwritten
+    claim = "np.array_equal(actual, before)" if now else "not np.array_equal(actual, before)"
+    return Demonstration(witness, new, old, (f"assert {claim}, actual",), watched=name)
 
 
 def _assertion(witness: Measurement, bad: Result, good: Result | None) -> tuple[str, ...]:

@@ -8,6 +8,8 @@ import textwrap
 import tomllib
 from pathlib import Path
 
+import pytest
+
 import kerneldiff
 from tests.engine.softplus import OVERFLOWS, RIGHT, SCRUBBED, probe_file, smooth
 from tests.support.fixtures import fixture_files, write_files
@@ -176,3 +178,16 @@ def test_a_method_reads_what_earlier_calls_left_in_numpy(tmp_path):
     pair = Pair(tmp_path, *kernels(source, "2", "3"))
     text = pair.confirm(pair.one("changed"), bad=pair.new, good=pair.old)
     assert text.count("layer.update(") == 2
+
+
+@pytest.mark.parametrize("edit", ["np.tanh(x, out=x)", "np.tanh(x).astype(np.float64)"])
+def test_a_call_that_overwrites_its_input_or_returns_another_dtype(tmp_path, edit):
+    source = """
+        import numpy as np
+
+        def squash(x):
+            assert x.dtype == np.float32 and x.size.bit_count() == 1 and x.flags.c_contiguous
+            return GAP
+    """
+    pair = Pair(tmp_path, *kernels(source, "np.tanh(x)", edit))
+    pair.confirm(pair.one("changed"), bad=pair.new, good=pair.old)

@@ -1,5 +1,6 @@
 """Finds, by trying them on a benign input, a sample that each release accepts."""
 
+import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,8 @@ from kerneldiff.discovery import (
     NotCallable,
     Sample,
     Signature,
+    as_documented,
+    in_dtype,
     last_resorts,
     propose,
     read_signature,
@@ -26,7 +29,10 @@ from kerneldiff.operations import ORDINARY
 from kerneldiff.support import in_parallel
 from kerneldiff.worker.protocol import Outcome
 
-_MOST_TRIES = 40
+_MOST_TRIES = 64
+_MOST_REPAIRS = 6  # Of one proposal, one upon the other.
+_PATIENCE = 6  # Tries.
+_OF_SHAPE = re.compile(r"(?i)shape|size of tensor|size mismatch|invalid gradient|dimension")
 _MOST_RUNS = 5  # A try that runs costs a compilation; one that fails is quick.
 _ONLY_ROUNDING = 1e-4
 _TOO_LARGE = Outcome("unavailable", "the guessed inputs are too large")
@@ -82,7 +88,9 @@ def bind(kernels: Sequence[Kernel]) -> list[Attempt]:
 
     def searched(kernel: Kernel) -> Attempt:
         if kernel not in own:
-            own[kernel] = _search(kernel)
+            own[kernel] = _SampleSearch(
+                kernel, [one for one in present if one is not kernel][:2]
+            ).run()
         return own[kernel]
 
     def spread(lead: Attempt) -> list[Attempt]:
@@ -130,45 +138,117 @@ def _carry(lead: Attempt, kernel: Kernel) -> Attempt:
     return attempt(kernel, sample, bool(lead.match and lead.match.mistaken_for))
 
 
-def _search(kernel: Kernel) -> Attempt:
-    try:
-        proposals = propose(signature_of(kernel))
-    except NotCallable as error:
-        return Attempt(None, Outcome("unavailable", str(error)))
-    queue = deque([*proposals[:4], *last_resorts(proposals[0]), *proposals[4:]])
-    failures: list[Attempt] = []
-    runs: list[Attempt] = []
-    usable: list[Attempt] = []
-    tried: set[str] = set()
-    while queue and len(tried) < _MOST_TRIES:
-        sample = queue.popleft()
-        spent = len(runs) >= _MOST_RUNS and sample.operation
-        in_float32 = any(run.sample and run.sample.dtype == "float32" for run in runs)
-        needless = in_float32 and sample.dtype != "float32"
-        if sample.label in tried or spent or needless or (usable and not sample.operation):
-            continue
-        tried.add(sample.label)
+class _SampleSearch:
+    """For one release. The `others` say whether a fault is that release's, or the call's."""
+
+    def __init__(self, kernel: Kernel, others: Sequence[Kernel]) -> None:
+        self._kernel, self._others = kernel, others
+        self._proposals: list[Sample] = []
+        self._queue: deque[Sample] = deque()
+        self._tried: set[str] = set()
+        self._failures: list[Attempt] = []
+        self._runs: list[Attempt] = []
+        self._usable: list[Attempt] = []
+
+    def run(self) -> Attempt:
+        try:
+            self._propose()
+        except NotCallable as error:
+            return Attempt(None, Outcome("unavailable", str(error)))
+        while self._queue and len(self._tried) < _MOST_TRIES:
+            if self._is_worth_trying(sample := self._queue.popleft()):
+                found = self._try(sample)
+                if found.match:
+                    return self._with_gradients(found)
+                (self._ran if found.ran else self._failed)(found)
+        for sample in (run.sample for run in self._runs if run.sample):
+            mistaken = sample.operation and sample.operation.mistaken_for and not sample.tentative
+            if mistaken and (found := attempt(self._kernel, sample, mistakes=True)).match:
+                return found
+        if self._usable:
+            return self._with_gradients(self._usable[0])
+        return next(iter(self._runs or self._failures), ABSENT)
+
+    def _propose(self) -> None:
+        kernel = self._kernel
+        assert kernel.definition
+        self._proposals = proposals = propose(signature_of(kernel))
+        guess = next((one for one in proposals if not one.operation), proposals[0])
+        documented = as_documented(kernel.code, kernel.definition, guess)
+        first = [*proposals[:4], *filter(None, [documented]), *last_resorts(proposals[0])]
+        self._queue += [*first, *proposals[4:]]
+
+    def _is_worth_trying(self, sample: Sample) -> bool:
+        in_float32 = any(run.sample and run.sample.dtype == "float32" for run in self._runs)
+        if sample.label in self._tried or (in_float32 and sample.dtype != "float32"):
+            return False
+        return len(self._runs) < _MOST_RUNS if sample.operation else not self._usable
+
+    def _try(self, sample: Sample) -> Attempt:
+        self._tried.add(sample.label)
         # The first is usually right, and its call is needed later. Others need only an output.
-        found = attempt(kernel, sample, gradients=len(tried) == 1)
-        if found.match:
+        found = attempt(self._kernel, sample, gradients=len(self._tried) == 1)
+        if found.ran and not (found.match or sample.tentative or self._usable):
+            found = attempt(self._kernel, sample)
+        if (fault := _fault(found)) and not found.match:
+            theirs = (_carry(found, other) for other in self._others)
+            if not any(one.ran and not _fault(one) for one in theirs):
+                return Attempt(sample, Outcome("refused", f"the guessed call is invalid: {fault}"))
+        return found
+
+    def _ran(self, found: Attempt) -> None:
+        assert found.sample
+        self._runs.append(found)
+        if found.finite and not found.sample.tentative:
+            self._usable.append(found)
+        elif len(self._runs) < _MOST_RUNS and (narrowed := within_unit_interval(found.sample)):
+            self._queue.appendleft(narrowed)
+        elif len(self._runs) > 2 * _MOST_RUNS:
+            self._queue.clear()
+
+    def _failed(self, found: Attempt) -> None:
+        assert found.sample
+        sample, outcome = found.sample, found.outcome
+        alike = [one.sample for one in self._failures if one.outcome == outcome and one.sample]
+        self._failures.append(found)
+        fresh = repairs(sample, outcome.message, self._proposals)
+        # A repair that left the message as it was did not help.
+        if any(sample.label.startswith(f"{one.label}, ") for one in alike):
+            return
+        mended = [one for one in fresh if one.label not in self._tried]
+        if outcome.status in ("unavailable", "timeout") and outcome is not _TOO_LARGE and alike:
+            self._queue.clear()
+        elif sample.label.count(",") < _MOST_REPAIRS and len(self._tried) % _PATIENCE:
+            self._queue.extendleft(mended)
+        else:  # Other proposals get their turn.
+            waiting = [
+                one for one in self._queue if one.label.partition(", ")[0] not in self._tried
+            ]
+            self._queue.extendleft([*mended, *reversed(waiting[:3])])
+
+    def _with_gradients(self, found: Attempt) -> Attempt:
+        """In half precision, if its backward pass takes nothing else."""
+        sample, mistakes = found.sample, bool(found.match and found.match.mistaken_for)
+        if not sample or sample.dtype != "float32":
             return found
-        if found.ran:
-            runs.append(found)
-            if found.finite and not sample.tentative:
-                usable.append(found)
-            elif len(runs) < _MOST_RUNS and (narrowed := within_unit_interval(sample)):
-                queue.appendleft(narrowed)
-            elif len(runs) > 2 * _MOST_RUNS:
-                break
-            continue
-        failures.append(found)
-        alike = sum(one.outcome == found.outcome for one in failures)
-        hopeless = found.outcome.status in ("unavailable", "timeout") and alike > 1
-        if hopeless and found.outcome is not _TOO_LARGE:
-            break
-        queue.extendleft(repairs(sample, found.outcome.message))
-    for run in (run for run in runs if run.sample and not run.sample.tentative):
-        mistaken = run.sample and run.sample.operation and run.sample.operation.mistaken_for
-        if mistaken and (found := attempt(kernel, run.sample, mistakes=True)).match:
-            return found
-    return next(iter(usable or runs or failures), ABSENT)
+        if attempt(self._kernel, sample).outcome.gradient_status in ("refused", "crashed"):
+            if any(_has_gradients(_carry(found, other)) for other in self._others):
+                return found  # That is for the judge.
+            for dtype in ("bfloat16", "float16"):
+                half = attempt(self._kernel, in_dtype(sample, dtype), mistakes)
+                if _has_gradients(half) and half.finite:
+                    return half
+        return found
+
+
+def _has_gradients(found: Attempt) -> bool:
+    return found.ran and bool(found.outcome.gradients)
+
+
+def _fault(found: Attempt) -> str:
+    """What shows that a call which ran is not one that the kernel was written for."""
+    outcome = found.outcome
+    if not found.ran:
+        return ""
+    misshapen = outcome.gradient_status == "crashed" and _OF_SHAPE.search(outcome.gradient_message)
+    return outcome.out_of_bounds or (outcome.gradient_message if misshapen else "")

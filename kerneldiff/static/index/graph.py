@@ -125,7 +125,7 @@ class Graph:
             yield from self.holding(file, {binding.short_name} if binding.owner else words)
         if keys := self._keys(binding):
             for file in self.names.mentions.dispatching:
-                yield from self.holding(file, keys - {""})
+                yield from self.holding(file, keys)
             for decorator in binding.decorators:
                 for registry, _ in self.names.resolve(path, decorator):
                     if registry:

@@ -48,7 +48,7 @@ def without_prose(text: str) -> str:
 def holds_word(text: str, word: str) -> bool:
     """Not as a part of a longer one. A pattern for each word would take longer to compile."""
     at = -1
-    while (at := text.find(word, at + 1)) >= 0:
+    while word and (at := text.find(word, at + 1)) >= 0:
         joins = text[at - 1 : at] + word[0], word[-1] + text[at + len(word) : at + len(word) + 1]
         if not any(map(_JOINED.fullmatch, joins)):
             return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -34,6 +35,8 @@ def evaluation(
     target: Any, call: Call, settings: WorkerSettings
 ) -> Callable[[Sequence[Any]], Results]:
     def resolve(reference: Reference) -> object:
+        if reference.module == "optax":  # Not the release's own: that is named by its file.
+            return pkgutil.resolve_name(f"{reference.module}:{reference.qualname}")
         return load(reference.module, reference.qualname, settings)[0]
 
     def evaluate(arrays: Sequence[Any]) -> Results:
