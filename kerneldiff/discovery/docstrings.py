@@ -15,7 +15,7 @@ _GOOGLE = google.GoogleParser(
         *(google.Section(title, "param", google.SectionType.MULTIPLE) for title in _ARGUMENTS),
     ]
 )
-_LOOSE = re.compile(r"(?m)^\s*(?:[-*] )?`?(\w+(?:, \w+)*)`?\s*((?:\(.*?\))?\s*:.*)")
+_LOOSE = re.compile(r"(?m)^\s*(?:[-*] )?`?(\w+(?:, \w+)*)`?\s*((?:\(.*?\)|size|shape)?\s*:.*)")
 
 
 def entries(docstring: str, names: Collection[str]) -> dict[str, str]:

@@ -48,6 +48,8 @@ def from_prose(text: str) -> list[Shape]:
             shapes.append(tuple(ANY_AXES if w[0] == "*" else w.replace(" ", "") for w in words))
     for found in _CROSSED.finditer(text):
         shapes.append(tuple(ANY_AXES if word == "*" else word for word in found[0].split("x")))
+    if len(set(map(len, shapes))) == 1:  # Of "(1, T) or (B, T)", the second asks more of a kernel.
+        shapes.sort(key=lambda shape: shape.count("1"))
     return shapes
 
 

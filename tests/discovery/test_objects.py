@@ -124,3 +124,102 @@ def test_a_later_step_of_a_torch_optimizer(tmp_path):
                     self.state[weight]["last"] = weight.grad
     """
     assert verdicts(tmp_path, textwrap.dedent(source), python=torch_python()) == {"changed"}
+
+
+REFUSING = {
+    "a shape in its message": """
+        def turn(x):
+            if x.shape[-2:] != (3, 3):
+                raise ValueError(f"x must be (*, 3, 3). Got {x.shape}")
+            return np.tanh(x) * GAP
+    """,
+    "a setting in its message": """
+        def turn(x, group: int):
+            assert group == 12, "only group=12 is supported"
+            return np.tanh(x) * GAP
+    """,
+    "an image": """
+        def turn(x):
+            assert x.ndim == 4 and x.shape[1] == 3, "no"
+            return np.tanh(x) * GAP
+    """,
+    "its docstring's example": """
+        def turn(x, taps):
+            '''>>> turn(np.ones((5, 7)), 11)'''
+            assert (*x.shape, taps) == (5, 7, 11), "no"
+            return np.tanh(x) * GAP
+    """,
+    "a docstring's section": """
+        def turn(x):
+            '''Turns.
+
+            Parameters
+            ----------
+            x : array
+                Points, of shape
+                (rows, 5).
+            '''
+            assert x.shape[1:] == (5,), "no"
+            return np.tanh(x) * GAP
+    """,
+    "a mask object and a factory": """
+        class Mask:
+            def values(self):
+                raise NotImplementedError
+        class FullMask(Mask):
+            def __init__(self, shape: tuple[int, int]):
+                self.shape = shape
+            def values(self):
+                return np.ones(self.shape[0], np.float32)[:, None]
+        def _turn(keep, x):
+            return np.tanh(x) * keep * GAP
+        class _Kernel:
+            def __init__(self, keep):
+                self.keep = keep
+            def __call__(self, *args, **kwargs):
+                return _turn(self.keep, *args, **kwargs)
+        def make_kernel(mask: Mask):
+            return _Kernel(mask.values())
+    """,
+}
+
+
+@pytest.mark.parametrize("clue", REFUSING)
+def test_a_picky_function_is_called_by(upstream, tmp_path, clue):
+    source = "import numpy as np\n" + textwrap.dedent(REFUSING[clue])
+    assert verdicts(tmp_path, source, **upstream.settings) == {"changed"}
+
+
+def test_a_backward_pass_that_takes_only_half_precision(tmp_path):
+    source = """
+        import torch
+
+        class Ripple(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                assert x.shape == (16, 128)
+                return x.clone()
+
+            @staticmethod
+            def backward(ctx, grad):
+                assert grad.dtype == torch.bfloat16
+                return grad * (GAP - 1)
+    """
+    found = verdicts(tmp_path, textwrap.dedent(source), python=torch_python())
+    assert found in ({"changed"}, {"introduced"})
+
+
+def test_a_guess_that_reads_out_of_bounds_is_thrown_away(tmp_path):
+    source = """
+        import torch, triton, triton.language as tl
+
+        @triton.jit
+        def _kernel(X, Y, far):
+            tl.store(Y, tl.load(X + far) * GAP)
+
+        def pick(x):
+            y = x.new_zeros(1)
+            _kernel[(1,)](x, y, x.numel() if x.ndim < 3 else 0)
+            return y
+    """
+    assert verdicts(tmp_path, textwrap.dedent(source), python=torch_python()) == {"changed"}
