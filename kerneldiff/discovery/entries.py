@@ -20,6 +20,10 @@ _PART = re.compile(
 _ARRAY_CODE = re.compile(
     r"(jax\.(numpy|lax|nn|scipy|experimental\.pallas)|torch|triton\.language)\b"
 )
+_ARRAY_METHOD = re.compile(
+    r"(clamp\w*|clip|exp|log|r?sqrt|tanh|sigmoid|\w*softmax|sum|mean|norm|pow|abs|round|a?max"
+    r"|astype|float|half|bfloat16|mul|div|lerp|addc\w+|masked_fill)_?|add_|sub_"
+)
 _PLUMBING = re.compile(
     r"torch\.(cuda|xpu|npu|version|distributed|backends|device|dtype|Tensor|\w*float\d*|utils|_|__)"
     r"|jax\.numpy\.(dtype|ndarray|\w*float\d*)"
@@ -123,7 +127,14 @@ class EntryFinder:
             return True
         operators = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.MatMult, ast.Pow)
         arithmetic = any(isinstance(part, operators) for part in ast.walk(node))
-        return arithmetic and not self.obstacle(definition)
+        calls = (part.func for part in ast.walk(node) if isinstance(part, ast.Call))
+        arithmetic |= any(_ARRAY_METHOD.fullmatch(getattr(one, "attr", "")) for one in calls)
+        if not arithmetic:
+            return False
+        # A layer's `forward` and an optimiser's `step` are called by way of their class.
+        runs_its_class = definition.kind == "method" and node.name in (*CALLS, "step", "backward")
+        owner = classes.owner_of(self.code, definition) if runs_its_class else None
+        return not self.obstacle(owner or definition)
 
 
 def closeness(one: Definition, other: Definition) -> int:
