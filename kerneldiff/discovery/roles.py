@@ -36,7 +36,8 @@ def takes_array(parameter: Parameter) -> bool:
     if naming.PLUMBING.fullmatch(parameter.key):
         return parameter.required and (parameter.nature is Nature.ARRAY or _is_buffer(parameter))
     known = parameter.shapes or naming.array_kind(parameter.key)
-    known = known or naming.TWIN.fullmatch(parameter.key)
+    if naming.TWIN.fullmatch(parameter.key):
+        return True
     return parameter.nature is Nature.ARRAY or bool(known) or parameter.required
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from kerneldiff.discovery import SHARDS, Nature, Parameter, Sample, Slot, naming, with_arrays
 from kerneldiff.operations import Kind, base
-from kerneldiff.worker.protocol import Value
+from kerneldiff.worker.protocol import OPTIMISE, Value
 
 
 class Sort(IntEnum):
@@ -121,6 +121,8 @@ def variations(sample: Sample, suspect_words: Collection[str]) -> list[Variation
 
 def habits(sample: Sample, public: bool, words: Collection[str]) -> Iterator[Variation]:
     """What callers do besides choosing arguments."""
+    if sample.signature.method == OPTIMISE:
+        return
     if sample.signature.constructed:
         yield from [] if sample.training else [TRAINING]
         yield from [] if sample.own_weights else [_OWN_WEIGHTS]

@@ -27,6 +27,10 @@ def can_affect_numbers(statement: ChangedStatement, finder: EntryFinder) -> bool
 def _is_near_arrays(start: Definition, finder: EntryFinder) -> bool:
     if finder.computes(start) or any(map(finder.computes, below(finder.code, start))):
         return True
+    if start.kind == "method":  # It may set up what the other methods compute with.
+        owners = (one for one in finder.code.callers(start) if one.kind == "class")
+        if any(finder.computes(part) for one in owners for part in finder.code.callees(one)):
+            return True
     level = {start}
     for _ in range(_CALLS_UP):
         level = {caller for one in level for caller in finder.code.callers(one)}
