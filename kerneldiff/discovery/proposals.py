@@ -21,6 +21,8 @@ _TILE = 128  # A TPU's lane count, and the multiple that most kernels ask for.
 _HEADED = ("BTHK", "BHTK", "BTK", "BHK")
 _PLAIN = ("TD", "BTD", "D", "BTHK", "BDT", "B D height breadth", "B D depth height breadth")
 IMAGE_SIZES = {"D": 3, "W": 3}  # Colours, and a filter with a centre.
+# A parameter's place is no evidence that it holds one of these.
+_KNOWN_BY_NAME = (Kind.OFFSETS, Kind.COSINE, Kind.SINE, Kind.EXPERTS, Kind.LOG_LIKELIHOOD)
 _ALIKE = ("BQ", "TS", "HGD", "KVDCN", "GE")
 
 
@@ -125,6 +127,8 @@ def _claim(signature: Signature, operation: Operation, by_name: bool) -> dict[In
             claimed[spec] = free.pop(free.index(found))
     missing = [spec for spec in operation.inputs if spec.required and spec not in claimed]
     unnamed = [p for p in free if p.required and not p.takes_none]
+    if any(spec.kind in _KNOWN_BY_NAME for spec in missing):
+        return {}
     if by_name and len(missing) == len(unnamed) and len(missing) < 3:
         return claimed | dict(zip(missing, unnamed, strict=True))
     return {} if missing or (unnamed and not by_name) else claimed

@@ -11,6 +11,7 @@ from .cases import Draft as Draft
 from .cases import Field as Field
 from .catalogue import OPERATIONS as OPERATIONS
 from .formats import number_format as number_format
+from .kinds import CODES as CODES
 from .kinds import CONSTANTS as CONSTANTS
 from .kinds import DECAYS as DECAYS
 from .kinds import FORMATS as FORMATS

@@ -61,6 +61,7 @@ OPERATIONS = (
     *ACTIVATIONS,
     dequantisation.FLOAT8_MATMUL,
     dequantisation.SCALED_MATMUL,
+    dequantisation.WEIGHT_ONLY_MATMUL,
     dequantisation.MX_DEQUANTISATION,
     dequantisation.PACKED_DEQUANTISATION,
     dequantisation.FLOAT8_DEQUANTISATION,

@@ -162,10 +162,10 @@ def _scale_of(role: str, names: str) -> Input:
     return Input(f"{role} scale", pattern, Kind.SCALE, "", "1", required=False, usual=True)
 
 
-_MATMUL = r"(matmul|gemm|mm|dot|linear)(_|$)"
+_MATMUL = r"(matmul|gemm|mm|dot(?!_product)|linear)(_|$)"
 SCALED_MATMUL = Operation(
     name="scaled matmul",
-    keywords=rf"(scaled|int8|w8a8|quant\w*)_(\w+_)?{_MATMUL}",
+    keywords=rf"(scaled|int8|w8a8)_(\w+_)?{_MATMUL}",
     inputs=(
         Input("left", r"(mat_?)?(a|x|lhs|inputs?|1)(_q|_fp8|_int8)?|xq", Kind.INT8, "", "TD"),
         Input("right", r"(mat_?)?(b|w|rhs|weights?|2)(_q|_fp8|_int8)?|wq", Kind.INT8, "", "DC"),
@@ -185,6 +185,16 @@ SCALED_MATMUL = Operation(
         _operands("one scale each", "DC", "1", "1"),
     ),
     cases=_CASES,
+)
+WEIGHT_ONLY_MATMUL = replace(
+    SCALED_MATMUL,
+    name="matmul with quantised weights",
+    keywords=rf"(quant\w*|w8a16|weight_only)_(\w+_)?{_MATMUL}",
+    inputs=(
+        replace(SCALED_MATMUL.inputs[0], kind=Kind.ACTIVATION, gradient=False),
+        SCALED_MATMUL.inputs[1],
+        *SCALED_MATMUL.inputs[3:],
+    ),
 )
 FLOAT8_MATMUL = replace(
     SCALED_MATMUL,

@@ -5,9 +5,8 @@ from functools import partial
 import numpy as np
 
 from kerneldiff.operations.cases import Case, Draft
-from kerneldiff.operations.kinds import Kind
+from kerneldiff.operations.kinds import DISTRIBUTIONS, Kind
 from kerneldiff.operations.maths import logsumexp
-from kerneldiff.worker.protocol import Array
 
 
 def _confident(draft: Draft, odds: float) -> None:
@@ -34,37 +33,35 @@ def _confident_layer(draft: Draft, logit: float) -> None:
 
 def _one_hot(draft: Draft, _: float) -> None:
     """Hard labels, given as distributions."""
-    for field in draft.of(Kind.PROBABILITIES)[-1:]:
-        if field.values.ndim:
+    for field in draft.of(*DISTRIBUTIONS)[1:]:
+        if field.kind is Kind.PROBABILITIES and field.values.ndim:
             peaks = field.values == field.values.max(axis=-1, keepdims=True)
             field.values = np.where(peaks, 0.0, -np.inf)
 
 
 def _own_positions(draft: Draft, _: float) -> None:
     """As with left padding, packing or decoding."""
-    for field in draft.of(Kind.COSINE, Kind.SINE, Kind.POSITIONS):
+    # Beside values, positions also decide what each query sees, which no definition follows.
+    positions = [] if draft.of(Kind.VALUE) else draft.of(Kind.POSITIONS)
+    for field in draft.of(Kind.COSINE, Kind.SINE) or positions:
         if field.axes[:1] == ("B",) and "T" in field.axes:
             rows = enumerate(field.values)
             field.values = np.stack([np.roll(v, 3 * n, field.axes.index("T") - 1) for n, v in rows])
 
 
-def _boundaries(total: int, parts: int, rng: np.random.Generator) -> Array:
-    return np.sort(rng.choice(np.arange(1, total), parts - 1, replace=False))
-
-
 def _repack(draft: Draft, _: float) -> None:
-    """Documents of any length, and in each row of a batch other ones."""
-    for field in draft.of(Kind.OFFSETS) if not draft.of(Kind.LENGTHS) else ():
-        if field.values.ndim == 1 and 1 < len(field.values) - 1 <= field.values[-1]:
-            rng = np.random.default_rng(3)  # Queries and keys are cut alike.
-            field.values[1:-1] = _boundaries(field.values[-1], len(field.values) - 1, rng)
-    for field in draft.of(Kind.SEGMENTS):
-        if field.values.ndim and (length := field.values.shape[-1]) > 4:
-            rng, first = np.random.default_rng(3), field.values.min()
-            rows = range(field.values.size // length)
-            cuts = (_boundaries(length, 4, rng) for _ in rows)
-            packed = [first + np.searchsorted(one, np.arange(length), "right") for one in cuts]
-            field.values = np.reshape(packed, field.values.shape)
+    """Documents in another order, and in each row of a batch other ones."""
+    # Lengths and indices may have been derived from the offsets, and so may a longest length.
+    for field in [] if draft.of(Kind.LENGTHS, Kind.INDICES) else draft.of(Kind.OFFSETS):
+        if field.values.ndim == 1 and field.values.size:
+            field.values = field.values[-1] - field.values[::-1]
+    segments = draft.of(Kind.SEGMENTS)
+    if len({field.values.shape for field in segments}) == 1 and segments[0].values.ndim:
+        *rows, length = segments[0].values.shape
+        starts = draft.rng.random((*rows, length)) < 3 / length
+        starts[..., 0] = False
+        for field in segments:
+            field.values = field.values.min() + np.cumsum(starts, axis=-1)
 
 
 _typical = partial(Case, key=True, typical=True)

@@ -32,6 +32,11 @@ def layout(sample):
     ("source", "operation", "axes"),
     [
         (
+            "def attention_decode(q, k, v, lengths): ...",
+            "softmax attention",
+            {"q": "BTHK", "k": "BSGK", "v": "BSGV", "lengths": "B"},
+        ),
+        (
             "def flash(q: Float[Array, 'batch heads seq head_dim'], k, v): ...",
             "softmax attention",
             {"q": "BHTK", "k": "BGSK", "v": "BGSV"},

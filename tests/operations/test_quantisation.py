@@ -63,6 +63,14 @@ DECODED = [
         (CODES @ OTHER_CODES) * np.outer(SCALES[:, 0], SCALES[:4, 1]),
     ),
     (
+        "matmul with quantised weights",
+        Problem(
+            {"left": X, "right": CODES, "right scale": SCALES[:, 0]},
+            conventions={"outputs first": 1},
+        ),
+        np.einsum("td,cd,c->tc", X, CODES, SCALES[:, 0]),
+    ),
+    (
         "float8 matmul",
         Problem({"left": X, "right": OTHER_CODES, "left scale": SCALES}),
         sum(SCALES[:, [n]] * (X[:, 32 * n :][:, :32] @ OTHER_CODES[32 * n :][:32]) for n in (0, 1)),

@@ -25,7 +25,7 @@ from kerneldiff.engine.kernel import Kernel
 from kerneldiff.engine.oracles.definition import DefinitionMatch, match
 from kerneldiff.engine.samples.calls import make_call
 from kerneldiff.engine.samples.drawing import draw
-from kerneldiff.operations import ORDINARY
+from kerneldiff.operations import CODES, ORDINARY
 from kerneldiff.support import in_parallel
 from kerneldiff.worker.protocol import Outcome
 
@@ -199,7 +199,9 @@ class _SampleSearch:
     def _ran(self, found: Attempt) -> None:
         assert found.sample
         self._runs.append(found)
-        if found.finite and not found.sample.tentative:
+        # Unless a definition confirms it, a name is too little reason to pass quantised codes.
+        coded = any(slot.kind in CODES for slot in found.sample.slots)
+        if found.finite and not (found.sample.tentative or coded):
             self._usable.append(found)
         elif len(self._runs) < _MOST_RUNS and (narrowed := within_unit_interval(found.sample)):
             self._queue.appendleft(narrowed)

@@ -38,7 +38,7 @@ from kerneldiff.engine.samples.recordings import (
     within,
 )
 from kerneldiff.model import Origin
-from kerneldiff.operations import INTEGERS, ORDINARY, Kind
+from kerneldiff.operations import FORMATS, INTEGERS, ORDINARY, Kind, number_format
 from kerneldiff.static import CodeIndex, Definition
 from kerneldiff.worker.protocol import (
     Build,
@@ -179,7 +179,7 @@ class _Conversion:
             spare=tuple(slot for name, slot in tied.items() if name not in arrays),
             values={},
             sizes=sizes,
-            dtype=self._main.dtype,
+            dtype="float32" if number_format(self._main.dtype).quantised else self._main.dtype,
             origin=self._origin,
             training=self._call.training,
             cotangent_layout=_cotangent_layout(self._call),
@@ -215,7 +215,7 @@ class _Conversion:
             if kind is Kind.LENGTHS and found.high in self._lengths.all:
                 total = self._axes[int(found.high)]
             below = tuple(self._axes[n] for n in self._lengths.all if n > found.high)
-        follows = array.dtype == self._main.dtype
+        follows = array.dtype == self._main.dtype and kind not in FORMATS
         dtype = "" if follows else array.dtype
         observed = Observation(array.shape, dtype, array.strides, found, total, below)
         seen = Tensor(array.values.array, array.dtype) if array.values else None
@@ -277,6 +277,9 @@ def _may_be_length(name: str, value: int) -> bool:
 
 
 def _can_be(kind: Kind, array: StoredArray) -> bool:
+    if kind in FORMATS:
+        ours, theirs = number_format(FORMATS[kind]), number_format(array.dtype)
+        return ours.quantised == theirs.quantised or kind is Kind.ZERO_POINT
     if array.is_float == (kind in (*INTEGERS, Kind.MASK)):
         return False
     if not (found := array.statistics):
@@ -292,6 +295,8 @@ def _can_be(kind: Kind, array: StoredArray) -> bool:
 def _kind(name: str, array: StoredArray) -> Kind:
     if array.dtype == "bool":
         return Kind.MASK
+    if array.dtype.startswith("float8"):
+        return Kind.E5M2 if "e5m2" in array.dtype else Kind.E4M3
     kind = naming.array_kind(naming.snake_case(name))
     if kind is Kind.GAIN and len(array.shape) > 1:
         kind = Kind.MATRIX
