@@ -40,6 +40,9 @@ class Settings(TypedDict, total=False):
     device: Device
     numerics: Numerics
     python: Location | None
+    build: bool
+    old_with: str | Iterable[str]
+    new_with: str | Iterable[str]
     index_url: str | None
     find_links: Location | Iterable[Location]
     offline: bool
@@ -270,7 +273,8 @@ def _options(settings: Settings) -> Options:
         values["tests"] = os.fspath(values["tests"])
     if "cache" in values:
         values["cache"] = Path(values["cache"]).absolute()
-    values["find_links"] = tuple(_texts(values.get("find_links", ())))
+    for name in ("find_links", "old_with", "new_with"):
+        values[name] = tuple(_texts(values.get(name, ())))
     values["only"] = tuple(filter(None, _texts(values.get("only", ()))))
     if (regime := values.get("regime", Regime.EXTREME)) not in list(Regime):
         raise InputError(f"--regime must be one of {', '.join(Regime)}, not {regime!r}")

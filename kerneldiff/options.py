@@ -47,6 +47,9 @@ class Options:
     device: Device = "cpu"
     numerics: Numerics = "native"
     python: Path | None = None
+    build: bool = False
+    old_with: tuple[str, ...] = ()
+    new_with: tuple[str, ...] = ()
     index_url: str | None = None
     find_links: tuple[str, ...] = ()
     offline: bool = False

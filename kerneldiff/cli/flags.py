@@ -52,6 +52,12 @@ class Looking:
 class Running:
     device: Device = "cpu"
     """Where kernels run."""
+    build: bool = False
+    """Compile the releases' extensions, in the sandbox."""
+    old_with: Annotated[tuple[str, ...], Parameter(metavar="REQUIREMENT")] = ()
+    """Run the old side with this, such as jax==0.8.1. Repeatable."""
+    new_with: Annotated[tuple[str, ...], Parameter(metavar="REQUIREMENT")] = ()
+    """Run the new side with this. With these two, one release may be both sides."""
     numerics: Numerics = "native"
     """Emulate a device's matmul precision on the CPU."""
     python: Annotated[Path | None, Parameter(metavar="PATH")] = None

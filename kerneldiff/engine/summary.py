@@ -24,7 +24,7 @@ from kerneldiff.model import (
     Verdict,
 )
 from kerneldiff.options import Options
-from kerneldiff.sources import Release
+from kerneldiff.sources import Release, release_notes
 from kerneldiff.static import StaticResult, is_test_path
 
 if TYPE_CHECKING:  # They bring NumPy and the runner, which --static does without.
@@ -54,7 +54,7 @@ def static_report(
         changes=tuple(change for result in results for change in result.changes),
         files=tuple(file for result in results for file in result.files),
         skipped=tuple(dict.fromkeys(one for result in results for one in result.skipped)),
-        notes=tuple(dict.fromkeys(note for release in releases for note in release.notes)),
+        notes=tuple(dict.fromkeys(n for one in releases for n in release_notes(one, options))),
     )
 
 

@@ -13,7 +13,8 @@ from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from kerneldiff.sources import Release
+from kerneldiff.options import Options
+from kerneldiff.sources import Release, build_system, exact_version, is_buildable
 from kerneldiff.static import is_test_path
 
 _FRAMEWORKS = frozenset({"jax", "jaxlib", "torch", "triton"})
@@ -24,6 +25,7 @@ class Needs:
     requirements: frozenset[str]  # Without markers.
     provided: frozenset[str]  # The release itself, which a dependency may ask for in turn.
     notes: tuple[str, ...]
+    forced: frozenset[str] = frozenset()  # Those of the requirements that no policy may replace.
 
 
 @functools.cache
@@ -44,12 +46,17 @@ def package_of(module: str) -> str:
     return str(known()["modules"].get(module) or canonicalize_name(module))
 
 
-def needs_of(release: Release, imports: frozenset[str], python: str, device: str) -> Needs:
+def needs_of(release: Release, imports: frozenset[str], python: str, options: Options) -> Needs:
+    device = options.device
     declared, _ = _declared(release, python)
     own = _own_packages(release)
     wanted, notes = [Requirement("numpy")], []
     if "jax" in own:
         imports |= {"jaxlib"}  # Older releases of JAX leave it to an extra.
+    if options.build and is_buildable(release):
+        declared += _build_tools(release, python, {one.name for one in declared})
+    if "cuda" in imports and _imports_cutile(release):
+        imports |= {"cuda.tile"}
     for requirement in declared:
         name = requirement.name
         if name in own:
@@ -82,7 +89,42 @@ def needs_of(release: Release, imports: frozenset[str], python: str, device: str
     requirements = {spelled(requirement, device) for requirement in wanted}
     if device != "cpu" and "jax" in own:
         requirements |= _plugins(release, python, device)
-    return Needs(frozenset(requirements), frozenset(own), tuple(dict.fromkeys(notes)))
+    forced = frozenset(spelled(one, device) for one in forced_on(release, python, device))
+    replaced = set(map(name_of, forced))
+    if "jax" in replaced:
+        replaced.add("jaxlib")  # JAX chooses its own.
+    kept = {text for text in requirements if name_of(text) not in replaced}
+    return Needs(forced | kept, frozenset(own), tuple(dict.fromkeys(notes)), forced)
+
+
+def forced_on(release: Release, python: str, device: str) -> list[Requirement]:
+    """`--old-with` or `--new-with`, and the one PyTorch that its binaries can load into."""
+    forced = list(_parsed(release.run_with))
+    if device == "cpu" and all(one.name != "torch" for one in forced):
+        pins = [r for r in _declared(release, python)[0] if r.name == "torch" and exact_version(r)]
+        if pins and _extends_torch_on_cpu(release):
+            forced.append(pins[0])
+    return forced
+
+
+@functools.lru_cache(maxsize=64)
+def _extends_torch_on_cpu(release: Release) -> bool:
+    binaries = map(release.read, release.binaries)
+    return any(b"libc10.so" in data and b"libc10_cuda.so" not in data for data in binaries)
+
+
+def _build_tools(release: Release, python: str, declared: set[str]) -> list[Requirement]:
+    """A build runs where the release will, so that both have the same PyTorch."""
+    asked = (r for r in _parsed(build_system(release).requires) if _holds(r, python, ""))
+    tools = {one.name: one for one in (*_parsed(tuple(known()["build_tools"])), *asked)}
+    return [tool for name, tool in tools.items() if name not in declared]
+
+
+@functools.lru_cache(maxsize=64)
+def _imports_cutile(release: Release) -> bool:
+    """Several packages share the top-level name `cuda`."""
+    sources = (release.read(path) for path in release.files if path.endswith(".py"))
+    return any(re.search(rb"\bcuda(\.| import )tile\b", source) for source in sources)
 
 
 def provider(module: str, release: Release, python: str, device: str) -> Requirement | None:

@@ -4,7 +4,7 @@ import contextlib
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from packaging.requirements import Requirement
 
@@ -15,7 +15,7 @@ from kerneldiff.environments.pythons import by_preference, installed_pythons, su
 from kerneldiff.environments.resolver import Request, Resolution, Resolver, Unsatisfiable
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.options import Options
-from kerneldiff.sources import Release
+from kerneldiff.sources import Index, Release, exact_version
 
 # Declared bounds admit toolchains that a release fails on, so dates bound the sharing as well.
 _NEWER_BY_AT_MOST = timedelta(days=45)
@@ -69,7 +69,7 @@ class Planner:
         found = provider(module.partition(".")[0], release, python, device)
         if found is None or found.name in environment.versions:
             return None
-        needs = needs_of(release, frozenset(), python, device)
+        needs = needs_of(release, frozenset(), python, self._options)
         # With PyTorch named, a Triton is chosen to suit it.
         beside = {"torch"} & environment.versions.keys() if found.name == "triton" else set()
         held = needs.provided.union(environment.versions)
@@ -97,7 +97,9 @@ class Planner:
         first, own = _cutoff(group.releases[0]), _cutoff(release)
         gap = own - first if first and own else None
         python = group.solution.environment.python_version
-        needs = needs_of(release, imports, python, self._options.device)
+        needs = needs_of(release, imports, python, self._options)
+        if needs.forced != needs_of(group.releases[0], imports, python, self._options).forced:
+            return False
         ages = not pair and not self._shares_torch(needs)
         if ages and gap and gap > _SERIES_SPANS_AT_MOST:
             return False
@@ -110,11 +112,12 @@ class Planner:
         members = [*group.releases, release]
         if not all(suits(python, member.requires_python) for member in members):
             return False
-        each = [needs_of(member, imports, python, self._options.device) for member in members]
+        each = [needs_of(member, imports, python, self._options) for member in members]
         joint = Needs(
             frozenset().union(*(needs.requirements for needs in each)),
             frozenset.intersection(*(needs.provided for needs in each)),
             (*group.solution.environment.notes, *alone.environment.notes),
+            needs.forced,
         )
         earlier, later = group.solution.dated.request, alone.dated.request
         near = gap is not None and gap <= _NEWER_BY_AT_MOST
@@ -152,12 +155,22 @@ class Planner:
     def _solve(self, release: Release, imports: frozenset[str]) -> _Solution:
         failures = []
         for python in self._pythons(release, imports)[:3]:
-            needs = needs_of(release, imports, python, self._options.device)
+            needs = needs_of(release, imports, python, self._options)
             try:
-                return self._solve_needs(needs, python, _cutoff(release))
+                return self._solve_needs(needs, python, self._day_of(needs) or _cutoff(release))
             except Unsatisfiable as error:
                 failures.append(error)
         raise _NoWheels(f"its dependencies cannot be installed from wheels: {failures[0]}")
+
+    def _day_of(self, needs: Needs) -> date | None:
+        """When the forced versions came out: other packages have to suit them."""
+        index, times = Index(self._options), []
+        for wanted in map(Requirement, needs.forced):
+            shared = self._options.device == "cpu" and wanted.name in ("torch", "triton")
+            if (version := exact_version(wanted)) and not shared:
+                files = index.files_of(wanted.name, version)
+                times += sorted(file.upload_time for file in files if file.upload_time)[:1]
+        return _day_after(max(times, default=None))
 
     def _solve_needs(self, needs: Needs, python: str, cutoff: date | None) -> _Solution:
         for delay in _DELAYS:
@@ -168,10 +181,14 @@ class Planner:
             except Unsatisfiable as error:
                 if day is None or "exclude-newer" not in error.output:
                     raise
-        if day != cutoff:
+        if day != cutoff and not needs.forced:
             late = "its dependencies are newer than the release: they did not resolve at its date"
             needs = replace(needs, notes=(*needs.notes, late))
-        return self._assemble(dated, needs)
+        solution = self._assemble(dated, needs)
+        for text in sorted(needs.forced):
+            if name_of(text) not in solution.environment.versions:
+                raise _NoWheels(f"{text} cannot be installed here")
+        return solution
 
     def _pythons(self, release: Release, imports: frozenset[str]) -> list[str]:
         installed = list(installed_pythons(self._options))
@@ -182,7 +199,7 @@ class Planner:
                 f"{', '.join(sorted(installed))}; install one, or give --python"
             )
         versions = by_preference(versions, release.date)
-        needs = needs_of(release, imports, versions[0], self._options.device)
+        needs = needs_of(release, imports, versions[0], self._options)
         if self._shares_torch(needs):
             builds = pytorch.cpu_builds(self._resolver, self._options)
             versions.sort(key=lambda version: version not in builds)
@@ -195,8 +212,11 @@ class Planner:
         """The parts that do not go by the release's date."""
         if not self._shares_torch(needs):
             return []
-        parts = [pytorch.shared_torch(self._resolver, python, self._options)]
-        if "triton" in map(name_of, needs.requirements):
+        forced = {name_of(text): text for text in needs.forced}
+        parts = [pytorch.shared_torch(self._resolver, python, self._options, forced.get("torch"))]
+        if "triton" in forced:
+            parts.append(pytorch.forced_triton(forced["triton"], self._resolver, python))
+        elif "triton" in map(name_of, needs.requirements):
             parts.append(pytorch.triton_for(needs.requirements, self._resolver, python))
         return parts
 
@@ -232,5 +252,9 @@ class Planner:
 
 
 def _cutoff(release: Release) -> date | None:
+    return _day_after(release.date)
+
+
+def _day_after(time: datetime | None) -> date | None:
     """A little after the release, because packages that belong together go up one by one."""
-    return release.date and (release.date.astimezone(UTC) + timedelta(hours=30)).date()
+    return time and (time.astimezone(UTC) + timedelta(hours=30)).date()

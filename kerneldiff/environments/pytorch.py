@@ -32,14 +32,22 @@ def cpu_builds(resolver: Resolver, options: Options) -> dict[str, str]:
     return builds
 
 
-def shared_torch(resolver: Resolver, python: str, options: Options) -> Resolution:
-    build = cpu_builds(resolver, options).get(python)
-    wanted = frozenset({f"torch=={build}" if build else "torch"})
+def shared_torch(
+    resolver: Resolver, python: str, options: Options, forced: str | None
+) -> Resolution:
+    build = None if forced else cpu_builds(resolver, options).get(python)
+    wanted = frozenset({f"torch=={build}" if build else forced or "torch"})
     found = resolver.resolve(Request(wanted, python, None, frozenset({"triton", "numpy"})))
     if any(is_listed(name, "accelerator") for name in found.versions):
         note = "no CPU build of PyTorch is on offer, so a CUDA build runs on the CPU"
         return Resolution(found.request, found.versions, found.sizes, (note,))
     return found
+
+
+def forced_triton(requirement: str, resolver: Resolver, python: str) -> Resolution:
+    found = resolver.resolve(Request(frozenset({requirement}), python, None))
+    note = "on a CPU Triton is interpreted, so only --device gpu shows what its compiler changes"
+    return Resolution(found.request, found.versions, found.sizes, (note,))
 
 
 def triton_for(requirements: Iterable[str], resolver: Resolver, python: str) -> Resolution:

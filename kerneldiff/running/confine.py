@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 _FORBIDDEN = """
-    setsid setpgid unshare setns
+    setsid unshare setns
     ptrace process_vm_readv process_vm_writev process_madvise pidfd_getfd pidfd_send_signal tkill
     io_uring_setup io_uring_enter io_uring_register bpf perf_event_open userfaultfd fanotify_init
     keyctl add_key request_key syslog truncate name_to_handle_at open_by_handle_at
@@ -27,10 +27,11 @@ _FORBIDDEN = """
 """
 _SHARED_MEMORY = "shmget shmat shmctl"
 # Landlock does not cover a file's mode, owner, times or attributes. Compilers and copies set
-# them in the scratch folder and stop on an error, so these succeed and do nothing.
+# them in the scratch folder and stop on an error, so these succeed and do nothing. So does
+# setpgid, which ninja insists on, and which would take a process out of its supervisor's reach.
 _IGNORED = """
     chmod fchmod fchmodat chown fchown lchown fchownat utime utimes utimensat futimesat
-    setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr
+    setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr setpgid
 """
 # Newer twins of the calls above, which an older libseccomp cannot name: openat2, fchmodat2,
 # setxattrat, removexattrat and file_setattr. Their numbers are the same on every architecture.

@@ -9,6 +9,7 @@ from pathlib import Path
 from kerneldiff.environments import Environment, Installation, Site, install, tree_key
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.options import Options
+from kerneldiff.running.building import ExtensionBuilder
 from kerneldiff.running.pool import Pool, Turn
 from kerneldiff.running.process import Worker, WorkerLost, memory_limit
 from kerneldiff.running.results import is_lasting
@@ -26,6 +27,7 @@ class LocalExecutor:
         self._options = options
         self._pool = Pool(options.jobs, memory_limit(options))
         self._installed: dict[Environment, Installation] = {}
+        self._builder = ExtensionBuilder(options)
         self._losses: Counter[Hashable] = Counter()
         self._given_up: dict[Hashable, Outcome] = {}
 
@@ -51,19 +53,21 @@ class LocalExecutor:
         for process, group in itertools.groupby(calls, _process_of):
             batch = list(group)
             kind = (tree_key(site.release), site.environment.key, process)
+            ready = site
             if kind not in self._given_up:
                 try:
-                    self.install(site.environment)
+                    ready = self._builder.built(site, self.install(site.environment))
                 except CouldNotCheck as error:
                     self.troubled = True
                     self._given_up[kind] = Outcome("unavailable", str(error))
             with self._pool.turn(kind, batch[0].target) as turn:
                 for call in batch:
-                    outcome = self._call(turn, site, call)
+                    outcome = self._call(turn, ready, call)
                     self._pool.check_open()  # Else the outcome may be that of our own kill.
                     yield outcome
 
     def close(self) -> None:
+        self._builder.close()
         self._pool.close()
 
     def _call(self, turn: Turn, site: Site, call: Call) -> Outcome:

@@ -61,6 +61,7 @@ class Worker:
             "device": options.device,
             "numerics": options.numerics,
             "scratch": str(scratch),
+            "has_binaries": bool(site.release.binaries) and framework != "build",
         }
         boot = str(WORKER_FOLDER / "boot.py")
         flags = ["-s"] if place.own_site else ["-s", "-S"]

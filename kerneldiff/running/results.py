@@ -11,6 +11,8 @@ from kerneldiff.environments import Site, fingerprint
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.options import Options
 from kerneldiff.running.anchors import Anchors, anchors_of, relocated
+from kerneldiff.running.building import compiled_key
+from kerneldiff.running.hardware import nvidia_hardware
 from kerneldiff.running.process import WORKER_FOLDER
 from kerneldiff.support import mark_used, read_checked, write_checked
 from kerneldiff.worker import wire
@@ -50,10 +52,12 @@ class Results:
 
     def key(self, site: Site, code: str, call: Call) -> Key:
         options = self._options
-        device = (options.device, options.numerics, options.device != "cpu" and _hardware())
+        device = (options.device, options.numerics, options.device != "cpu" and nvidia_hardware())
         inputs = hashlib.sha256(wire.encode(call)).hexdigest()
         worker = worker_digest(call.target.framework)
-        return Key(fingerprint(site.environment.key, device, worker, inputs), code)
+        # Not part of the code's digest: two releases can lower to one program, and call other code.
+        compiled = compiled_key(site.release, options.build)
+        return Key(fingerprint(site.environment.key, device, worker, inputs, compiled), code)
 
     def get(self, site: Site, key: Key) -> Outcome | None:
         first = self._read(key.name)
@@ -100,6 +104,8 @@ class Results:
             }
             for part, tensors in enumerate((ran.outputs, ran.gradients))
         )
+        if ran.native_libraries:  # Lowering does not execute them.
+            outcome = replace(outcome, native_libraries=ran.native_libraries, backend=ran.backend)
         return replace(outcome, outputs=outputs, gradients=gradients, noise=ran.noise)
 
     def _write(self, name: str, outcome: Outcome, anchors: Anchors) -> None:
@@ -127,14 +133,3 @@ def _name_with_lines(site: Site, key: Key, anchors: Anchors) -> str:
 def worker_digest(framework: str) -> str:
     files = [*WORKER_FOLDER.glob("*.py"), *WORKER_FOLDER.glob(f"{framework}_backend/**/*.py")]
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in sorted(files))).hexdigest()
-
-
-@functools.cache
-def _hardware() -> list[str]:
-    """NVIDIA's driver and models, since a cache may be copied to another machine."""
-    driver = Path("/proc/driver/nvidia")
-    lines = set()
-    for file in (driver / "version", *driver.glob("gpus/*/information")):
-        with contextlib.suppress(OSError):
-            lines.add(file.read_text(errors="replace").partition("\n")[0])
-    return sorted(lines)

@@ -18,10 +18,15 @@ from .patches.applying import find_path as find_path
 from .patches.reading import FilePatch as FilePatch
 from .patches.reading import PatchHunk as PatchHunk
 from .patches.reading import read_patch as read_patch
+from .release.binaries import build_inputs as build_inputs
+from .release.binaries import is_buildable as is_buildable
+from .release.binaries import release_notes as release_notes
+from .release.metadata import build_system as build_system
 from .release.metadata import dig as dig
 from .release.model import Release as Release
 from .release.model import content_digest as content_digest
 from .release.poetry import poetry_requirement as poetry_requirement
+from .release.requirements import exact_version as exact_version
 from .release.requirements import parse_requirement as parse_requirement
 from .release.requirements import requirements_lines as requirements_lines
 from .release.tree import write_tree as write_tree
@@ -30,3 +35,4 @@ from .resolve import resolve_pair as resolve_pair
 from .series import Listed as Listed
 from .series import list_releases as list_releases
 from .series import list_versions as list_versions
+from .toolchains import with_toolchains as with_toolchains

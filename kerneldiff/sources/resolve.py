@@ -23,7 +23,9 @@ from kerneldiff.sources.index.distributions import (
 )
 from kerneldiff.sources.index.listing import Index, file_name
 from kerneldiff.sources.release.assemble import assemble
+from kerneldiff.sources.release.binaries import without_stale_binaries
 from kerneldiff.sources.release.model import Release
+from kerneldiff.sources.toolchains import toolchains, with_toolchains
 from kerneldiff.support import in_parallel, redact, split_login
 
 _NAME = r"[A-Za-z0-9][\w.-]*"
@@ -38,9 +40,24 @@ def resolve_pair(
     sources: Sequence[str], options: Options, patch: Path | None = None
 ) -> tuple[Release, Release]:
     """The old release and the new. With `patch`, the new one is the old one patched."""
+    before, after = toolchains(options)
     if patch is not None:
-        old = resolve_one(sources, options)
-        return old, _patched(old, patch, options)
+        old = _one(sources, options)
+        new = _patched(old, patch, options)
+    elif before != after and _names_one(sources):
+        old = new = _one(sources, options)
+    else:
+        old, new = _two(sources, options)
+    return with_toolchains(*without_stale_binaries(old, new), options)
+
+
+def _names_one(sources: Sequence[str]) -> bool:
+    if len(sources) == 2:
+        return _is_bare_word(sources[1]) and not in_working_tree(sources[0])
+    return len(sources) == 1
+
+
+def _two(sources: Sequence[str], options: Options) -> tuple[Release, Release]:
     if len(sources) == 3:
         package, *versions = sources
         if is_repository(package):
@@ -75,6 +92,16 @@ def _refuse_lone_version(first: str, second: str) -> None:
 
 
 def resolve_one(sources: Sequence[str], options: Options, patch: Path | None = None) -> Release:
+    before, after = toolchains(options)
+    if before:
+        raise InputError("--old-with needs two sides; for one release, give --new-with")
+    release = _one(sources, options)
+    if patch is not None:
+        release = without_stale_binaries(release, _patched(release, patch, options))[1]
+    return replace(release, run_with=after)
+
+
+def _one(sources: Sequence[str], options: Options) -> Release:
     match sources:
         case [package, version] if is_repository(package):
             release = open_repository(package, options, [version]).at(version)
@@ -84,7 +111,7 @@ def resolve_one(sources: Sequence[str], options: Options, patch: Path | None = N
             release = _single(source, Index(options))
         case _:
             raise InputError(f"Expected one release: {_ONE}")
-    return release if patch is None else _patched(release, patch, options)
+    return release
 
 
 def _two_sources(first: str, second: str, index: Index) -> tuple[Release, Release]:

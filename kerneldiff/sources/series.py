@@ -39,6 +39,8 @@ def list_releases(
     tags: bool = False,
 ) -> list[Listed]:
     """Oldest first. `start` and `end` are included."""
+    if options.old_with or options.new_with:
+        raise InputError("--old-with and --new-with go with two releases, not with a range")
     if not is_repository(package):
         if tags:
             raise InputError(f"--tags needs a git repository, and {package} is not one")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,7 @@ Array = NDArray[Any]
 # of these.
 Value = Any
 
+BINARY = re.compile(r"\.(so(\.[\d.]+)?|dylib|dll|pyd)$")  # The name of a shared library.
 STATE = "state."  # Begins the name of an output that an object kept, and did not return.
 OPTIMISE = "<optimise>"  # As a call's method: the target builds an optimiser; see `optimising`.
 
@@ -175,6 +177,7 @@ class Outcome:
     executed: tuple[tuple[str, str], ...] = ()  # Path and bare name, with `trace`.
     lines: dict[str, tuple[int, ...]] = field(default_factory=dict)  # With `trace`.
     guarded_lines: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    native_libraries: tuple[str, ...] = ()  # The release's binaries that it executed, by path.
     out_of_bounds: str = ""  # Such as "_scan reads out of bounds", from Triton's interpreter.
     launches: str = ""  # Digest of every Triton launch's IR, grid and scalars; or empty.
     overflows: tuple[Overflow, ...] = ()

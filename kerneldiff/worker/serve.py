@@ -12,6 +12,7 @@ from typing import Any
 from . import wire
 from .failures import describe, failure
 from .frames import receive, send
+from .libraries import LibraryWatch
 from .protocol import Outcome
 from .renames import allow_moves
 from .settings import WorkerSettings
@@ -46,11 +47,13 @@ def serve(plan: dict[str, Any]) -> None:
     gc.enable()
     send(outcomes, wire.encode((Outcome("ok"), False)))
 
+    libraries = LibraryWatch(settings) if plan["has_binaries"] else None
     while (message := receive(calls)) is not None:
         try:
             call = wire.decode(message)
             os.environ.update(call.environment)  # A worker is only ever given one set of them.
-            outcome = backend.execute(call)
+            run = backend.execute
+            outcome = libraries.execute(run, call) if libraries else run(call)
         except BaseException as error:
             outcome = failure(error, settings)
         send(outcomes, _reply(outcome, bool(getattr(backend, "spent", False)), settings))

@@ -16,6 +16,7 @@ from kerneldiff.environments.planner import Planner
 from kerneldiff.model import Skipped
 from kerneldiff.options import Options
 from kerneldiff.running.runner import Runner
+from kerneldiff.sources.resolve import resolve_pair
 from tests.running.helpers import call, number, release
 from tests.support.index import LoopbackIndex, build
 
@@ -279,3 +280,35 @@ def test_a_damaged_environment_is_built_again(installing):
     run("a folder lost", offline=True)
     (packages / "lib.py").write_text("")  # Through its link, uv's own copy is cut too.
     run("a file cut")
+
+
+def test_each_side_runs_with_what_it_is_given_whatever_it_declares(index):
+    index.publish("kernels", "1.0", {"kernels.py": ""}, ["lib==2.0", "einops"], date=day(4))
+    options = Options(index_url=index.url, old_with=("Lib==1.0",), new_with=("lib>=3",))
+    pair = resolve_pair(["kernels", "1.0"], options)
+    assert [one.version for one in pair] == ["1.0 with lib==1.0", "1.0 with lib>=3"]
+    assert list(map(pins, prepare(index.url, pair))) == [
+        "einops==1.0 lib==1.0",
+        "einops==1.0 lib==3.0",
+    ]
+
+
+@pytest.mark.parametrize("forced", ["absent==1", "lib==9", "torch==9"])
+def test_a_toolchain_that_cannot_be_had_is_never_replaced_by_another(index, forced):
+    [site] = prepare(index.url, [release(run_with=(forced,), date=day(2))])
+    assert isinstance(site, Skipped)
+
+
+def test_a_forced_triton_may_be_older_than_the_shared_one(index):
+    [site] = prepare(index.url, [release(requires=("torch",), run_with=("triton==3.5",))])
+    assert site.environment.versions["triton"] == "3.5"
+
+
+@pytest.mark.parametrize(("device", "expected"), [("cpu", []), ("gpu", ["cuda-tile", "tilelang"])])
+def test_kernel_languages_are_resolved_for_a_gpu(index, device, expected):
+    for name in ("cuda-tile", "tilelang"):
+        index.publish(name, "1.0", {}, date=day(1), kind="wheel")
+    kernels = release("import cuda.tile, tilelang", date=day(2))
+    planner = Planner(Options(index_url=index.url, device=device))
+    planned = planner.plan([kernels], frozenset({"cuda", "tilelang"}))
+    assert [name for name in planned[kernels].versions if name != "numpy"] == expected

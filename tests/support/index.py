@@ -43,7 +43,7 @@ def zip_bytes(files):
     return buffer.getvalue()
 
 
-def build(name, version, files, requires=(), kind="sdist"):
+def build(name, version, files, requires=(), kind="sdist", tag="py3-none-any"):
     """The file name and bytes of an sdist, or of a wheel that pip and uv can install."""
     stem = f"{canonicalize_name(name).replace('-', '_')}-{version}"
     metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
@@ -54,11 +54,11 @@ def build(name, version, files, requires=(), kind="sdist"):
     files = {
         **files,
         f"{stem}.dist-info/METADATA": metadata,
-        f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{stem}.dist-info/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
     }
     record = f"{stem}.dist-info/RECORD"
     files[record] = "".join(f"{path},,\n" for path in (*files, record))
-    return f"{stem}-py3-none-any.whl", zip_bytes(files)
+    return f"{stem}-{tag}.whl", zip_bytes(files)
 
 
 @dataclass
@@ -97,9 +97,9 @@ class LoopbackIndex:
         self._server.shutdown()
         self._server.server_close()
 
-    def publish(self, name, version, files, requires=(), yanked=False, date=..., kind="sdist"):
+    def publish(self, name, version, files, requires=(), yanked=False, date=..., **form):
         """The date is now unless given, so that dependencies resolve to today's."""
-        filename, data = build(name, version, files, requires, kind)
+        filename, data = build(name, version, files, requires, **form)
         self.files[filename] = Published(
             canonicalize_name(name),
             version,

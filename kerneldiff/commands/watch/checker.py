@@ -11,7 +11,7 @@ from kerneldiff.commands.watch.config import Package
 from kerneldiff.errors import CouldNotCheck, KerneldiffError
 from kerneldiff.judging import fingerprint
 from kerneldiff.model import CodeStatus, Regime, Report, Skipped
-from kerneldiff.sources import Listed
+from kerneldiff.sources import Listed, with_toolchains
 from kerneldiff.support import cache_key
 
 _LAST_START = 0.9  # The share of a budget after which `compare` begins nothing new.
@@ -49,6 +49,9 @@ class Checker:
             *map(str, (options.only, self._counted, options.static, options.path)),
             options.device,
             options.numerics,
+            *(["build"] if options.build else []),
+            *(f"old {text}" for text in options.old_with),
+            *(f"new {text}" for text in options.new_with),
             *(hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.is_file()),
         )[:16]
 
@@ -85,11 +88,12 @@ class Checker:
             options = replace(options, budget=self._time_left(), started=time.monotonic())
             options.progress(f"Checking {name} {old.version} → {new.version}")
             pair = old.fetch(), new.fetch()
-            report = compare(*pair, options)
+            report = compare(*with_toolchains(*pair, options), options)
         except KerneldiffError as error:
             lasting = pair is not None and isinstance(error, CouldNotCheck)
             return not_checked(name, f"{name} {new.version}", error, options.static), lasting
-        divergences = tuple(replace(d, previous=old.version) for d in report.divergences)
+        previous = report.releases[0].version
+        divergences = tuple(replace(d, previous=previous) for d in report.divergences)
         left_out = report.skipped or any(
             code.status is CodeStatus.UNCHECKED for code in report.changed_code
         )

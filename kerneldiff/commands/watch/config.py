@@ -113,6 +113,9 @@ class _SharedKeys(ConfigTable):
     timeout: Duration | None = None
     static: bool = False
     pre: bool = False
+    build: bool = False
+    old_with: Several[Text] = ()
+    new_with: Several[Text] = ()
     device: Annotated[Text, one_of(get_args(Device))] | None = None
     numerics: Annotated[Text, one_of(get_args(Numerics))] | None = None
     rules: Several[ExistingPath] = ()

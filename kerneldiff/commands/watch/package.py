@@ -153,7 +153,8 @@ def final_report(package: Package, reports: Sequence[Report], listed: Sequence[L
     report = findings.with_accepted(findings.joined(reports), package.accepted)
     report = replace(report, regime=package.options.regime, seed=package.options.seed)
     order = [release.version for release in listed]
-    releases = sorted(report.releases, key=lambda info: order.index(info.version))
+    labels = ((info, info.version.partition(" with ")[0]) for info in report.releases)
+    releases = [info for info, _ in sorted(labels, key=lambda pair: order.index(pair[1]))]
     return replace(
         report,
         command="diff",

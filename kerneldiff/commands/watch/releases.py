@@ -37,7 +37,8 @@ def from_source(source: str, name: str, options: Options) -> Listed:
         if "subdirectory=" in fragment:
             raise CouldNotCheck(f"{redact(address)}: a package in a subdirectory cannot be fetched")
         text = address.removeprefix("git+") if is_git else source
-        return replace(resolve_one([text], options), name=name, version=label)
+        plain = replace(options, old_with=(), new_with=())
+        return replace(resolve_one([text], plain), name=name, version=label)
 
     return Listed(label, False, None, cache_key(redact(source)), fetch)
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from kerneldiff.commands.watch.bump import check_bump, moves
+from kerneldiff.commands.watch.bump import TOOLCHAIN, check_bump, moves, toolchain_moves
 from kerneldiff.commands.watch.checker import not_checked
 from kerneldiff.commands.watch.config import Config, Package, load_config
 from kerneldiff.commands.watch.package import watch_package
@@ -35,7 +35,7 @@ def watch_upstream(
     """
     settings = load_config(config, options)
     folder = settings.path.parent
-    names = [package.name for package in settings.packages]
+    names = [*(package.name for package in settings.packages), *TOOLCHAIN]
     dependencies = ProjectFiles.on_disk(folder).dependencies(settings.pins, names)
     before = (
         ProjectFiles.at_revision(folder, base).dependencies(settings.pins, names) if base else []
@@ -47,7 +47,8 @@ def watch_upstream(
     for package in settings.packages:
         if base:
             found = moves(before, dependencies, package.name)
-            turns = [(move.after, partial(check_bump, package, move)) for move in found]
+            beneath = toolchain_moves(before, dependencies)
+            turns = [(move.after, partial(check_bump, package, move, beneath)) for move in found]
         else:
             pin = choose(dependencies, package.name)
             turns = [(pin, partial(_watch_and_remember, package, pin, memories))]

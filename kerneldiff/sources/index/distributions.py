@@ -100,6 +100,17 @@ def best_wheel(files: Sequence[Distribution]) -> Distribution | None:
     return min(wheels, key=rank)
 
 
+def compiled_wheel(files: Sequence[Distribution]) -> Distribution | None:
+    """The platform wheel that pip would install here."""
+    wheels = [file for file in files if file.is_wheel and not file.filename.endswith("-any.whl")]
+    if not wheels:
+        return None
+    from packaging.tags import sys_tags
+
+    by_tag = {tag: file for file in wheels for tag in parse_wheel_filename(file.filename)[3]}
+    return next((by_tag[tag] for tag in sys_tags() if tag in by_tag), None)
+
+
 def best_file(files: Sequence[Distribution]) -> Distribution:
     """Of one version's files, the sdist, or a wheel where there is none."""
     offered = [file for file in files if not file.yanked] or files

@@ -12,15 +12,22 @@ from packaging.version import InvalidVersion, Version
 from kerneldiff.errors import CouldNotCheck, InputError
 from kerneldiff.sources.archives.unpacked import Unpacked, unpack_local
 from kerneldiff.sources.index import companions
-from kerneldiff.sources.index.distributions import Distribution, best_file, best_wheel
+from kerneldiff.sources.index.distributions import (
+    Distribution,
+    best_file,
+    best_wheel,
+    compiled_wheel,
+)
 from kerneldiff.sources.index.listing import Index
 from kerneldiff.sources.release.assemble import assemble
+from kerneldiff.sources.release.binaries import has_compiled_source, is_buildable, with_wheel
 from kerneldiff.sources.release.metadata import read_metadata
 from kerneldiff.sources.release.model import Release
 from kerneldiff.support import MIB, cache_key
 
 LATEST = "latest"
 _WHEEL_FOR_METADATA_BYTES = 32 * MIB
+_WHEEL_FOR_A_CPU_BYTES = 128 * MIB  # Larger ones are that large for their GPU code.
 
 
 def by_version(index: Index, name: str) -> dict[Version, list[Distribution]]:
@@ -79,7 +86,7 @@ def _alone(index: Index, name: str, files: Sequence[Distribution], prefer_wheel:
         metadata = replace(metadata, requires=_wheel_requirements(index, wheel))
     release = assemble(unpacked.files, unpacked.load, name, metadata)
     name = canonicalize_name(name)
-    return replace(
+    release = replace(
         release,
         name=name,
         version=str(chosen.version),
@@ -89,6 +96,21 @@ def _alone(index: Index, name: str, files: Sequence[Distribution], prefer_wheel:
         yanked=chosen.yanked,
         installable=f"{name}=={chosen.version}",
     )
+    return release if chosen.is_wheel else _with_binaries(index, release, compiled_wheel(files))
+
+
+def _with_binaries(index: Index, release: Release, wheel: Distribution | None) -> Release:
+    options = index.options
+    wanted = not (options.static or (options.build and is_buildable(release)))
+    if not (wheel and wanted and has_compiled_source(release)):
+        return release
+    if options.device == "cpu" and (wheel.size or 0) > _WHEEL_FOR_A_CPU_BYTES:
+        note = f"The wheel of {release.name} is over 128 MiB, and is fetched only for --device gpu."
+        return replace(release, notes=(*release.notes, note))
+    unpacked = unpack_distribution(index, wheel)
+    installed = assemble(unpacked.files, unpacked.load, release.name)
+    release = replace(release, requires=installed.requires or release.requires)
+    return with_wheel(release, installed, wheel.filename)
 
 
 def unpack_distribution(index: Index, file: Distribution) -> Unpacked:

@@ -13,6 +13,7 @@ from typing import Any
 
 from packaging.markers import Marker
 
+from kerneldiff.sources.release.model import Release
 from kerneldiff.sources.release.poetry import poetry_requirements
 from kerneldiff.sources.release.requirements import parse_requirement, requirements_in
 from kerneldiff.support import decode
@@ -31,6 +32,21 @@ class Metadata:
     requires: tuple[str, ...] | None = None  # None: it does not say.
     requires_python: str | None = None
     package_folders: tuple[str, ...] = ()  # Where the build looks for packages.
+
+
+@dataclass(frozen=True)
+class BuildSystem:
+    requires: tuple[str, ...]
+    backend: str  # As PEP 517 names it; empty where `setup.py` builds.
+
+
+def build_system(release: Release) -> BuildSystem:
+    try:
+        table = tomllib.loads(release.text("pyproject.toml"))["build-system"]
+        requires, backend = tuple(_marked(table["requires"])), str(table.get("build-backend", ""))
+    except (*_MALFORMED, KeyError):
+        requires, backend = (), ""
+    return BuildSystem(requires, "" if "setup.py" in release.files else backend)
 
 
 def read_metadata(files: Mapping[str, str], load: Callable[[str], bytes]) -> Metadata:

@@ -2,12 +2,15 @@
 
 import hashlib
 import io
+import re
 import tokenize
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+
+_BINARY = re.compile(r"\.(so(\.[\d.]+)?|dylib|dll|pyd)$")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Release:
     installable: str | None = None  # A requirement that installs it, for reproducers.
     packaged_version: str | None = None  # What its metadata says, whatever `version` is.
     submodules: Mapping[str, Submodule] = field(default_factory=dict)  # By path.
+    run_with: tuple[str, ...] = ()  # Requirements that override its own.
     notes: tuple[str, ...] = ()  # For the report: where else its files come from.
 
     def read(self, path: str) -> bytes:
@@ -55,6 +59,11 @@ class Release:
         """Where a wheel's file belongs: beside the rest of its package."""
         root = self._homes.get(installed.partition("/")[0], self.import_roots[0])
         return f"{root}/{installed}" if root else installed
+
+    @cached_property
+    def binaries(self) -> dict[str, str]:
+        """Its shared libraries, as in `files`."""
+        return {path: digest for path, digest in self.files.items() if _BINARY.search(path)}
 
     @cached_property
     def top_levels(self) -> frozenset[str]:

@@ -34,7 +34,7 @@ _MACHINES_FAULT = re.compile(
 )
 _NEEDS_GPU = re.compile(
     r"not implemented for '|Could not run '|\b(CUDA|NVIDIA|cuDNN|NCCL)\b|_cuda_|on CPU"
-    r"|dummy base class|process group has not been initialized"
+    r"|dummy base class|process group has not been initialized|\bis_cuda\b"
 )
 
 

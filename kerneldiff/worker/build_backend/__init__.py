@@ -1,0 +1,1 @@
+"""Compiles a release's extensions, for `--build`."""
