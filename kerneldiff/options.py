@@ -76,5 +76,10 @@ class Options:
         return bool(self.workload or self.calls)
 
     @property
+    def compares_toolchains(self) -> bool:
+        """Any entry point may then differ, whether or not its code does."""
+        return self.old_with != self.new_with
+
+    @property
     def deadline(self) -> float:
         return self.started + (self.budget or math.inf)

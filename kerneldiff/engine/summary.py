@@ -70,6 +70,7 @@ def with_survey(report: Report, survey: Survey, options: Options, sandbox: str) 
     divergences = [finding.divergence for result in results for finding in result.findings]
     unread = any(one.what.endswith(".py") and not is_test_path(one.what) for one in report.skipped)
     was_to_run = bool(options.only or options.probes or report.command == "check" or unread)
+    was_to_run |= options.compares_toolchains
     ran = [target for target in targets if target.ran(executed)]
     if options.only:  # The user chose the calls, whichever paths they take.
         ran += [t for t in targets if any(survey.entries.get(e) in compared for e in t.routes)]

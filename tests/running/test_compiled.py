@@ -96,11 +96,15 @@ def test_the_sdist_is_read_and_the_wheel_for_this_machine_is_run(libraries):
             index.publish("scaling", version, sdist)
             wheel = {"scaling/__init__.py": LOADER, "scaling/about.py": "# Built.\n"}
             for tag, binary in ((next(sys_tags()), libraries[factor]), ("py3-none-win32", b"")):
-                files = wheel | {"scaling/libscale.so": binary}
+                files = wheel | {f"scaling/libscale{end}.so": binary for end in ("", "_gpu")}
                 index.publish("scaling", version, files, kind="wheel", tag=tag)
         report = diff("scaling", "1.0", "1.1", index_url=index.url)
     assert {(one.entry, one.backend) for one in report.divergences} == {
         ("scaling.rescale", "native")
+    }
+    assert {one.path: one.status for one in report.changed_code} == {
+        "src/scaling/libscale.so": "ran",
+        "src/scaling/libscale_gpu.so": "unchecked",
     }
     assert any("differs from the sdist in src/scaling/about.py" in note for note in report.notes)
 

@@ -17,21 +17,21 @@ class Trace:
 
     lines: set[tuple[CodeIndex, str, int]] = field(default_factory=set)
     functions: set[Place] = field(default_factory=set)  # By bare name.
-    compiled: bool = False  # A release's own binary was called.
+    binaries: set[tuple[str, str]] = field(default_factory=set)  # Executed: path and back end.
 
     def add(self, code: CodeIndex, outcome: Outcome, entry: Definition | None = None) -> None:
         self.add_lines(code, outcome.lines)
         self.functions.update(outcome.executed)
         if entry:  # A trace does not name a class, a lambda, or another name for a function.
             self.functions.add((entry.path, entry.qualname))
-        self.compiled |= outcome.backend in ("native", "cuda")
+        self.binaries.update((path, outcome.backend) for path in outcome.native_libraries)
 
     def add_lines(self, code: CodeIndex, lines: Mapping[str, Iterable[int]]) -> None:
         self.lines.update((code, path, line) for path, own in lines.items() for line in own)
 
     def __or__(self, other: "Trace") -> "Trace":
-        compiled = self.compiled or other.compiled
-        return Trace(self.lines | other.lines, self.functions | other.functions, compiled)
+        binaries = self.binaries | other.binaries
+        return Trace(self.lines | other.lines, self.functions | other.functions, binaries)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +63,18 @@ class Aim:
     def is_in(self, trace: Trace) -> bool:
         statement = self.statement
         if statement.kind == "native":
-            return trace.compiled and self.is_entered(trace)
+            return self._is_compiled_into(trace) and self.is_entered(trace)
         if statement.kind != "statement":
             return self.is_entered(trace)
         return _holds(trace, self.home, statement.new or statement.old)
+
+    def _is_compiled_into(self, trace: Trace) -> bool:
+        """A package's library for CPUs says nothing of its CUDA, nor of its other libraries."""
+        path = self.statement.path
+        if path in self.home.release.binaries:
+            return any(path == binary for binary, _ in trace.binaries)
+        for_gpu = path.endswith((".cu", ".cuh", ".hip"))
+        return any(backend == "cuda" or not for_gpu for _, backend in trace.binaries)
 
     def is_entered(self, trace: Trace) -> bool:
         return any(

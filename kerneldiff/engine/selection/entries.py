@@ -100,7 +100,7 @@ class Selection:
         self.first: list[Entry] = []
         if options.has_job:
             return  # Until `follow`, everything is in scope and nothing is chosen.
-        if options.only or not transitions:
+        if options.only or not transitions or options.compares_toolchains:
             self.first = self._by_name()
         else:
             self.first = self._by_change()
