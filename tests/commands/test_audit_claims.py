@@ -123,7 +123,8 @@ def status(text, found=(), **fields):
         ("Fix NaN in focal_loss for large logits", [STILL_NAN], "contradicted"),
         ("Fix NaN in flash attention with fully masked rows", [PADDED], "unsupported"),
         ("Fix overflow in RMSNorm on large values (#12)", [PADDED], "unsupported"),
-        ("Fix wrong bf16 results of the delta rule", [PADDED], "unsupported"),
+        ("Fix wrong bf16 results of the delta rule on padding", [PADDED], "unsupported"),
+        ("Fix wrong bf16 results of the delta rule", [PADDED], "untested"),
         ("Fix overflow in RMSNorm", [PADDED], "untested"),
         ("Fix overflow in RMSNorm on large fp16 values", [], "untested"),
         ("Fix overflow in RMSNorm on large values when it is in place", [], "untested"),
@@ -168,6 +169,12 @@ def test_a_line_that_did_not_run_leaves_its_own_kernels_claims_untested(text):
         return status(text, changed_code=(*LINES, replace(LINES[at], status=CodeStatus.UNCHECKED)))
 
     assert with_unchecked(1) == "untested" != with_unchecked(0)
+
+
+def test_a_small_gain_in_precision_is_not_denied():
+    moved = tuple(replace(checked, drift=1e-7) for checked in RAN)
+    text = "Improve the precision of RMSNorm on large values"
+    assert (status(text), status(text, checked=moved)) == ("unsupported", "untested")
 
 
 def test_of_a_commits_body_only_whole_claims_count():

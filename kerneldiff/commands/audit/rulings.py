@@ -93,8 +93,10 @@ def on_change(assertion: Assertion, facts: Observations) -> Ruling | None:
 
 def untried(assertion: Assertion, facts: Observations) -> str:
     """Why the runs may have missed what sets the fault off; nothing if they had all of it."""
-    if not (assertion.triggers or assertion.dtypes):
+    if not assertion.triggers:  # A dtype alone is none: most faults need particular values too.
         return "the claim does not say what sets it off"
+    if assertion.accuracy and any(checked.drift for checked in facts.ran):
+        return "results moved within the allowed error"
     if assertion.conditional:
         return "they may not have met the claim's condition"
     tried = (case for checked in facts.ran for case in checked.tried)
