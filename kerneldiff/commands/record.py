@@ -58,14 +58,15 @@ def record_job(
         (hook / "sitecustomize.py").write_text(_HOOK.format(plan=plan), encoding="utf-8")
         exit_code = _run(command, hook)
         calls = _merged(folder)
-    if all(call.opaque for call in calls):
+    named, made = [c for c in calls if c.opaque], [c for c in calls if not c.opaque]
+    if not made:
         ending = f"ended with code {exit_code} and " if exit_code else ""
         raise CouldNotCheck(
             f"the job {ending}passed no array to {' or '.join(packages)}, so nothing was written. "
             "Its Python must be 3.10 or newer and read PYTHONPATH; torch.compile hides calls"
         )
-    write_atomically(output, dump_recording(recording_of(calls[:limit])).encode())
-    return RecordedJob(len(calls[:limit]), len(calls) >= limit, exit_code)
+    write_atomically(output, dump_recording(recording_of([*made[:limit], *named])).encode())
+    return RecordedJob(len(made[:limit]), len(made) >= limit, exit_code)
 
 
 def _run(command: Sequence[str], hook: Path) -> int:

@@ -35,7 +35,7 @@ def account(survey: Survey) -> dict[Aim, ChangedCode]:
         if not selection.is_in_scope(aim):
             return CodeStatus.OUT_OF_SCOPE, "the chosen kernels do not reach it"
         if selection.is_beyond_replay(aim):
-            return CodeStatus.UNCHECKED, "the job calls it with arguments that cannot be made again"
+            return CodeStatus.UNCHECKED, "the job calls it, in a way that cannot be made again"
         if aim.statement.kind == "native":
             return CodeStatus.UNCHECKED, "no call ran the release's compiled code"
         if is_peripheral(aim.statement.path):
@@ -106,8 +106,15 @@ def _of_job(fates: Mapping[Aim, ChangedCode], survey: Survey, share: float | Non
             found.append(f"The job calls {entry.name}, and not all of its calls were checked.")
         elif not entry.definitions[-1]:
             found.append(f"The job calls {entry.name}, which the newest release lacks.")
-    unchecked = (aim for aim, one in fates.items() if one.status is CodeStatus.UNCHECKED)
-    if share == 0 and any(selection.is_beyond_replay(aim) for aim in unchecked):
+    # At its own size, the job may take a path that a shrunk call does not.
+    shrunk = {at for e, one in survey.entries.items() if one.shrunk for at in selection.reach(e)}
+    doubted = (
+        aim
+        for aim, one in fates.items()
+        if one.status is CodeStatus.UNCHECKED and one.why != PERIPHERAL
+        if selection.is_beyond_replay(aim) or not aim.places.isdisjoint(shrunk)
+    )
+    if share == 0 and any(doubted):
         found.append("None of the changed code in scope ran.")
     return found
 

@@ -120,6 +120,8 @@ def _calls_that_run(task: EntryTask, trials: Trials) -> Iterator[list[BoundKerne
     result = trials.result
     origins = {sample.origin for call in task.calls for sample in call.values()}
     is_users = Origin.WORKLOAD in origins
+    if is_users and (shrunk := _only_shrunk(task.calls)):
+        result.remarks[f"shrunk from {'×'.join(map(str, shrunk))}"], result.shrunk = None, True
     # Anyone may call a public function in other ways than its package does.
     guess_first = not origins or (task.public and not is_users)
     if guess_first and (bounds := _bound(result, bind(result.kernels))):
@@ -136,6 +138,14 @@ def _calls_that_run(task: EntryTask, trials: Trials) -> Iterator[list[BoundKerne
             result.missed_call = True
     if not (guess_first or is_users or result.usual):
         yield from filter(None, [_bound(result, bind(result.kernels))])
+
+
+def _only_shrunk(calls: Sequence[SharedCall]) -> tuple[int, ...]:
+    """The largest array that was recorded, of those that no call has at their full size."""
+    samples = [sample for call in calls for sample in call.values()]
+    slots = [(sample.shape(one), one.observed) for sample in samples for one in sample.slots]
+    recorded = {observed.shape for _, observed in slots if observed}
+    return max(sorted(recorded - {shape for shape, _ in slots}), key=math.prod, default=())
 
 
 def _attempts(call: SharedCall, kernels: Sequence[Kernel]) -> list[Attempt]:

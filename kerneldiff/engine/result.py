@@ -29,6 +29,7 @@ class EntryResult:
     origins: set[Origin] = field(default_factory=set)
     heard: int = 0  # How many of its real calls were known when it was checked.
     largest: tuple[int, ...] = ()
+    shrunk: bool = False  # One of the user's own calls ran only at a smaller size.
     missed_call: bool = False  # One of the user's own calls did not run.
     cut_short: bool = False
     gaps: dict[str, None] = field(default_factory=dict)  # What is left unchecked.

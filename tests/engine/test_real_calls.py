@@ -35,6 +35,19 @@ def outside(x):
 
 def staged(x, then):
     return then(blend(x) * 1.25)
+
+WIDE = 3 * 1024
+
+def pooled(x):
+    if x.shape[-1] > WIDE:
+        return 0.75 * np.tanh(x)
+    if x.shape[0] > sum((2000, 2000)):
+        return 0.875 * np.tanh(x)
+    return np.tanh(x)
+
+class Descent:
+    def step(self, x):
+        x -= 0.125 * np.sign(x)
 """
 JOB = """
 import numpy as np, kern
@@ -92,10 +105,21 @@ def test_other_kernels_and_options_than_the_workloads_fail_nothing(diff, edit, s
     assert kerneldiff.exit_code(report) == 0
 
 
-def test_an_edit_to_a_call_that_cannot_be_made_again_is_not_passed(diff):
-    report = diff("1.25", "1.5", "import numpy, kern\nkern.staged(numpy.ones((4, 8)), lambda x: x)")
+@pytest.mark.parametrize("edit", ["1.25", "0.125"])
+def test_an_edit_to_a_call_that_cannot_be_made_again_is_not_passed(diff, edit):
+    job = "import numpy, kern\nkern.Descent().step(kern.staged(numpy.ones((4, 8)), lambda x: x))"
+    report = diff(edit, "1.5", job)
     assert (list(origins(report)), statuses(report)) == (["kern.blend"], ["unchecked"])
     assert kerneldiff.exit_code(report) == 3
+
+
+@pytest.mark.parametrize(
+    ("shape", "edit", "code"), [((64, 8000), "0.75", 1), ((4099, 64), "0.875", 3)]
+)
+def test_a_path_that_only_the_jobs_size_takes_is_kept_or_doubted(diff, shape, edit, code):
+    report = diff(edit, "0.5", f"import numpy, kern\nkern.pooled(numpy.random.rand(*{shape}))")
+    assert any("shrunk from" in note for note in report.checked[0].notes)
+    assert kerneldiff.exit_code(report) == code
 
 
 def test_a_workload_that_fails_says_where(diff):

@@ -21,7 +21,7 @@ Called = dict[tuple[CodeIndex, Definition], str]  # With the framework of each o
 class UsersJob:
     kernels: Called = field(default_factory=dict)
     beneath: Called = field(default_factory=dict)
-    unreplayed: Called = field(default_factory=dict)  # Above kernels, and cannot be called again.
+    unreplayed: Called = field(default_factory=dict)  # The rest that it calls, such as its set-up.
     gaps: list[str] = field(default_factory=list)  # Why some of its calls may be unknown.
 
 
@@ -32,10 +32,11 @@ def read_job(observed: Observed, options: Options, runner: Runner) -> UsersJob:
         calls = read_recording(options.calls).calls
         _take(job, observed, options.calls.name, calls, _home(calls, codes))
     if script := options.workload:
-        result = record_workload(script, codes[0], options, runner)
-        what = f"{script.name}, run against {short(codes[0].release.version)}"
+        code = codes[0 if len(codes) == 2 else -1]  # A history may begin before its kernels did.
+        result = record_workload(script, code, options, runner)
+        what = f"{script.name}, run against {short(code.release.version)}"
         try:
-            _take(job, observed, script.name, result.calls, codes[0])
+            _take(job, observed, script.name, result.calls, code)
         except CouldNotCheck as error:
             raise CouldNotCheck(f"{what}: {result.failure}") if result.failure else error from None
         observed.notes |= dict.fromkeys(f"{what}: {note}." for note in result.notes)
@@ -62,9 +63,6 @@ def _take(
     job.kernels |= called(kernels)
     job.unreplayed |= called(passed)
     job.beneath |= {k: v for k, v in called(calls).items() if k not in job.unreplayed}
-    if names := ", ".join(sorted({call.dotted for call in passed})):
-        note = f"{name} also calls {names}, with arguments that cannot be made again"
-        observed.notes[f"{note}. Only the kernels beneath were checked."] = None
 
 
 def _home(calls: Sequence[RecordedCall], codes: Sequence[CodeIndex]) -> CodeIndex:

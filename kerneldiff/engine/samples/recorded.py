@@ -1,12 +1,10 @@
 """A recorded call, as a sample."""
 
-import ast
 import contextlib
 import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -37,6 +35,7 @@ from kerneldiff.engine.samples.recordings import (
     StoredWord,
     within,
 )
+from kerneldiff.engine.samples.thresholds import thresholds
 from kerneldiff.model import Origin
 from kerneldiff.operations import FORMATS, INTEGERS, ORDINARY, Kind, number_format
 from kerneldiff.static import CodeIndex, Definition
@@ -112,7 +111,7 @@ class _Conversion:
         inputs = {n for one in arrays for n in one.shape}
         hidden = {n for one in call.weights.values() for n in one.shape} - inputs - counts
         self._new = self._lengths.shrunk(
-            budget, _thresholds(code, definition), hidden - self._lengths.relations.keys()
+            budget, thresholds(code, definition), hidden - self._lengths.relations.keys()
         )
         if self._lengths.cost(self._new) > max(min(16 * budget, 4 * MOST_ON_DEVICE), 0):
             raise NotCallable("its arrays are too large, and could not be shrunk")
@@ -323,19 +322,3 @@ def _cotangent_layout(call: RecordedCall) -> str:
         in_order = sorted(strides, reverse=True) == list(strides)
         return "broadcast" if 0 in strides else "sliced" if in_order else "transposed"
     return ""
-
-
-@lru_cache(maxsize=256)
-def _thresholds(code: CodeIndex, definition: Definition) -> frozenset[int]:
-    """The integers that its code compares anything with, or takes the least of."""
-    found = set()
-    for node in (part for one in code.reach(definition) for part in ast.walk(code.node(one))):
-        match node:
-            case ast.Compare(left=left, comparators=rest):
-                operands = [left, *rest]
-            case ast.Call(func=ast.Name(id="min"), args=operands):
-                pass
-            case _:
-                continue
-        found |= {o.value for o in operands if isinstance(o, ast.Constant) and type(o.value) is int}
-    return frozenset(found)

@@ -14,7 +14,7 @@ def users_kernels(
     codes: Sequence[CodeIndex],
     can_replay: Callable[[RecordedCall], bool],
 ) -> tuple[list[RecordedCall], list[RecordedCall]]:
-    """The outermost calls that compute, and those above them that cannot be made again."""
+    """The outermost calls that compute, and the others that the job makes."""
     by_key, beneath = {call.key: call for call in calls}, defaultdict(list)
     for call in calls:
         for caller in call.callers:
@@ -23,9 +23,9 @@ def users_kernels(
     kernels, passed, pending = [], [], list(beneath[OUTERMOST])
     for call in pending:
         definition = home.lookup(call.dotted)
-        if not definition or not any(map(finder.computes, home.reach(definition))):
+        if not definition:
             continue
-        if not can_replay(call):
+        if not (can_replay(call) and any(map(finder.computes, home.reach(definition)))):
             passed.append(call)
             pending += [one for one in beneath[call.key] if not any(one is p for p in pending)]
             continue

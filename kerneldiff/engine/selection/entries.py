@@ -97,6 +97,7 @@ class Selection:
         self.uncallable: dict[str, str] = {}
         self.job = UsersJob()
         self._in_job: set[Place] | None = None
+        self._beyond_replay: set[Place] = set()
         self.first: list[Entry] = []
         if options.has_job:
             return  # Until `follow`, everything is in scope and nothing is chosen.
@@ -121,25 +122,21 @@ class Selection:
             entry.named = True
             if self.transitions and not any(entry in target.routes for target in self.changed):
                 entry.effort = Effort.LIGHT
-        reached = [one for code, found in job.beneath for one in below(code, found)]
-        self._in_job = {(one.path, one.qualname) for one in reached} | self._unreplayed(job)
-        self._in_job.update(*map(self.reach, chosen))
-        self.job, self.first = job, sorted(chosen, key=self._priority)
-
-    @staticmethod
-    def _unreplayed(job: UsersJob) -> set[Place]:
-        """With their methods and helpers, but not the kernels that the job never came to."""
-        return {
+        replayed = {place for entry in chosen for place in self.reach(entry)}
+        beneath = {(o.path, o.qualname) for code, found in job.beneath for o in below(code, found)}
+        # With their methods and helpers, but not the kernels that the job never came to.
+        above = {
             (one.path, one.qualname)
             for code, found in job.unreplayed
             for one in below(code, found)
             if one.path == found.path
         }
+        self._in_job, self._beyond_replay = replayed | beneath | above, above - replayed
+        self.job, self.first = job, sorted(chosen, key=self._priority)
 
     def is_beyond_replay(self, aim: Aim) -> bool:
         """Whether the job runs it, in a call that cannot be made again."""
-        replayed = {place for entry in self.first for place in self.reach(entry)}
-        return not aim.places.isdisjoint(self._unreplayed(self.job) - replayed)
+        return not aim.places.isdisjoint(self._beyond_replay)
 
     def _priority(self, entry: Entry) -> tuple[object, ...]:
         known = self.names_operation(entry)

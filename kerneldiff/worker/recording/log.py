@@ -18,6 +18,7 @@ from .describing import Callee, Describer, Opaque, making_of, outline
 
 OUTERMOST, BACKWARD = "", "backward"  # Callers that are no recorded call.
 _MOST_FOR_ONE = 12  # A step counter or a free sequence length makes every call distinct.
+_MOST_REFUSALS = 50  # Of a schedule, say, that takes a new number at each step.
 _MOST_OUTLINES = 20_000
 _PASSED_OVER: Data = {"callers": [OUTERMOST]}
 
@@ -35,10 +36,12 @@ class CallLog:
         self.calls: dict[str, Data] = {}
         self.stack = _Stack()
         self.taps: Any = None  # Reads values out of a JAX program that is being traced.
-        self._limit = limit
+        self._limit, self._kept = limit, 0
         self._test = ""
         self._known: dict[Hashable, Data | None] = {}  # None: it cannot be described.
         self._counts: Counter[tuple[str, str]] = Counter()
+        self._refusals: Counter[tuple[str, str]] = Counter()
+        self._noted: set[tuple[str, str]] = set()
 
     def changed(self, call: Data) -> None:
         """The call is new, or more is known of it."""
@@ -96,10 +99,10 @@ class CallLog:
         making = None if owner is None else making_of(owner)
         named = making.callee if making else callee
         place = named.module, named.qualname
-        if not self.wants(*place):
+        if not self.wants(*place) or self._refusals[place] >= _MOST_REFUSALS:
             return None, False
         if owner is not None and not (making and self.is_own(named.module)):
-            self._note_opaque(callee, args, kwargs)
+            self.note(callee)
             return None, False
         state = making and (making.outline, getattr(owner, "training", None))
         key = (
@@ -117,31 +120,34 @@ class CallLog:
             return call, False
         if not unread and self._counts[place] >= _MOST_FOR_ONE:
             return _PASSED_OVER, False
-        if len(self.calls) >= self._limit or len(self._known) >= _MOST_OUTLINES:
+        if self._kept >= self._limit or len(self._known) >= _MOST_OUTLINES:
             self.on = False
             return None, False
         self._known[key] = None
         try:
             call = self._describe(callee, owner, args, kwargs)
         except Opaque:
-            self._note_opaque(named, args, kwargs)
+            self._refusals[place] += 1
+            self.note(named)
             raise
         call = self._known[key] = self.calls[call["key"]] = {
             **call,
             "callers": self.calls.get(call["key"], call)["callers"],
         }
         self._counts[place] += 1
+        self._kept = sum("opaque" not in one for one in self.calls.values())
         self._note_caller(call)
         self.changed(call)
         return call, True
 
-    def _note_opaque(self, callee: Callee, args: Any, kwargs: Any) -> None:
-        """Its code ran, and a report must not call it out of scope."""
-        key = _digest([callee.module, callee.qualname])
-        if key in self.calls or self.stack.current or self._in_backward():
+    def note(self, callee: Callee) -> None:
+        """The job ran this code, so a report must not call it out of scope."""
+        place = callee.module, callee.qualname
+        if place in self._noted or self.stack.current or not self.wants(*place):
             return
-        if any(map(arrays.framework_of, (*args, *kwargs.values()))):
-            named = {"module": callee.module, "qualname": callee.qualname}
+        self._noted.add(place)
+        if not self._in_backward():
+            key, named = _digest(place), {"module": callee.module, "qualname": callee.qualname}
             self.calls[key] = {**named, "key": key, "opaque": True, "callers": [OUTERMOST]}
             self.changed(self.calls[key])
 

@@ -103,9 +103,11 @@ class Watcher:
             return
         if isinstance(own.get("__init__"), FunctionType):
             kind.__init__ = self._initialiser(own["__init__"])
-        for method in ("forward", "__call__"):
-            if isinstance(own.get(method), FunctionType):
-                setattr(kind, method, self._method(Callee(module, name, own[method], 1)))
+        for method, function in [(k, v) for k, v in own.items() if _is_plain(v)]:
+            if method in ("forward", "__call__"):
+                setattr(kind, method, self._method(Callee(module, name, function, 1)))
+            elif not method.startswith("_"):
+                setattr(kind, method, self._noted(Callee(module, f"{name}.{method}", function)))
 
     def _wrap_apply(self, kind: Any, module: str) -> None:
         """Of an `autograd.Function`. Its `forward` sees neither gradients nor their need."""
@@ -130,6 +132,18 @@ class Watcher:
             if not _is_compiling() and self.log.on and kind.__init__ is wrapper:
                 callee = Callee(kind.__module__, kind.__qualname__, function, 1)
                 remember(made, Making(callee, args, kwargs))
+
+        return wrapper
+
+    def _noted(self, callee: Callee) -> Any:
+        """Such a method depends on all that its object has been through, and is not made again."""
+        function = callee.function
+
+        @functools.wraps(function)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            if not self._is_idle():
+                self.log.note(callee)
+            return function(*args, **kwargs)
 
         return wrapper
 

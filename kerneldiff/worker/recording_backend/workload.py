@@ -55,7 +55,7 @@ class WorkloadLog(CallLog):
 
     def stepped(self) -> None:
         self._idle_steps += 1
-        if self._idle_steps > _IDLE_STEPS and self.calls:
+        if self._idle_steps > _IDLE_STEPS and not all("opaque" in c for c in self.calls.values()):
             raise Enough
 
 
