@@ -176,8 +176,9 @@ class Configuration:
     def applicable(self, cases: Sequence[Case]) -> list[Case]:
         """Those that give inputs which this configuration has not had yet."""
         fresh = []
+        dtype = "float32" if self.dtype == "float64" else self.dtype  # Only real calls have it.
         for case in (ORDINARY, *cases):
-            inputs = self.draw(self.sample, case) if self.dtype in case.dtypes else None
+            inputs = self.draw(self.sample, case) if dtype in case.dtypes else None
             if inputs is not None and (key := digest(inputs)) not in self._seen:
                 self._seen.add(key)
                 fresh.append(case)

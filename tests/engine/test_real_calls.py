@@ -2,12 +2,17 @@
 
 import sys
 import textwrap
+from dataclasses import replace
 
 import pytest
 
 import kerneldiff
 from kerneldiff.engine.samples.lengths import Lengths
+from kerneldiff.engine.samples.suites import with_tests
+from kerneldiff.options import Options
 from tests.support.fixtures import write_files
+from tests.support.repository import commit
+from tests.support.torch_env import release_of
 
 KERNELS = """
 import numpy as np
@@ -119,6 +124,7 @@ def test_an_edit_to_a_call_that_cannot_be_made_again_is_not_passed(diff, edit):
 def test_a_path_that_only_the_jobs_size_takes_is_kept_or_doubted(diff, shape, edit, code):
     report = diff(edit, "0.5", f"import numpy, kern\nkern.pooled(numpy.random.rand(*{shape}))")
     assert any("shrunk from" in note for note in report.checked[0].notes)
+    assert report.checked[0].cases > 10
     assert kerneldiff.exit_code(report) == code
 
 
@@ -157,6 +163,15 @@ def test_a_formula_that_changed_with_its_test_is_no_fix(diff):
 def test_tests_from_another_folder(diff, tmp_path):
     folder = write_files(tmp_path / "tests", {"test_kern.py": TEST})
     assert origins(diff("1.5 *", "1.75 *", tests=folder)) == {"kern.locked": {"tests"}}
+
+
+@pytest.mark.parametrize(("version", "expected"), [("1.0", "1.0"), ("1.5", "1.0"), ("3", "latest")])
+def test_a_repository_is_read_at_the_nearest_tag(tmp_path, version, expected):
+    for tag in ("1.0", "2.0", "latest"):
+        commit(tmp_path, {"tests/test_kern.py": tag, "kern.py": tag}, tag=f"kern-v{tag}")
+    release = replace(release_of({"kern.py": b"own"}, version), packaged_version=version)
+    found = with_tests(release, Options(tests=str(tmp_path)))
+    assert (found.text("tests/test_kern.py"), found.text("kern.py")) == (expected, "own")
 
 
 def test_a_test_that_cannot_be_collected_costs_a_note(diff):

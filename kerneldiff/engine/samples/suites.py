@@ -49,11 +49,15 @@ def _suite(place: str, release: Release, options: Options) -> Release:
         return repository.at(release.version)
     own = _version(release.packaged_version or "")
     tags = sorted((found, tag) for tag in repository.tags() if (found := _version(tag)))
-    if not (own and tags):
-        return repository.at("HEAD")
+    earlier = [(version, tag) for version, tag in tags if own and version <= own]
+    if earlier and earlier[-1][0] == own:
+        return repository.at(earlier[-1][1])
+    if release.date and (
+        then := repository.log("-1", f"--before={release.date.isoformat()}", "--")
+    ):
+        return repository.release(then[0])
     # An earlier release's tests ask for nothing that this one lacks.
-    earlier = [tag for version, tag in tags if version <= own]
-    return repository.at(earlier[-1] if earlier else tags[0][1])
+    return repository.at(earlier[-1][1] if 0 < len(earlier) < len(tags) else "HEAD")
 
 
 def _version(tag: str) -> Version | None:
