@@ -1,5 +1,6 @@
 """What a name says about a parameter, by the tables in `spellings.toml`."""
 
+import functools
 import re
 import tomllib
 from collections.abc import Mapping
@@ -49,16 +50,19 @@ def look_up(table: Mapping[re.Pattern[str], Any], name: str) -> Any:
     return next((value for pattern, value in table.items() if pattern.fullmatch(name)), None)
 
 
+@functools.cache
 def snake_case(name: str) -> str:
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", name)
     return words.lower().strip("_")
 
 
+@functools.cache
 def array_kind(name: str) -> Kind | None:
     found = look_up(ARRAY_KINDS, name.removesuffix("_chunk"))
     return Kind(found) if found else None
 
 
+@functools.cache
 def axis_named(word: str) -> str | None:
     """The operations' letter for a dimension's name."""
     return look_up(AXES, word.lower()) if word else None
