@@ -179,7 +179,6 @@ class Outcome:
     guarded_lines: dict[str, tuple[int, ...]] = field(default_factory=dict)
     native_libraries: tuple[str, ...] = ()  # The release's binaries that it executed, by path.
     out_of_bounds: str = ""  # Such as "_scan reads out of bounds", from Triton's interpreter.
-    launches: str = ""  # Digest of every Triton launch's IR, grid and scalars; or empty.
     overflows: tuple[Overflow, ...] = ()
     missing_module: str = ""  # With `unavailable`: the import that failed.
     # On an accelerator: a repeat's relative L2 distance, by output or "gradient of NAME".
