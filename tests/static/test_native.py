@@ -117,6 +117,14 @@ def test_what_no_rule_names_is_still_changed_code(old, new):
     }
 
 
+def test_a_call_that_goes_to_a_new_kernel_is_a_reroute_but_a_renaming_is_not():
+    quick = "template <typename T> __global__ void quick(T* y) { y[threadIdx.x] = 1; }\n"
+    rewritten = KERNEL.replace("norm_kernel<float>", "quick<float>")
+    result = diff(package(), package(quick + rewritten))
+    assert [one.effect for one in result.changes] == ["now calls quick, was norm_kernel"]
+    assert edited("norm_kernel", "rms_kernel").changes == ()
+
+
 @pytest.mark.parametrize(
     ("binding", "python"),
     [

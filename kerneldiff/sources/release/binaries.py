@@ -11,7 +11,7 @@ _INCLUDED = re.compile(r"\.(cuh|h|hh|hpp|hxx|inl|inc|pxd)$")
 _RECIPE = re.compile(
     r"(^|/)(setup\.(py|cfg)|pyproject\.toml|CMakeLists\.txt|meson\.build)$|\.cmake$"
 )
-_EXTENSION = re.compile(rb"ext_modules|scikit[-_]build|mesonpy|maturin")
+_EXTENSION = re.compile(rb"ext[-_]modules|scikit[-_]build|mesonpy|maturin")
 _MOST_NAMED = 3
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from kerneldiff.model import Change, FileChange, Skipped
+from kerneldiff.model import Change, Family, FileChange, Skipped
 from kerneldiff.options import Options, is_named
 from kerneldiff.sources import Release
 from kerneldiff.static.changes.files import unified_diff
@@ -20,6 +20,7 @@ from kerneldiff.static.native.layout import bundled_folders, is_cpp_path, own_so
 from kerneldiff.static.native.links import registers
 from kerneldiff.static.native.pairing import changed_units
 from kerneldiff.static.native.reach import NativeReach
+from kerneldiff.static.native.rerouting import NativeReroutes
 from kerneldiff.static.native.units import Unit, native_file
 from kerneldiff.static.rules.hits import Hit
 from kerneldiff.static.rules.model import Rule
@@ -149,25 +150,36 @@ class NativeComparison:
         pairs = changed_units(*sides)
         edited = {new.name for old, new in pairs if old and new}
         readers = UnitReader(self._old, edited), UnitReader(self._new, edited)
+        reroutes = NativeReroutes(sides, pairs)
         for old, new in pairs:
             key = tuple(unit and (unit.path, unit.line, unit.tokens) for unit in (old, new))
             if key in seen or not new or not _is_wanted(new, self._options):
                 continue
             seen.add(key)
+            if old and reroutes.only_follows_a_renaming(old, new):
+                continue
             if not old or new.kind == "instance" or old.result != new.result:
                 self._add_statement(new, (None, Statement("", new.path, new.line, [])))
             if old and new.kind != "instance":
                 try:
-                    self._inspect(old, new, readers)
+                    self._inspect(old, new, readers, reroutes)
                 except RecursionError:
                     self._result.skipped.append(
                         _unparsed(new.path, self._new, f"{new.name} is too deep")
                     )
                     self._add_file(new.path, [new.path])
 
-    def _inspect(self, old: Unit, new: Unit, readers: tuple[UnitReader, UnitReader]) -> None:
+    def _inspect(
+        self, old: Unit, new: Unit, readers: tuple[UnitReader, UnitReader], reroutes: NativeReroutes
+    ) -> None:
         found = self._inspector.compare(readers[0].body(old), readers[1].body(new))
-        hits = [] if registers(new) else found.hits
+        callee = next(rule for rule in self._rules if rule.detector == "callee")
+        rerouted = list(reroutes.findings(callee, old, new, found.edited))
+        lines = {hit.line for hit in rerouted}
+        others = [
+            h for h in found.hits if h.line not in lines or h.rule.family != Family.ARITHMETIC
+        ]
+        hits = [] if registers(new) else rerouted + others
         self._result.changes += [_change(hit, new, self._reach, self._new) for hit in hits]
         for pair in found.edited:
             self._add_statement(new, pair)

@@ -12,6 +12,7 @@ import shlex
 import shutil
 import sys
 
+_USUAL_HOME = "/usr/local/cuda"
 _COMPUTE_CAPABILITY = (75, 76)  # The driver's numbers for its major and minor parts.
 
 
@@ -25,6 +26,9 @@ def target_this_device() -> None:
         parts.append(str(value.value))
     os.environ.update(TORCH_CUDA_ARCH_LIST=".".join(parts), CUDAARCHS="".join(parts))
     home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")
+    if not home and shutil.which(f"{_USUAL_HOME}/bin/nvcc"):
+        # PyTorch would go by the nvcc on the path, which is often a link from elsewhere.
+        home = os.environ["CUDA_HOME"] = _USUAL_HOME
     if nvcc := f"{home}/bin/nvcc" if home else shutil.which("nvcc"):
         command = [sys.executable, "-I", "-S", __file__, "".join(parts), nvcc]
         os.environ["PYTORCH_NVCC"] = shlex.join(command)
