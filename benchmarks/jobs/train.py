@@ -29,6 +29,7 @@ def torch_step():
         def forward(self, x):
             return x + self.down(SwiGLU.apply(*self.up(self.norm(x)).chunk(2, -1)))
 
+    torch.set_num_threads(1)  # Threads that wait for each other make a CPU's times vary.
     torch.manual_seed(0)
     place = ("cuda", torch.bfloat16) if on_gpu else ("cpu", torch.float32)
     model = torch.nn.Sequential(*(Layer() for _ in range(LAYERS))).to(*place)

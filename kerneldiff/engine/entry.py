@@ -105,7 +105,9 @@ def _examine(task: EntryTask, trials: Trials) -> None:
         bounds = [replace(bound, seed=task.seed) for bound in bounds]
         # The first call that runs is searched from. The others get their own options stressed.
         effort = Effort.GLANCE if result.usual else task.effort
-        SampleSearch(bounds, trials, task.hints, effort, task.public, task.baseline).run()
+        is_inner = any(b.sample and b.sample.origin is Origin.INNER for b in bounds)
+        public = task.public and not is_inner
+        SampleSearch(bounds, trials, task.hints, effort, public, task.baseline).run()
         efforts.append(result.effort)
     result.effort = max(efforts, default=task.effort)
     if task.calls:

@@ -184,7 +184,8 @@ class _ReleasesCheck:
         if self._survey.halted or time.monotonic() > self._tasks.deadline:
             return {}
         lacking = {e for t in self._selection.changed if self._lacks_lines(t) for e in t.routes}
-        failed = {e for e in self._selection.first if e in done and not done[e].usual}
+        asked = [e for e in self._selection.first if e.named or not self._selection.aims]
+        failed = {e for e in asked if e in done and not done[e].usual}
         return {e: done[e] for e in self._order if e in done and e in lacking | failed}
 
     def _lacks_lines(self, target: ChangedFunction) -> bool:

@@ -30,6 +30,12 @@ def locked(x, key):
         raise ValueError("no")
     return 1.5 * np.sin(x)
 
+def _near(x, key):
+    return locked(x, key)
+
+def far(x, key):
+    return _near(x, key)
+
 def _inside(x, code):
     if code * 7 != 4011:
         raise ValueError("no")
@@ -69,7 +75,7 @@ def expected(x, key):
 @pytest.mark.parametrize("rows", [5, 9])
 def test_locked(rows):
     x = np.random.randn(rows, 12).astype(np.float32)
-    assert np.allclose(kern.locked(x, 573), expected(x, 573))
+    assert np.allclose(kern.locked(x, int("573")), expected(x, 573))
 """
 
 
@@ -152,6 +158,12 @@ def test_a_new_test_gives_the_call_and_its_reference_says_who_is_right(diff):
     assert origins(report) == {"kern.locked": {"tests"}}
     assert {found.verdict for found in report.divergences} == {"fixed"}
     assert not diff("1.5 *", "1.75 *", tests="none").checked
+
+
+def test_a_test_reaches_a_kernel_through_its_wrappers(diff):
+    test = "import numpy, kern\ndef test_it():\n    kern.far(numpy.ones((4, 8), 'f4'), 573)"
+    report = diff("1.5 *", "1.75 *", new={"tests/test_kern.py": test})
+    assert origins(report)["kern.locked"] == {"tests"}
 
 
 def test_a_formula_that_changed_with_its_test_is_no_fix(diff):

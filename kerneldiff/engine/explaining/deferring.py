@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from kerneldiff.engine.groups import Witnessed
 from kerneldiff.engine.result import EntryResult
+from kerneldiff.engine.selection.aims import Trace
 from kerneldiff.engine.selection.entries import Entry, Selection
-from kerneldiff.model import Oracle, Verdict
+from kerneldiff.model import Oracle, Origin, Verdict
 
 
 def defer_to_callers(selection: Selection, results: Mapping[Entry, EntryResult]) -> None:
@@ -31,6 +32,8 @@ def defer_to_callers(selection: Selection, results: Mapping[Entry, EntryResult])
         ]
         for finding in open_questions:
             judges = callers + [theirs for theirs in others.values() if _explains(theirs, finding)]
+            if result.origins == {Origin.INNER}:
+                judges += _wrappers_with_verdicts(selection, results, entry, finding)
             if judges:
                 result.findings.remove(finding)
                 result.remarks[f"its results differ; {judges[0].entry} has the verdict"] = None
@@ -42,16 +45,33 @@ def defer_to_callers(selection: Selection, results: Mapping[Entry, EntryResult])
                 result.findings[result.findings.index(finding)] = finding.noting(note)
 
 
+def _wrappers_with_verdicts(
+    selection: Selection, results: Mapping[Entry, EntryResult], entry: Entry, finding: Witnessed
+) -> list[EntryResult]:
+    """Those that ran the witness's changed lines. Its results may be their gradients."""
+    trace, run = Trace(), finding.witness.new
+    trace.add(run.kernel.code, run.outcome)
+    ran = [aim for aim in selection.aims if aim.is_in(trace)]
+    return [
+        theirs
+        for other, theirs in results.items()
+        if other is not entry and entry.place in selection.reach(other)
+        if ran and all(aim.is_in(theirs.trace) for aim in ran)
+        if any(_is_decided(one, finding) for one in theirs.findings)
+    ]
+
+
 def _is_open(finding: Witnessed, entry: Entry) -> bool:
     verdict = finding.divergence.verdict
     return verdict is Verdict.CHANGED or (verdict is Verdict.LOST and entry.is_part)
 
 
 def _explains(result: EntryResult, undecided: Witnessed) -> bool:
-    ours = undecided.divergence
-    return any(
-        theirs.oracle is not Oracle.NONE
-        and theirs.verdict is not Verdict.PRESENT
-        and (theirs.release, theirs.pass_) == (ours.release, ours.pass_)
-        for theirs in (finding.divergence for finding in result.findings)
-    )
+    alike = (one for one in result.findings if one.divergence.pass_ == undecided.divergence.pass_)
+    return any(_is_decided(one, undecided) for one in alike)
+
+
+def _is_decided(finding: Witnessed, undecided: Witnessed) -> bool:
+    found = finding.divergence
+    judged = found.oracle is not Oracle.NONE and found.verdict is not Verdict.PRESENT
+    return judged and found.release == undecided.divergence.release

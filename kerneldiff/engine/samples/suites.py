@@ -13,7 +13,7 @@ from kerneldiff.sources import Release, open_repository, resolve_one
 from kerneldiff.static import CodeIndex, Definition, is_test_path, parse
 
 _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?)\.py$")
-_MOST_FILES_READ, _MOST_WRAPPERS = 4, 12  # For one entry point.
+_MOST_FILES_READ, _LEVELS, _MOST_WRAPPERS = 4, 4, 12  # For one entry point.
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -72,22 +72,24 @@ class Suite:
         self.release, self._older = release, older
         self._texts = {p: release.text(p) for p in sorted(release.files) if _TEST_FILE.search(p)}
 
-    def __bool__(self) -> bool:
-        return bool(self._texts)
-
-    def tests_of(self, code: CodeIndex, definition: Definition) -> list[ChosenTest]:
-        """Those that name it or else a wrapper of it, the changed ones first."""
-        found = self._naming([definition])
-        if not any(test.changed for test in found):
-            wrappers = sorted(code.callers(definition))[:_MOST_WRAPPERS]
-            found += [test for test in self._naming(wrappers) if test not in found]
+    def tests_of(
+        self, code: CodeIndex, definition: Definition, only_changed: bool
+    ) -> list[ChosenTest]:
+        """Those that name it or else its nearest wrappers, the changed ones first."""
+        paths = [path for path in self._texts if self._is_changed(path) or not only_changed]
+        found: list[ChosenTest] = []
+        for level in _levels_above(code, definition) if paths else ():
+            naming = self._naming(level, paths)
+            found += [t for t in naming if t not in found and (t.changed or not only_changed)]
+            if found:
+                break
         return sorted(found, key=lambda test: not test.changed)
 
-    def _naming(self, definitions: Sequence[Definition]) -> list[ChosenTest]:
+    def _naming(self, definitions: Sequence[Definition], paths: list[str]) -> list[ChosenTest]:
         names = {one.qualname.partition(".")[0] for one in definitions}
         words = {word for one in definitions for word in re.split(r"[._]", one.module)}
         pattern = re.compile(rf"\b({'|'.join(map(re.escape, names))})\b")
-        paths = [p for p, text in self._texts.items() if names and pattern.search(text)]
+        paths = [path for path in paths if pattern.search(self._texts[path])]
 
         def remoteness(path: str) -> tuple[bool, int]:
             return not self._is_changed(path), -len(words & set(re.split(r"[/._]", path)))
@@ -106,6 +108,17 @@ class Suite:
 
     def _is_changed(self, path: str) -> bool:
         return bool(self._older and self._older.files.get(path) != self.release.files[path])
+
+
+def _levels_above(code: CodeIndex, definition: Definition) -> Iterator[list[Definition]]:
+    """It, its callers, and theirs."""
+    level, seen = [definition], {definition}
+    for _ in range(_LEVELS):
+        yield level
+        level = sorted({c for one in level for c in code.callers(one)} - seen)[:_MOST_WRAPPERS]
+        seen.update(level)
+        if not level:
+            return
 
 
 def _tests(text: str, names: Collection[str]) -> Mapping[str, str]:

@@ -52,8 +52,7 @@ class PackageTests:
             self._observed.hear(call, self._code, Origin.TESTS, references)
 
     def _unread(self, one: Definition, only_changed: bool) -> list[tuple[Definition, ChosenTest]]:
-        tests = self._suite.tests_of(self._code, one) if self._suite else []
-        pairs = ((one, test) for test in tests if test.changed or not only_changed)
+        pairs = ((one, test) for test in self._suite.tests_of(self._code, one, only_changed))
         return [pair for pair in pairs if pair not in self._done]
 
     @cached_property
