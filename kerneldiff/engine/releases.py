@@ -29,7 +29,8 @@ from kerneldiff.running import Runner
 from kerneldiff.static import CodeIndex
 from kerneldiff.support import in_parallel
 
-_FEW = 8  # So many entry points get all their cases, whatever a first look shows.
+_AT_ONCE = 2  # So few entry points need no first look.
+_FEW = 8  # So many get all their cases.
 _ROUNDS = 4
 _MOST_WAYS_TO_A_LINE = 3  # Entry points that run its function, and yet not the line.
 _SECONDS_EACH, _LONG = 10, 600  # A rough mean for one entry point on one core; a long run.
@@ -86,7 +87,7 @@ class _ReleasesCheck:
         self._survey, self._selection, self._options = survey, survey.selection, options
         self._tasks, self._observer = tasks, observer
         self._lock, self._concluded = threading.Lock(), False
-        self._order: dict[Entry, None] = {}
+        self._order: dict[Entry, Effort] = {}  # With the effort that each was last given.
         self._told: set[str] = set()
         self._unchecked: list[Aim] = []
         self._in_scope = 0
@@ -108,15 +109,17 @@ class _ReleasesCheck:
             self._options.progress(f"Running the probe {probe.name}")
             survey.probes.append(self._tasks.probe(probe))
         own = [entry for entry in first if not is_peripheral(entry.place[0]) or entry.named]
-        self._look({entry: entry.effort for entry in own if not entry.wrapped})
+        kernels = {entry: entry.effort for entry in own if not entry.wrapped}
+        at_once = _AT_ONCE if len(self._selection.codes) == 2 else _FEW
+        self._look(kernels, Effort.FULL if len(kernels) <= at_once else Effort.LIGHT)
         self._look({entry: self._for_wrapper(entry) for entry in own if entry.wrapped})
         for _ in range(_ROUNDS):
             fallbacks = self._fallbacks()
             self._observer.beneath(entry for entry in fallbacks if entry.is_part)
             self._look(fallbacks)
-        self._look({entry: entry.effort for entry in self._observer.rescue(self._wanting())})
-        if self._many:
-            self._check_all(self._second_looks())
+        rescued = self._observer.rescue(self._wanting())
+        self._check_all({entry: self._order[entry] for entry in rescued})
+        self._check_all(self._second_looks())
         if not self._options.has_job:
             self._check_all(self._references())
         self._check_all({entry: Effort.GLANCE for entry in first if entry not in own})
@@ -140,8 +143,7 @@ class _ReleasesCheck:
                 "it with --workload, --only or --path, or bound it with --budget."
             )
 
-    def _look(self, efforts: Mapping[Entry, Effort]) -> None:
-        most = Effort.LIGHT if self._many else Effort.FULL
+    def _look(self, efforts: Mapping[Entry, Effort], most: Effort = Effort.LIGHT) -> None:
         for entry, effort in efforts.items():
             entry.effort = effort
         self._check_all({entry: min(effort, most) for entry, effort in efforts.items()})
@@ -192,21 +194,28 @@ class _ReleasesCheck:
         return not set(target.aims).isdisjoint(self._unchecked)
 
     def _second_looks(self) -> dict[Entry, Effort]:
-        """For the most suspect, for any whose results moved, and once for each latent edit."""
+        """For the first to run a suspect or latent edit, and for any whose results moved."""
+        selection, done = self._selection, self._survey.entries
+        ran = {
+            entry: {aim for aim in selection.aims if aim.is_in(done[entry].trace)}
+            for entry in self._order
+            if entry in done and done[entry].usual
+        }
+        searched = {aim for entry in ran if self._order[entry] > Effort.LIGHT for aim in ran[entry]}
+        room = _FEW - sum(self._order[entry] is Effort.FULL for entry in ran)
+        # Only a pair's question is answered once its changed lines have been searched.
+        for_itself = len(selection.codes) != 2 or not selection.aims or self._options.has_job
         chosen: dict[Entry, Effort] = {}
-        searched: set[object] = set()
-        for entry in self._order:
-            result = self._survey.entries.get(entry)
-            if not result or not result.usual or entry.effort <= Effort.LIGHT:
-                continue
-            ran = {aim for aim in self._selection.aims if aim.is_in(result.trace)}
-            fresh = {aim for aim in ran - searched if not aim.is_in(result.same)}
-            moved = result.findings or any(result.groups.drift.values())
-            if len(chosen) < _FEW and (ran or not self._selection.aims):
-                chosen[entry] = entry.effort
-            elif (moved and (fresh or result.findings)) or self._selection.any_latent(fresh):
+        for entry in (e for e in ran if e.effort > Effort.LIGHT >= self._order[e]):
+            result = done[entry]
+            fresh = {aim for aim in ran[entry] - searched if not aim.is_in(result.same)}
+            news = any(one.divergence.verdict is not Verdict.PRESENT for one in result.findings)
+            drifts = any(result.groups.drift.values()) and (fresh or result.operation)
+            if room > 0 and (fresh or for_itself or entry.named):
+                chosen[entry], room = entry.effort, room - 1
+            elif news or drifts or selection.any_latent(fresh) or (for_itself and result.findings):
                 chosen[entry] = min(entry.effort, Effort.FRUGAL)
-            searched |= ran if entry in chosen else set()
+            searched |= ran[entry] if entry in chosen else set()
         return chosen
 
     def _references(self) -> dict[Entry, Effort]:
@@ -224,7 +233,7 @@ class _ReleasesCheck:
         with self._lock:
             if self._concluded:
                 return
-            self._order |= dict.fromkeys(efforts)
+            self._order |= efforts
             self._survey.left_out |= {e: None for e in efforts if e not in self._survey.entries}
         in_parallel(lambda entry: self._check(entry, efforts[entry]), efforts, self._options.jobs)
 

@@ -45,7 +45,7 @@ WORK = {
     Effort.GLANCE: Work(),
     Effort.LIGHT: Work(variations=4, conditions=12, branches=2),
     Effort.FRUGAL: Work(variations=22, conditions=20, branches=4, draws=24, forms=3, edges=1),
-    Effort.FULL: Work(variations=36, conditions=32, branches=8, draws=96, forms=6, edges=3),
+    Effort.FULL: Work(variations=36, conditions=24, branches=6, draws=64, forms=4, edges=3),
 }
 
 

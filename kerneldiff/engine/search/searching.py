@@ -156,7 +156,13 @@ class SampleSearch:
 
     def _measure(self, configuration: Configuration, cases: list[Case]) -> None:
         trials = configuration.run(cases)
-        if configuration.is_widest and _may_take_new_path(configuration, configuration.variation):
+        # An overflow in a part that we call by guesswork says nothing about its real inputs.
+        is_real = self._public or configuration.has_definition
+        if (
+            is_real
+            and configuration.is_widest
+            and _may_take_new_path(configuration, configuration.variation)
+        ):
             for trial in (trial for trial in trials if trial.case.overflows):
                 title = configuration.title(trial.case)
                 for hazard in hidden_overflows(self._result.entry, title, trial):
