@@ -65,6 +65,8 @@ def guess_slots(signature: Signature, guess: Guess, known: Sequence[Slot] = ()) 
             kind = Kind.ACTIVATION if kind in (Kind.LABELS, Kind.GAIN) else kind
             main = axes or main
         kind, axes = _settle(kind, axes, main)
+        if guess.stated is None and not first and naming.SCALAR.fullmatch(parameter.key):
+            kind, axes = Kind.POSITIVE, ("1",)  # A number that is kept on the device.
         if twin := _twin(parameter, [*known, *slots]):
             kind, axes = twin.kind, twin.axes
         role = parameter.key if parameter.takes_none or not parameter.required else f"#{index}"
@@ -114,6 +116,8 @@ def _letter(word: str, shape: Shape, main: Axes) -> str:
 
 def _kind(parameter: Parameter, signature: Signature, guess: Guess, recurrent: bool) -> Kind:
     kind = naming.array_kind(parameter.key) or Kind.ACTIVATION
+    if kind is Kind.ACTIVATION and parameter.key.endswith(("idx", "index")):
+        kind = Kind.INDICES
     annotation, prose = parameter.annotation, parameter.prose.lower()
     floats = re.search(r"Float", annotation) is not None
     if re.search(r"^(\w+\[)?(\w+\.)*Bool", annotation):

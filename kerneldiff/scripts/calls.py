@@ -160,7 +160,12 @@ class Caller:
                 "bound.apply_defaults()",
                 f"{start}{self._name}.apply(*bound.args[1:])",
             ]
-        return _listed(start + layers.callee(run.call, method, self._name, self._speller), parts)
+        callee = layers.callee(run.call, method, self._name, self._speller)
+        if _spreads(run):
+            invoke, function = self._speller.excerpts.add("values", "invoke"), callee.rstrip("(")
+            named = f"getattr({function}, 'forward', None)"
+            return [f"{start}{invoke}({function}, dict({', '.join(parts)}), {named})"]
+        return _listed(start + callee, parts)
 
     def _slots(self) -> list[str]:
         return [self._variables.get(parameter, "") for parameter in self._run.inputs or ()]
@@ -247,12 +252,19 @@ def _parameters(run: Run) -> set[str]:
     return {one.name for one in run.bound.sample.signature.parameters if "." not in one.name}
 
 
+def _spreads(run: Run) -> bool:
+    """Whether a recorded call may have passed something through `*args`."""
+    assert run.bound.sample and run.call
+    names = (one.name for one in run.bound.sample.signature.parameters if one.variadic)
+    return any(isinstance(run.call.arguments.get(name), tuple | list) for name in names)
+
+
 def _positional(run: Run) -> list[str]:
     """Wrappers such as `jit(static_argnums=...)` and `vmap` treat a keyword differently."""
     kernel, names = run.kernel, []
     assert kernel.definition and run.call
     node = kernel.code.node(kernel.definition)
-    if isinstance(node, ast.FunctionDef) and run.call.construct is None:
+    if isinstance(node, ast.FunctionDef) and run.call.construct is None and not _spreads(run):
         every = [*node.args.posonlyargs, *node.args.args]
         count = max(len(every) - len(node.args.defaults), len(node.args.posonlyargs))
         names = [argument.arg for argument in every[:count]]

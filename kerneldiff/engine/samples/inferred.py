@@ -31,6 +31,7 @@ from kerneldiff.worker.protocol import Outcome
 
 _MOST_TRIES = 64
 _MOST_REPAIRS = 6  # Of one proposal, one upon the other.
+_MOST_ALIKE = 16  # Failures with one message, which then has nothing to do with our guesses.
 _PATIENCE = 6  # Tries.
 _OF_SHAPE = re.compile(r"(?i)shape|size of tensor|size mismatch|invalid gradient|dimension")
 _MOST_RUNS = 5  # A try that runs costs a compilation; one that fails is quick.
@@ -213,10 +214,13 @@ class _SampleSearch:
         sample, outcome = found.sample, found.outcome
         alike = [one.sample for one in self._failures if one.outcome == outcome and one.sample]
         self._failures.append(found)
-        fresh = repairs(sample, outcome.message, self._proposals)
+        if len(alike) == _MOST_ALIKE:
+            self._queue.clear()
+            return
         # A repair that left the message as it was did not help.
         if any(sample.label.startswith(f"{one.label}, ") for one in alike):
             return
+        fresh = repairs(sample, outcome.message, self._proposals)
         mended = [one for one in fresh if one.label not in self._tried]
         if outcome.status in ("unavailable", "timeout") and outcome is not _TOO_LARGE and alike:
             self._queue.clear()
