@@ -22,6 +22,7 @@ _ABOUT_RANK = re.compile(
     r"|to unpack \(expected ([1-5])"
 )
 _ABOUT_MISMATCH = re.compile(r"(?i)expect|must|should|match|compatib|multipl(y|ied)|broadcast")
+_ABOUT_BOUND = re.compile(r"(?i)multiple of|divi[ds]|align|at least|greater|less than")
 _WANTS_NUMBER = re.compile(
     r"(?i)(be|to) (a )?(Python )?scalar|with more than one (value|element)|as an integer"
     r"|must be (int|float|Number|tuple of ints)|concrete value|non-hashable|unhashable"
@@ -86,7 +87,7 @@ def _changed(sample: Sample, slots: Sequence[Slot], note: str, **changes: Any) -
 
 def _as_expected(sample: Sample, message: str) -> Iterator[Sample]:
     """For "x: expected 256, got 32": each axis that may be the one meant, resized."""
-    if not _ABOUT_MISMATCH.search(message):
+    if not _ABOUT_MISMATCH.search(message) or _ABOUT_BOUND.search(message):
         return
     text = re.sub(r"dimension -?\d|\d-?[Dd]\b|\b\w*[a-wyz]\d+|#\d", "", message)
     numbers = list(dict.fromkeys(int(number) for number in re.findall(r"\d+", text)))

@@ -109,3 +109,4 @@ def test_a_refusal_steers_the_next_try(bind):
     assert after("assert x.dtype in (float16, bfloat16)").dtype == "bfloat16"
     assert after("lanes must be a multiple of 128").length("lanes") == 128
     assert after("x: expected 96 lanes, got 32").length("lanes") == 96
+    assert after("block=64 must be a multiple of 32 lanes").label.endswith("wide")

@@ -227,9 +227,7 @@ class _SampleSearch:
         elif sample.label.count(",") < _MOST_REPAIRS and len(self._tried) % _PATIENCE:
             self._queue.extendleft(mended)
         else:  # Other proposals get their turn.
-            waiting = [
-                one for one in self._queue if one.label.partition(", ")[0] not in self._tried
-            ]
+            waiting = [one for one in self._proposals if one.label not in self._tried]
             self._queue.extendleft([*mended, *reversed(waiting[:3])])
 
     def _with_gradients(self, found: Attempt) -> Attempt:
