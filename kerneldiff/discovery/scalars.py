@@ -86,7 +86,7 @@ def _block_size(parameter: Parameter, block: int) -> int | None:
 def _required_value(parameter: Parameter) -> Value:
     if parameter.nature is Nature.BOOL:
         return parameter.example or False
-    axis = naming.axis_named(parameter.key)
+    axis = None if naming.OPAQUE.fullmatch(parameter.key) else naming.axis_named(parameter.key)
     if axis and parameter.nature in (Nature.INT, Nature.UNKNOWN, Nature.OTHER):
         return Size(axis)
     if re.fullmatch(r"max_\w*(len\w*|embeddings)", parameter.key):

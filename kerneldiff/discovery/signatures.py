@@ -17,6 +17,9 @@ from kerneldiff.worker.protocol import OPTIMISE, Reference, Target
 
 CONSTRUCTOR = "self."
 CALLS = ("forward", "__call__")
+_FETCHES = re.compile(
+    r"(urllib\.request|requests|socket|huggingface_hub|torch\.hub|transformers\.utils\.hub)\b"
+)
 _FEEDERS = (*CALLS, "update", "observe", "fit")
 _RUN_BY_THE_FRAMEWORK = re.compile(r"__\w+__|forward|backward|setup(_context)?|jvp|vmap|symbolic")
 
@@ -54,6 +57,8 @@ def read_signature(code: CodeIndex, definition: Definition) -> Signature:
     callee = _callee(code, definition)
     if callee.function and is_kernel_body(callee.function):
         raise NotCallable("it is a kernel's body, which only its launcher can call")
+    if any(_FETCHES.match(name) for name in code.externals(definition)):
+        raise NotCallable("it uses the network")
     library = framework(code, callee.imported)
     if library is None:
         raise NotCallable("it uses none of JAX, PyTorch and NumPy")

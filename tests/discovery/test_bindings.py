@@ -81,6 +81,7 @@ def test_the_likeliest_sample(bind, source, operation, axes):
         ("def kernel(x_ref, o_ref): ...", "only its launcher"),
         ("def tiles(size: int): ...", "no array"),
         ("def apply(x, rule: Callable): ...", "`rule`"),
+        ("import requests\ndef weights(x): return requests.get(x)", "network"),
     ],
 )
 def test_what_cannot_be_called_says_why(bind, source, why):
