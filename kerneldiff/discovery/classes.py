@@ -11,6 +11,7 @@ from kerneldiff.static import CodeIndex, Definition
 from kerneldiff.worker.protocol import Reference
 
 _MOST_ANCESTORS = 12
+_ARRAY_TYPES = ("Array", "Tensor", "ndarray")
 _IS_ABSTRACT = re.compile(r"NotImplementedError|abstractmethod")
 
 
@@ -61,7 +62,9 @@ def classes_in(code: CodeIndex, evidence: Evidence) -> Iterator[Definition]:
     """The release's classes that a parameter's annotation names."""
     for name in re.findall(r"[A-Za-z_][\w.]*", evidence.annotation):
         found = code.resolve(evidence.path, name)
-        if isinstance(found, Definition) and found.kind == "class":
+        # In a framework's own release, its array type is a class like any other.
+        is_array = isinstance(found, Definition) and found.qualname in _ARRAY_TYPES
+        if isinstance(found, Definition) and found.kind == "class" and not is_array:
             yield found
 
 

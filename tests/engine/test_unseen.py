@@ -283,3 +283,15 @@ def test_a_result_that_comes_to_depend_on_its_block_size_is_wrong(diff):
     report = diff(source, "start + block_size]", "start + 64]", only="kernels.other")
     found = report.divergences[0]
     assert (found.verdict, found.oracle) == ("introduced", "invariant")
+
+
+def test_a_release_that_defines_the_array_type_is_still_given_arrays(diff):
+    source = """
+        import abc
+        class Array(abc.ABC):
+            @abc.abstractmethod
+            def shape(self): ...
+        def blend(x: Array):
+            return 0.5 * jnp.tanh(x)
+    """
+    assert ("blend", "forward", "changed") in findings(diff(source, "0.5", "0.6"))
