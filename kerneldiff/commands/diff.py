@@ -23,13 +23,13 @@ def require_match(matched: bool, options: Options) -> None:
         raise InputError(f"{' with '.join(given)} matches nothing in any release")
 
 
-def read_pair(old: Release, new: Release, options: Options) -> Transition:
+def read_pair(old: Release, new: Release, options: Options, *, for_run: bool = True) -> Transition:
     options.progress(f"Reading {new.name} {old.version} and {new.version}")
     before, after = CodeIndex(old, options), CodeIndex(new, options)
     files = None
     if options.only and not (options.static or options.probes):
         files = files_in_use((before, after), options.only)
-    result = diff_code(before, after, options, files)
+    result = diff_code(before, after, options, files, for_run=for_run)
     require_match(result.matched, options)
     return Transition(before, after, result)
 
@@ -44,7 +44,7 @@ def run_pair(step: Transition, options: Options, runner: Runner, share: float = 
 
 
 def compare(old: Release, new: Release, options: Options) -> Report:
-    step = read_pair(old, new, options)
+    step = read_pair(old, new, options, for_run=not options.static)
     report = static_report("diff", [old, new], [step.static], options)
     if options.static:
         return report

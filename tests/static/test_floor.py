@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.static.reading import KERNEL, diff, function, module, told
+from kerneldiff.options import Options
+from kerneldiff.static import diff_code
+from tests.static.reading import KERNEL, diff, function, index, module, told
 
 QUANTISE = "def quantise(w, bits, sym=True):\n    return torch.round(w * 2**bits)\n"
 LAYER = (
@@ -144,3 +146,11 @@ def test_hundreds_of_edits_to_one_function_are_all_counted():
     result = diff(old, new)
     assert (len(result.statements), result.skipped) == (400, ())
     assert result.changes[0].effect.endswith("(and 399 more)")
+
+
+@pytest.mark.parametrize(("text", "old", "new", "says"), EDITS[:8], ids=[e[3] for e in EDITS[:8]])
+def test_the_findings_do_not_depend_on_whether_a_run_follows(text, old, new, says):
+    sides = [index(module(text.format(value))) for value in (old, new)]
+    alone, whole = (diff_code(*sides, Options(), for_run=runs) for runs in (False, True))
+    assert alone.changes == whole.changes
+    assert (alone.statements, bool(whole.statements)) == ((), True)

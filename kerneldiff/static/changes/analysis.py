@@ -19,7 +19,8 @@ from kerneldiff.static.matching.pairing import Pairing, SymbolPair
 from kerneldiff.static.matching.rebinding import Rebinding, counterparts, rebindings
 from kerneldiff.static.native.changes import NativeComparison, defines, survey_native
 
-_ALLOCATIONS = 200_000
+# Young objects are collected while they are still in the processor's cache, and old ones seldom.
+_THRESHOLDS = (5_000, 100, 100)
 
 
 @dataclass(frozen=True)
@@ -42,21 +43,29 @@ class StaticResult:
 @contextmanager
 def _seldom_collecting() -> Iterator[None]:
     """Syntax trees are millions of objects, and the collector's passes would double the time."""
-    first, *others = gc.get_threshold()
-    if raises := 0 < first < _ALLOCATIONS:
-        gc.set_threshold(_ALLOCATIONS, *others)
+    before = gc.get_threshold()
+    if raises := 0 < before[0] < _THRESHOLDS[0]:
+        gc.set_threshold(*_THRESHOLDS)
     try:
         yield
     finally:
         if raises:
-            gc.set_threshold(first, *others)
+            gc.set_threshold(*before)
 
 
 @_seldom_collecting()
 def diff_code(
-    old: CodeIndex, new: CodeIndex, options: Options, files: Container[str] | None = None
+    old: CodeIndex,
+    new: CodeIndex,
+    options: Options,
+    files: Container[str] | None = None,
+    *,
+    for_run: bool = True,
 ) -> StaticResult:
-    """With `files`, other Python files are left unread."""
+    """With `files`, other Python files are left unread.
+
+    Only `for_run` does the result hold `changed` and `statements`, which no report shows.
+    """
     before, after = old.release.files, new.release.files
     differing = sorted({path for path, _ in before.items() ^ after.items()})
     hidden = unread_submodules(old.release, new.release)
@@ -70,19 +79,9 @@ def diff_code(
         broken = {p: e for p in python for c in (old, new) if (e := _file_error(c, p))}
         python = [path for path in python if path not in broken]
         pairing = Pairing(old, new, [path for path in python if not is_test_path(path)])
-        listing, matches = StatementListing(pairing), []
-        for match in filter(lambda one: _is_within(one, options), pairing.differing()):
-            matches.append(match)
-            errors = _errors(pairing, match)
-            broken = errors | broken if errors else broken
-            if not errors and _is_named(old, new, match, options):
-                listing.add(match)
-                review.compare(pairing, match)
-        tests = Pairing(old, new, list(filter(is_test_path, python)))
-        for match in tests.edited:
-            wanted = _may_weaken(match, review) and _is_named(old, new, match, options)
-            if wanted and not _errors(tests, match):
-                review.compare(tests, match)
+        listing = StatementListing(pairing, for_run=for_run)
+        matches = _compare(pairing, review, listing, options, broken)
+        _compare_tests(Pairing(old, new, list(filter(is_test_path, python))), review, options)
         rebound = list(rebindings(pairing, matches))
         review.rebindings(pairing, [one for one in rebound if _is_wanted(old, new, one, options)])
         native = NativeComparison(old, new, options, review.rules).of(paths)
@@ -103,9 +102,12 @@ def diff_code(
             review.build_files(old.release, new.release, paths)
             if is_within("", options.path):
                 review.requirements(old.release, new.release)
-        review.settings(pairing, [one for one in statements if _concerns(one, _only(options))])
-        changed = [*_changed(old, new, matches), *_unreadable(old, new, broken)]
-        changed += _reading(pairing, statements, changed)
+        settings = [one for one in statements if _concerns(one, _only(options))]
+        review.settings(pairing, settings, listing.rewritten)
+        changed: list[Pair] = []
+        if for_run:
+            changed += [*_changed(old, new, matches), *_unreadable(old, new, broken)]
+            changed += _reading(pairing, statements, changed)
         changes = review.changes()
         holding = {change.path for change in changes}
         if only := _only(options):
@@ -117,7 +119,7 @@ def diff_code(
             tuple(dict.fromkeys(changed)),
             pairing.moved | counterparts(pairing, rebound),
             bool(changes) or _matches(new, options) or _matches(old, options),
-            tuple(statements),
+            tuple(statements) if for_run else (),
         )
 
 
@@ -146,16 +148,42 @@ def survey_code(code: CodeIndex, options: Options) -> StaticResult:
         )
 
 
+def _compare(
+    pairing: Pairing,
+    review: Review,
+    listing: StatementListing,
+    options: Options,
+    broken: dict[str, str],
+) -> list[SymbolPair]:
+    """Returns all that differs, and adds to `broken` the files in which some does not parse."""
+    matches = []
+    for match in filter(lambda one: _is_within(one, options), pairing.differing()):
+        matches.append(match)
+        for path, error in (errors := _errors(pairing, match)).items():
+            broken.setdefault(path, error)
+        if not errors and _is_named(pairing.old, pairing.new, match, options):
+            listing.add(match)
+            review.compare(pairing, match)
+    return matches
+
+
+def _compare_tests(tests: Pairing, review: Review, options: Options) -> None:
+    for match in tests.edited:
+        old, new = match
+        suspect = old and new and review.may_weaken_a_test(old.binding.text, new.binding.text)
+        if (
+            suspect
+            and _is_named(tests.old, tests.new, match, options)
+            and not _errors(tests, match)
+        ):
+            review.compare(tests, match)
+
+
 def _is_worth_reading(old: CodeIndex, new: CodeIndex, path: str, review: Review) -> bool:
     if not path.endswith(".py") or not is_test_path(path):
         return path.endswith(".py")
     in_both = path in old.release.files and path in new.release.files
     return in_both and review.may_weaken_a_test(old.release.text(path), new.release.text(path))
-
-
-def _may_weaken(match: SymbolPair, review: Review) -> bool:
-    old, new = match
-    return bool(old and new and review.may_weaken_a_test(old.binding.text, new.binding.text))
 
 
 def _errors(pairing: Pairing, match: SymbolPair) -> dict[str, str]:

@@ -20,6 +20,7 @@ from kerneldiff.static.rules.hits import Hit, contrast, sentence, shorten
 from kerneldiff.static.rules.model import Rule
 from kerneldiff.static.rules.patterns import Matcher
 
+_LONGEST_TABLE = 10_000  # Characters. An edit to a longer constant is reported as text.
 _STEPS = 2  # How many assignments away from an edit a rule may find its site, or a setting.
 
 Located = tuple[Reading, Symbol, Hit]  # With the definition that holds or reads it.
@@ -38,6 +39,8 @@ class Inspector:
             return self._in_tests
         if any(one.is_numeric(its) for one, its in sides):
             return self._in_kernels
+        if symbol.binding.kind == "value" and len(symbol.binding.text) > _LONGEST_TABLE:
+            return None
         is_setting = symbol.binding.kind == "value" and len(symbol.binding.text) < 2_000
         return self._anywhere if is_setting or reading.knows_arrays(symbol.path) else None
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from kerneldiff.model import Action, Change
 from kerneldiff.static.changes.ranking import change_of
 from kerneldiff.static.expressions.reading import Reading
-from kerneldiff.static.index.graph import closure
+from kerneldiff.static.index.graph import reachable
 from kerneldiff.static.index.outline import DEFINITIONS
 from kerneldiff.static.matching.rebinding import Rebinding, Referent
 from kerneldiff.static.rules.hits import Hit, sentence, shorten, tell_apart
@@ -40,9 +40,7 @@ def reroute(
 def _uses_arrays(reading: Reading, meaning: Referent) -> bool:
     if not (core := meaning.core.symbol):
         return False
-    return reading.computes_on_arrays(core) or any(
-        map(reading.computes_on_arrays, closure([core], reading.code.graph.uses))
-    )
+    return any(map(reading.computes_on_arrays, reachable([core], reading.code.graph.uses)))
 
 
 def _dotted(reading: Reading, meaning: Referent) -> str:

@@ -14,7 +14,7 @@ from kerneldiff.static.changes.settings import SettingReview
 from kerneldiff.static.changes.statements import ChangedStatement
 from kerneldiff.static.changes.toolchain import requirement_findings, text_findings
 from kerneldiff.static.expressions.reading import Reading
-from kerneldiff.static.index.code import CodeIndex
+from kerneldiff.static.index.code import CodeIndex, Definition
 from kerneldiff.static.index.names import Symbol
 from kerneldiff.static.index.outline import Declaration, Scope
 from kerneldiff.static.matching.pairing import Pairing, SymbolPair
@@ -86,13 +86,16 @@ class Review:
             if change := reroute(rule, one, before, after, self.version):
                 self._found.append((change, one.name))
 
-    def settings(self, pairing: Pairing, statements: list[ChangedStatement]) -> None:
+    def settings(
+        self, pairing: Pairing, statements: list[ChangedStatement], rewritten: set[Definition]
+    ) -> None:
         """After all the rules, for what they left."""
         _, reading = self._readings_of(pairing)
         settings = SettingReview(
             self.inspector.detectors["arithmetic"], pairing.old.release, reading
         )
-        self.include(list(settings.changes(statements, [change for change, _ in self._found])))
+        others = [change for change, _ in self._found]
+        self.include(list(settings.changes(statements, others, rewritten)))
 
     def compare_modules(self, old: CodeIndex, new: CodeIndex, path: str) -> None:
         """The statements that belong to no name: settings made at import, and fall-backs."""

@@ -24,11 +24,13 @@ class SettingReview:
         self._rule, self._reading = rule, reading
         self._old, self._new = old, reading.code.release
 
-    def changes(self, statements: list[ChangedStatement], others: list[Change]) -> Iterator[Change]:
+    def changes(
+        self, statements: list[ChangedStatement], others: list[Change], edited: set[Definition]
+    ) -> Iterator[Change]:
+        """`others` are the findings so far, and `edited` the functions whose own text differs."""
         reported: dict[str, set[int]] = defaultdict(set)
         for change in others:
             reported[change.path].add(change.line)
-        edited = {user for one in statements if one.kind == "statement" for user in one.users}
         # A finding in a function that was not edited is about a setting that it reads.
         shown = {(c.path, c.function) for c in others} - {(u.path, u.qualname) for u in edited}
         files: dict[tuple[Definition, ...], list[ChangedStatement]] = defaultdict(list)

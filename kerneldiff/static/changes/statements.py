@@ -43,40 +43,53 @@ class ChangedStatement:
 
 
 class StatementListing:
-    def __init__(self, pairing: Pairing) -> None:
-        self._pairing = pairing
+    """Unless it is `for_run`, it lists only settings and edited data, which become findings."""
+
+    def __init__(self, pairing: Pairing, *, for_run: bool) -> None:
+        self._pairing, self._for_run = pairing, for_run
+        self.rewritten: set[Definition] = set()  # Functions that are new, or have another text.
         self._matches: list[SymbolPair] = []
         self._found: list[ChangedStatement] = []
         self._reading_settings: list[SymbolPair] = []  # These wait until the settings are known.
 
     def add(self, match: SymbolPair) -> None:
-        pairing, (old, new) = self._pairing, match
-        if not _counts(pairing, match):
-            return
-        self._matches.append(match)
+        old, new = match
         if new and new.binding.kind in _CALLABLE:
+            self._add_function(old, new)
+            if not old or old.binding.conditions == new.binding.conditions:
+                return
+        self._matches.append(match)
+        if new and not old and new.binding.kind == "class":  # Each of its methods is new code.
+            self.rewritten.update(filter(None, [self._pairing.new.definition(new)]))
+            for member in new.binding.members.bindings:
+                if member.kind in DEFINITIONS:
+                    self.add(SymbolPair(None, Symbol(new.path, member)))
+
+    def _add_function(self, old: Symbol | None, new: Symbol) -> None:
+        pairing, match = self._pairing, SymbolPair(old, new)
+        if not old or old.binding.text != new.binding.text:
+            self.rewritten.update(filter(None, [pairing.new.definition(new)]))
+        if self._for_run and _counts(pairing, match):
             if old and pairing.shifted(old, new):
                 self._reading_settings.append(match)
             else:
                 self._found += _in_function(pairing, match, set())
-        elif new and not old:  # A new class is one match, but each of its methods is new code.
-            for member in new.binding.members.bindings:
-                if member.kind in DEFINITIONS:
-                    self.add(SymbolPair(None, Symbol(new.path, member)))
 
     def statements(self, rebound: list[Rebinding], paths: list[str]) -> list[ChangedStatement]:
         """Within `paths`, the files that differ."""
         pairing = self._pairing
         found = [
-            *_settings(pairing, self._matches),
-            *_rebound_names(pairing, rebound),
+            *_settings(pairing, [match for match in self._matches if _counts(pairing, match)]),
+            *(_rebound_names(pairing, rebound) if self._for_run else ()),
             *_bare_statements(pairing),
         ]
         explained = {user for setting in found for user in setting.users}
         for match in self._reading_settings:
             found += _in_function(pairing, match, explained)
+        if not self._for_run:
+            both = pairing.old.release.files.keys() & pairing.new.release.files.keys()
+            paths = [path for path in paths if path in both and not is_native_path(path)]
         found += [*self._found, *_resources(pairing.old, pairing.new, paths)]
-        found.sort(key=lambda one: not one.users)  # Of two accounts, the one that leads somewhere.
         distinct = {(s.path, s.new or s.old, bool(s.new), s.kind): s for s in found[::-1]}
         return sorted(distinct.values(), key=lambda one: (one.path, one.line))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 
 from kerneldiff.static.index.facts import SELF, digest, facts
 from kerneldiff.static.index.names import Names, Symbol
@@ -18,16 +19,23 @@ _CALL = re.compile(r"[\w.]+\(")
 _VERSION = re.compile(r"_*(release_|git_)?(version|commit|git_hash)(_info|_tuple|_id)?_*", re.I)
 
 
-def closure(start: Iterable[Symbol], step: Callable[[Symbol], Iterable[Symbol]]) -> list[Symbol]:
-    """Breadth first, `start` included."""
+def reachable(
+    start: Iterable[Symbol], step: Callable[[Symbol], Iterable[Symbol]]
+) -> Iterator[Symbol]:
+    """Breadth first, `start` included. It takes no step that is not asked for."""
     order = list(dict.fromkeys(start))
     seen = set(order)
+    yield from tuple(order)
     for symbol in order:
         for other in step(symbol):
             if other not in seen:
                 seen.add(other)
                 order.append(other)
-    return order
+                yield other
+
+
+def closure(start: Iterable[Symbol], step: Callable[[Symbol], Iterable[Symbol]]) -> list[Symbol]:
+    return list(reachable(start, step))
 
 
 def is_version(binding: Declaration) -> bool:
@@ -50,6 +58,7 @@ class Graph:
         self._users: dict[Symbol, list[Symbol]] = {}
         self._live: dict[Symbol, bool] = {}
         self._content: dict[Symbol, str] = {}
+        self._read = lru_cache(maxsize=8)(names.release.read)
 
     def uses(self, symbol: Symbol) -> list[Symbol]:
         if symbol not in self._uses:
@@ -119,7 +128,7 @@ class Graph:
         if not binding.name:
             return
         top = outermost(binding).name
-        files = self.names.mentions.users(self.names.release.module_name(path), top)
+        files = self.names.mentions.users(self.names.module_name(path), top)
         files[path].add(top)
         for file, words in files.items():
             yield from self.holding(file, {binding.short_name} if binding.owner else words)
@@ -129,13 +138,13 @@ class Graph:
             for decorator in binding.decorators:
                 for registry, _ in self.names.resolve(path, decorator):
                     if registry:
-                        module = self.names.release.module_name(registry.path)
+                        module = self.names.module_name(registry.path)
                         for file in self.names.mentions.users(module, registry.binding.name):
                             yield from self.holding(file, keys - {""})
 
     def mentioning(self, path: str, name: str) -> Iterator[Symbol]:
         """The statements that spell a name of this file. Unlike `users`, it parses none."""
-        files = self.names.mentions.users(self.names.release.module_name(path), name)
+        files = self.names.mentions.users(self.names.module_name(path), name)
         files[path].add(name)
         for file, words in files.items():
             yield from self.holding(file, words)
@@ -221,7 +230,7 @@ class Graph:
     def is_exported(self, path: str, name: str) -> bool:
         if name in self.listed(path):
             return True
-        importers = self.names.mentions.importers(self.names.release.module_name(path), name)
+        importers = self.names.mentions.importers(self.names.module_name(path), name)
         return any(
             file.endswith("__init__.py") and (not is_private(alias) or alias in self.listed(file))
             for file, alias in importers
@@ -273,5 +282,5 @@ class Graph:
         if binding.owner and self._is_root(Symbol(path, binding.owner)):
             return True
         # Dispatch that is too dynamic to follow counts as a use.
-        data, name = self.names.release.read(path), binding.short_name
+        data, name = self._read(path), binding.short_name
         return any(sign.encode() in data for sign in (f'"{name}"', f"'{name}'", "globals()"))

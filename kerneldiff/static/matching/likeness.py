@@ -16,6 +16,9 @@ def same_code(old: str, new: str) -> bool:
 
 
 def same_text(old: Declaration, new: Declaration) -> bool:
+    """A class with other remarks is left to the comparison of its members, which is quicker."""
+    if old.kind == "class" and old.text != new.text:
+        return False
     return text_of(old)[1:] == text_of(new)[1:] and same_code(old.text, new.text)
 
 
