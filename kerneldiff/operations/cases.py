@@ -64,6 +64,7 @@ class Case:
     tails: bool = False  # Tiny results count at their own scale.
     dtypes: tuple[str, ...] = ("float32", "bfloat16", "float16")
     shows_magnitude: bool = False
+    exact: bool = False  # Its ties are meant, so moving the inputs excuses nothing.
     typical: bool = False  # Any batch may look like this.
     extreme: bool = False  # At any magnitude.
     reach: float | None = None  # The furthest magnitude of its sweep that training reaches.
@@ -99,6 +100,7 @@ class Case:
             domain=max(self.domain, other.domain, key=list(Domain).index),
             harsh=self.harsh or other.harsh,
             tails=self.tails and other.tails,
+            exact=False,
             dtypes=tuple(dtype for dtype in self.dtypes if dtype in other.dtypes),
             typical=self.typical and other.typical,
             extreme=self.extreme or other.regime is Regime.EXTREME,

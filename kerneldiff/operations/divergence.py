@@ -82,6 +82,12 @@ def _close(draft: Draft, scale: float) -> None:
     teacher.values = student.values + 0.5 * teacher.values
 
 
+def _converged(draft: Draft, _: float) -> None:
+    """The loss is at its least, so of all subgradients only 0 leaves the student where it is."""
+    if len(both := draft.of(Kind.PROBABILITIES)) == 2:
+        both[0].values = both[1].values.copy()
+
+
 def _encoding(student: Kind, teacher: Kind) -> Form:
     return Form(f"{student} and {teacher}", kinds={"student": student, "teacher": teacher})
 
@@ -142,5 +148,9 @@ TOTAL_VARIATION = Operation(
     sizes={"T": 8, "C": 256},
     layouts=base.ROWS,
     encodings=(KL_DIVERGENCE.encodings[-1], KL_DIVERGENCE.encodings[0]),
-    cases=(IGNORED_LABELS, *MASKED_LOGITS),
+    cases=(
+        Case("student equal to teacher", _converged, key=True, harsh=True, exact=True),
+        IGNORED_LABELS,
+        *MASKED_LOGITS,
+    ),
 )

@@ -51,11 +51,12 @@ def _lion(problem: Problem) -> dict[str, Traced]:
         problem["first"],
         problem["gradient"],
     )
-    past, present = beta1 * getval(momentum), (1 - beta1) * getval(gradient)
-    close = np.abs(past + present) <= 2 * problem.epsilon("gradient") * (abs(past) + abs(present))
+    blend = getval(beta1 * momentum + (1 - beta1) * gradient)
+    terms = np.abs(getval(momentum)) + np.abs(getval(gradient))
+    close = np.abs(blend) <= 2 * problem.epsilon("gradient") * terms
     rate, decay = problem.option("rate", 1e-4), problem.option("decay") or 0.0
     return {
-        "parameter": unless_contested(close, _moved(problem, np.sign(past + present), rate, decay)),
+        "parameter": unless_contested(close, _moved(problem, np.sign(blend), rate, decay)),
         "first moment": beta2 * momentum + (1 - beta2) * gradient,
     }
 

@@ -64,6 +64,7 @@ ROTARY = Operation(
         _layout("tokens first, half tables", "TR"),
         _layout("heads first, shared tables", "TK", "BHGTK"),
         _layout("tokens first", "BTK"),
+        _layout("heads first, tables of one row", "1TK", "BHGTK"),
         _layout("tokens first, half tables for each row", "BTR"),
         _layout("tokens first, tables that broadcast", "BT1K"),
         _layout("heads first, half tables", "TR", "BHGTK"),

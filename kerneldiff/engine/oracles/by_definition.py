@@ -52,7 +52,7 @@ class Tolerances:
 
     def measured(self, run: Run, question: Question) -> Tolerance | None:
         floor = self.of(run).get(question.key)
-        if floor is None or self._trial.case.domain is not Domain.VALID:
+        if floor is None or self._trial.case.exact or self._trial.case.domain is not Domain.VALID:
             return floor
         found = self._chosen[run][1]
 

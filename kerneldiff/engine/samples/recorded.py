@@ -144,7 +144,7 @@ class _Conversion:
             for axis, length in zip(slot.axes, array.shape, strict=True):
                 letter, _, extra = axis.partition("+")
                 length -= int(extra or 0)
-                if sizes.setdefault(letter, length) != length:
+                if sizes.setdefault(letter, 1 if letter == "1" else length) != length:
                     return None
         names = {length: letter for letter, length in reversed(sizes.items()) if length > 1}
         new = {axis: self._new.get(n) or self._new[n + 1] - 1 for axis, n in sizes.items() if n}
