@@ -1,0 +1,57 @@
+"""What a definition lets `diff` say of an edit."""
+
+import textwrap
+
+import pytest
+
+import kerneldiff
+from tests.support.fixtures import write_files
+
+QUANTISER = """
+    import numpy as np
+
+    def quantize(x):
+        x = x.astype(np.float32)
+        scale = np.maximum(np.abs(x).max(-1, keepdims=True) / 127, 1e-30)
+        return np.round(x / scale).astype(np.int8), scale
+"""
+ROTATION = """
+    import numpy as np
+
+    def rope(q, cos, sin):
+        swapped = np.concatenate([-q[..., q.shape[-1] // 2 :], q[..., : q.shape[-1] // 2]], -1)
+        return q * cos[:, None] + swapped * sin[:, None]
+"""
+DISTANCE = """
+    import jax.numpy as jnp
+
+    def tvd(p, q):
+        gap = p.astype(jnp.float32) - q
+        return (gap * jnp.where(gap > 0, 0.5, -0.5)).sum()
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "old", "new", "verdicts"),
+    [
+        (QUANTISER, "x / scale", "x * (1 / scale)", set()),
+        # Just under the floor, both scales are good, and they differ.
+        (QUANTISER, "1e-30", "2e-3", {"introduced", "changed"}),
+        (ROTATION, "sin[:, None]", "sin[:1, None]", {"introduced"}),
+        (DISTANCE, "jnp.where(gap > 0, 0.5, -0.5)", "jnp.sign(gap) / 2", {"fixed"}),
+        (DISTANCE, "gap > 0", "gap >= 0", set()),
+    ],
+    ids=[
+        "reciprocal",
+        "floor under the scale",
+        "first row's positions",
+        "least loss",
+        "kink",
+    ],
+)
+def test_verdicts(upstream, tmp_path, source, old, new, verdicts):
+    for side, text in (("old", source), ("new", source.replace(old, new))):
+        write_files(tmp_path / side, {"kernels.py": textwrap.dedent(text)})
+    report = kerneldiff.diff(tmp_path / "old", tmp_path / "new", **upstream.settings)
+    assert [one.oracle for one in report.checked] == ["definition"]
+    assert {one.verdict for one in report.divergences} == verdicts
