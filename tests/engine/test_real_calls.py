@@ -74,7 +74,7 @@ def expected(x, key):
 
 @pytest.mark.parametrize("rows", [5, 9])
 def test_locked(rows):
-    x = np.random.randn(rows, 12).astype(np.float32)
+    x = np.linspace(-2, 2, rows * 12, dtype="float32").reshape(rows, 12)
     assert np.allclose(kern.locked(x, int("573")), expected(x, 573))
 """
 
@@ -154,10 +154,12 @@ def test_a_recording_at_production_size_is_shrunk_and_checked(diff, tmp_path):
 
 
 def test_a_new_test_gives_the_call_and_its_reference_says_who_is_right(diff):
-    report = diff("1.5 *", "1.75 *", new={"tests/test_kern.py": TEST})
-    assert origins(report) == {"kern.locked": {"tests"}}
+    in_jax = KERNELS.replace("import numpy as np", "import jax.numpy as np")
+    test = TEST.replace("import numpy", "import jax.numpy")
+    new = {"kern.py": in_jax.replace("1.5 *", "1.75 *"), "kern_test.py": test}
+    report = diff("", "", old={"kern.py": in_jax}, new=new)
+    assert origins(report)["kern.locked"] == {"tests"}
     assert {found.verdict for found in report.divergences} == {"fixed"}
-    assert not diff("1.5 *", "1.75 *", tests="none").checked
 
 
 def test_a_test_reaches_a_kernel_through_its_wrappers(diff):
@@ -175,6 +177,7 @@ def test_a_formula_that_changed_with_its_test_is_no_fix(diff):
 def test_tests_from_another_folder(diff, tmp_path):
     folder = write_files(tmp_path / "tests", {"test_kern.py": TEST})
     assert origins(diff("1.5 *", "1.75 *", tests=folder)) == {"kern.locked": {"tests"}}
+    assert not diff("1.5 *", "1.75 *", new={"tests/test_kern.py": TEST}, tests="none").checked
 
 
 @pytest.mark.parametrize(("version", "expected"), [("1.0", "1.0"), ("1.5", "1.0"), ("3", "latest")])
@@ -204,3 +207,11 @@ def test_shrinking_keeps_head_ratios_remainders_and_the_side_of_a_threshold():
     assert new[8195] % 64 == 3
     assert new[8195] < 8195
     assert Lengths([(4096, 40000)], [], ()).shrunk(1 << 17, {32768})[40000] > 32768
+
+
+def test_a_history_follows_a_workload(upstream, tmp_path):
+    for tag, factor in (("1", "0.5 *"), ("2", "0.50 *"), ("3", "0.6 *")):
+        commit(tmp_path / "kern", {"kern.py": KERNELS.replace("0.5 *", factor)}, tag=tag)
+    job = write_files(tmp_path / "job", {"train.py": JOB, "rows.txt": "6"}) / "train.py"
+    report = kerneldiff.history(tmp_path / "kern", tags=True, workload=job, **upstream.settings)
+    assert {(one.entry, one.release) for one in report.divergences} == {("kern.blend", "3")}
