@@ -56,7 +56,8 @@ def check_entry(task: EntryTask) -> EntryResult:
     except CouldNotCheck:
         if time.monotonic() < task.deadline and not any(k.runner.closed for k in task.kernels):
             raise
-        result.gaps[OUT_OF_TIME], result.cut_short = None, True
+        why = OUT_OF_TIME if time.monotonic() > task.deadline else "the run was interrupted"
+        result.gaps[why], result.cut_short = None, True
     except (KerneldiffError, Escaped):
         raise
     except Exception as error:  # Unseen code can surprise us; the rest is still checked.

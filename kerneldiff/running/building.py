@@ -27,12 +27,17 @@ def compiled_key(release: Release, build: bool) -> str:
     return fingerprint(sorted(release.binaries.items())) if release.binaries else ""
 
 
+_CORES_FOR_TWO = 8
+
+
 class ExtensionBuilder:
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._lock = threading.Lock()  # One build takes every core.
+        self._locks: dict[str, threading.Lock] = {}
+        # An extension has few files, so on a large machine one build leaves most cores idle.
+        self._turns = threading.Semaphore(2 if (os.cpu_count() or 1) >= _CORES_FOR_TWO else 1)
         self._binaries: dict[str, Release | str] = {}
-        self._worker: Worker | None = None
+        self._workers: list[Worker] = []
         self._closed = False
 
     def built(self, site: Site, place: Installation) -> Site:
@@ -43,7 +48,7 @@ class ExtensionBuilder:
         device = options.device, options.device != "cpu" and nvidia_hardware()
         key = fingerprint(compiled_key(release, True), site.environment.key, device)
         if key not in self._binaries:
-            with self._lock:
+            with self._locks.setdefault(key, threading.Lock()), self._turns:
                 if key not in self._binaries:
                     self._binaries[key] = self._obtain(site, place, key)
         if isinstance(binaries := self._binaries[key], str):
@@ -70,7 +75,7 @@ class ExtensionBuilder:
 
     def close(self) -> None:
         self._closed = True
-        if worker := self._worker:
+        for worker in list(self._workers):
             worker.interrupt()
 
     def _build(self, site: Site, place: Installation) -> Outcome:
@@ -82,7 +87,8 @@ class ExtensionBuilder:
             "jobs": min(os.cpu_count() or 1, fitting),
             "backend": build_system(release).backend,
         }
-        worker = self._worker = Worker(site, "build", place, options)
+        worker = Worker(site, "build", place, options)
+        self._workers.append(worker)
         try:
             if self._closed:
                 return Outcome("unavailable", "the run was stopped")
@@ -91,4 +97,5 @@ class ExtensionBuilder:
         except WorkerLost as lost:
             return lost.outcome
         finally:
+            self._workers.remove(worker)
             worker.close()

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from kerneldiff.engine.configuration import Trial
 from kerneldiff.engine.measurement import Measurement
 from kerneldiff.engine.measuring import Measurer
 from kerneldiff.model import Origin, Verdict
@@ -16,6 +17,8 @@ _ALIKE = (
 
 def repeats(witness: Measurement, scrubbed: bool) -> bool:
     found, configuration = witness.judgement, witness.configuration
+    if _strays_unseen(witness):
+        return False
     alike = next((one for one in _ALIKE if found.verdict in one), None)
     if alike is None or found.of_form or configuration.sample.origin is Origin.PROBE:
         return True  # No values to draw, or none that matter.
@@ -31,3 +34,16 @@ def repeats(witness: Measurement, scrubbed: bool) -> bool:
         if held == _NEEDED or tried - held > _TRIES - _NEEDED:
             break
     return held == _NEEDED
+
+
+def _strays_unseen(witness: Measurement) -> bool:
+    """Whether it ran on a device, and the interpreter shows the call to be invalid."""
+    runs = [run for run in (witness.old, witness.new) if run and run.ran]
+    if not any((r.outcome.backend, r.outcome.execution) == ("triton", "hardware") for r in runs):
+        return False
+    interpreted = tuple(
+        replace(run, outcome=run.kernel.call(replace(run.call, branches=True)))
+        for run in runs
+        if run.call
+    )
+    return witness.configuration.is_invalid(Trial(witness.case, interpreted))

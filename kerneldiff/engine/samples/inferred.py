@@ -25,6 +25,7 @@ from kerneldiff.engine.kernel import Kernel
 from kerneldiff.engine.oracles.definition import DefinitionMatch, match
 from kerneldiff.engine.samples.calls import make_call
 from kerneldiff.engine.samples.drawing import draw
+from kerneldiff.model import Origin
 from kerneldiff.operations import CODES, ORDINARY
 from kerneldiff.support import in_parallel
 from kerneldiff.worker.protocol import Outcome
@@ -71,6 +72,12 @@ def attempt(
     if not inputs:
         return Attempt(sample, _TOO_LARGE)
     call = replace(make_call(sample, inputs, sample.dtype), trace=True)
+    on_gpu = kernel.code.options.device == "gpu" and call.target.framework == "torch"
+    if on_gpu and sample.origin is Origin.INFERRED:
+        # A device reads past an array in silence. The interpreter sees it.
+        interpreted = kernel.call(replace(call, branches=True, differentiate=()))
+        if interpreted.out_of_bounds:
+            return Attempt(sample, interpreted)
     outcome = kernel.call(call if gradients else replace(call, differentiate=()))
     found = match(sample, inputs, outcome, mistakes)
     if found and found.error > _ONLY_ROUNDING:

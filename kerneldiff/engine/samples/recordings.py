@@ -178,9 +178,13 @@ def read_recording(path: Path) -> Recording:
     try:
         return Recording.model_validate(data)
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(str(part) for part in first["loc"] if "[" not in str(part))
-        raise InputError(f"{path} is damaged at {place[:200]}: {first['msg']}") from None
+        raise InputError(f"{path} is damaged at {fault_in(error)}") from None
+
+
+def fault_in(error: ValidationError) -> str:
+    first = error.errors()[0]
+    place = ".".join(str(part) for part in first["loc"] if "[" not in str(part))
+    return f"{place[:200]}: {first['msg']}"
 
 
 def dump_recording(recording: Recording) -> str:

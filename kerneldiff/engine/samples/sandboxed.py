@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
+from pydantic import ValidationError
+
 import kerneldiff.worker
-from kerneldiff.engine.samples.recordings import RecordedCall, recording_of
+from kerneldiff.engine.samples.recordings import RecordedCall, fault_in, recording_of
 from kerneldiff.environments import Site
 from kerneldiff.model import Skipped
 from kerneldiff.running import Runner
@@ -49,9 +51,16 @@ def run_job(
     if not isinstance(outcome.value, Tensor):
         return result
     try:
-        return replace(result, calls=recording_of(json.loads(outcome.value.data.tobytes())).calls)
-    except (ValueError, RecursionError):
+        heard = list(json.loads(outcome.value.data.tobytes()))
+    except (TypeError, ValueError, RecursionError):
         return replace(result, failure="what it recorded is malformed")
+    calls: list[RecordedCall] = []
+    for one in heard:  # One odd call must not cost all the others.
+        try:
+            calls += recording_of([one]).calls
+        except ValidationError as error:
+            result = replace(result, failure=f"a recorded call is malformed at {fault_in(error)}")
+    return replace(result, calls=calls)
 
 
 @cache
