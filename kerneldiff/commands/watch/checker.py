@@ -47,6 +47,7 @@ class Checker:
             self._pin.fingerprint,
             *([str(strictness)] if strictness != (0, Regime.EXTREME, None) else []),
             *map(str, (options.only, self._counted, options.static, options.path)),
+            *([f"tests {options.tests}"] if options.tests else []),
             options.device,
             options.numerics,
             *(["build"] if options.build else []),
