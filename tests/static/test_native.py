@@ -117,6 +117,17 @@ def test_what_no_rule_names_is_still_changed_code(old, new):
     }
 
 
+def test_a_comparing_check_is_read_with_both_its_sides():
+    text = KERNEL.replace('TORCH_CHECK(n > 0 and rows > 0, "empty")', "TORCH_CHECK_GT(n, 0)")
+    assert told(edited("(n, 0)", "(n, 1)", text)) == ["assertion changed"]
+    assert edited("TORCH_CHECK_GT(n, 0)", "STD_TORCH_CHECK(n > 0)", text).changes == ()
+
+
+def test_a_pointers_constness_is_a_respelling():
+    text = KERNEL.replace("(y, x, n, n)", "(y, x.data_ptr(), n, n)")
+    assert edited("data_ptr", "const_data_ptr", text).statements == ()
+
+
 def test_a_call_that_goes_to_a_new_kernel_is_a_reroute_but_a_renaming_is_not():
     quick = "template <typename T> __global__ void quick(T* y) { y[threadIdx.x] = 1; }\n"
     rewritten = KERNEL.replace("norm_kernel<float>", "quick<float>")

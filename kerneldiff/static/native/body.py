@@ -209,6 +209,8 @@ class NativeBody(NativeExpressions):
             self.statement.kind = "guard"
             if re.match(r"(false|0)\b(?! *[<>=!])", term.args[0].text):
                 self.emit(self.make("refusal", self.make("literal", label="True")))
+            elif len(term.args) > 1 and (sign := vocabulary.COMPARED.get(term.op[-3:])):
+                self.emit(self.make("assertion", self.operation(sign, *term.args[:2])))
             else:
                 self.emit(self.make("assertion", term.args[0]))
         elif vocabulary.STATUS_CHECK.fullmatch(term.op) and term.is_call:

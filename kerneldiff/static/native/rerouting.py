@@ -35,8 +35,8 @@ class NativeReroutes:
         if len(gone) != 1 or len(come) != 1 or self._renamed.get(gone[0]) == come[0]:
             return
         (was,), (now,) = gone, come
-        before = next((a for a, _ in edited if a and re.search(rf"\b{was}\b", a.text)), None)
-        after = next((b for _, b in edited if b and re.search(rf"\b{now}\b", b.text)), None)
+        before = next((a for a, _ in edited if a and _calls(a.text, was)), None)
+        after = next((b for _, b in edited if b and _calls(b.text, now)), None)
         if before and after and (is_kernel(self._old[was]) or is_kernel(self._new[now])):
             yield Hit(
                 rule=rule,
@@ -47,3 +47,8 @@ class NativeReroutes:
                 after=shorten(after.text),
                 effect=sentence(rule.effects[Action.CHANGED], old=was, new=now),
             )
+
+
+def _calls(text: str, name: str) -> bool:
+    """An enum's member may share a kernel's name."""
+    return re.search(rf"\b{name}\s*[(<]|&\s*{name}\b", text) is not None

@@ -54,7 +54,7 @@ def call_term(make: Callable[..., Term], name: str, args: list[Term]) -> Term:
     if vocabulary.BARRIER.fullmatch(name):
         return call("barrier", make("literal", label=name), *args)
     if not (found := vocabulary.MATHS.fullmatch(name)):
-        return call(name, *args)
+        return call(vocabulary.SYNONYMS.get(name, name), *args)
     term = call(found[1], *(arg for arg in args if arg.op != "named"))
     return bounded(term, clip) or term
 

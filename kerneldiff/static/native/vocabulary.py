@@ -44,10 +44,12 @@ ARITHMETIC = re.compile(r"__[fdh](add|sub|mul|div|rcp|r?sqrt|ma)[f2]?(?:_(r[nzud
 CONVERSION = re.compile(r"__[a-z]+?(?:16)?2?2([a-z]+(?:16)?)2?(?:_(r[nzud]))?")
 SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "fdivide": "/", "pow": "**", "ma": "fma"}
 SIGNS |= {"max": "maximum", "min": "minimum"}
+SYNONYMS = {"const_data_ptr": "data_ptr", "mutable_data_ptr": "data_ptr"}
 ATOMIC = re.compile(r"(?:gpu|unsafe)?[aA]tomic(Add|Sub|Max|Min)(?:_block|_system|NoReturn)?")
 BARRIER = re.compile(r"__sync(threads|warp)|__threadfence\w*|\w*_s_barrier|(cluster_)?sync")
 
 ASSERTION = re.compile(r"assert|\w*(TORCH|TVM_FFI|FLASHINFER|XLA)_I?CHECK\w*|\w*_ASSERT\w*")
+COMPARED = {"_EQ": "==", "_NE": "!=", "_LT": "<", "_LE": "<=", "_GT": ">", "_GE": ">="}
 STATUS_CHECK = re.compile(r"\w*CHECK\w*|check_?\w*(?i:status|error)s?|\w+_(CALL|TRY|RETURN\w*)")
 PLUMBING = re.compile(
     r"(cuda|hip)(?!Mem(set|cpy)|Launch|blas)[A-Z]\w*|\w*printf|print|f?puts|fflush|print_\w+|nvtx\w+"
