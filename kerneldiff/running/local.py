@@ -1,5 +1,6 @@
 """Runs calls in worker processes on this machine."""
 
+import contextlib
 import itertools
 import sys
 from collections import Counter
@@ -48,6 +49,11 @@ class LocalExecutor:
         if environment not in self._installed:
             self._installed[environment] = install(environment, self._options)
         return self._installed[environment]
+
+    def build(self, site: Site) -> None:
+        """Ahead of its calls, which report a failure."""
+        with contextlib.suppress(CouldNotCheck):
+            self._builder.built(site, self.install(site.environment))
 
     def execute(self, site: Site, calls: Sequence[Call]) -> Generator[Outcome, None, None]:
         for process, group in itertools.groupby(calls, _process_of):

@@ -24,6 +24,7 @@ from kerneldiff.running.lowerings import Lowerings
 from kerneldiff.running.results import Key, Results
 from kerneldiff.running.sandbox import MECHANISM
 from kerneldiff.sources import Release
+from kerneldiff.support import in_parallel
 from kerneldiff.worker.protocol import Call, Outcome
 
 _MOST_REPAIRS = 8
@@ -73,6 +74,12 @@ class Runner:
 
     def prepare(self, releases: Sequence[Release], imports: frozenset[str]) -> list[Site | Skipped]:
         """A site for each release. Its packages are installed when a call first needs them."""
+        sites = self._sites(releases, imports)
+        if self._options.build and isinstance(self._executor, LocalExecutor):
+            in_parallel(self._executor.build, [site for site in sites if isinstance(site, Site)])
+        return sites
+
+    def _sites(self, releases: Sequence[Release], imports: frozenset[str]) -> list[Site | Skipped]:
         given = self._options.python and given_environment(self._options.python)
         self._executor.check()
         if given:
