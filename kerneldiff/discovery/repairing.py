@@ -62,6 +62,9 @@ def repairs(sample: Sample, message: str, proposals: Sequence[Sample] = ()) -> I
     yield from _best_last(_of_rank(sample, message, proposals))
     for repair in (_as_stated_value, _as_expected, _as_stated_shape):
         yield from _best_last(repair(sample, message))
+    flags = [p.name for p in sample.signature.parameters if naming.RETURNS_STATE.fullmatch(p.key)]
+    if "state" in message and (asked := [name for name in flags if sample.values.get(name)]):
+        yield _noted(sample, "no state", values={**sample.values, **dict.fromkeys(asked, False)})
 
 
 def in_dtype(sample: Sample, dtype: str) -> Sample:

@@ -33,7 +33,7 @@ def account(survey: Survey) -> dict[Aim, ChangedCode]:
         if aim.is_in(same):
             return CodeStatus.SAME, "both releases lower to one program"
         if not selection.is_in_scope(aim):
-            return CodeStatus.OUT_OF_SCOPE, "the chosen kernels do not reach it"
+            return CodeStatus.OUT_OF_SCOPE, "it lies outside what was chosen"
         if selection.is_beyond_replay(aim):
             return CodeStatus.UNCHECKED, "the job calls it, in a way that cannot be made again"
         if aim.statement.kind == "native":

@@ -111,3 +111,10 @@ def test_a_refusal_steers_the_next_try(bind):
     assert after("lanes must be a multiple of 128").length("lanes") == 128
     assert after("x: expected 96 lanes, got 32").length("lanes") == 96
     assert after("block=64 must be a multiple of 32 lanes").label.endswith("wide")
+
+
+def test_a_final_state_that_is_refused_is_no_longer_asked_for(bind):
+    sample = bind("def scan(x, return_final_states: bool = False): ...")
+    assert sample.values["return_final_states"]
+    *_, repaired = repairs(sample, "AssertionError: this layout returns no final states")
+    assert not repaired.values["return_final_states"]

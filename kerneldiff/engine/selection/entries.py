@@ -157,7 +157,9 @@ class Selection:
         return self._named_reaches[text]
 
     def is_in_scope(self, aim: Aim) -> bool:
-        only = self._options.only
+        only, paths = self._options.only, {aim.statement.path, *(path for path, _ in aim.places)}
+        if not any(is_within(path, self._options.path) for path in paths):
+            return False
         if self._in_job is not None and aim.places.isdisjoint(self._in_job):
             return False
         return not only or any(aim.concerns(self.named_reach(text), text) for text in only)
