@@ -137,5 +137,5 @@ def test_a_patch_applies_to_a_file_with_no_final_newline(tmp_path):
 
 def test_every_family_that_can_move_a_result_is_planted():
     kinds = {operator.kind for operator in OPERATORS[Sort.HARMFUL]}
-    assert set(Family) - kinds == {"tolerance", "toolchain", "arithmetic"}
+    assert set(Family) - kinds == {"tolerance", "toolchain", "arithmetic", "synchronisation"}
     assert kinds - set(Family) == {"algebra", "indexing", "condition"}

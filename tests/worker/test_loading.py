@@ -10,13 +10,13 @@ LOAD_AND_CALL = """
 import json, sys
 from kerneldiff.worker.failures import Unavailable
 from kerneldiff.worker.loading import load
-from kerneldiff.worker.settings import Settings
+from kerneldiff.worker.settings import WorkerSettings
 from kerneldiff.worker.stand_ins import refusing_stand_ins
 
 root, module, path = sys.argv[1:]
 sys.path.insert(0, root)
 try:
-    function, notes = load(module, "f", Settings(root, ("",), "cpu", "native", root), path)
+    function, notes = load(module, "f", WorkerSettings(root, ("",), "cpu", "native", root), path)
     with refusing_stand_ins():
         result = function()
     print(json.dumps([result, *notes]))
