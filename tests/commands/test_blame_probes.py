@@ -161,8 +161,12 @@ def test_a_data_file(blame, tmp_path):
     assert doubled(tmp_path / "new", found.patch) == 6
 
 
-def test_a_spent_budget_leaves_the_suspects_unproven(blame):
-    found = blame(steps(2, 1), steps(3, 1.0), budget=1e-6)
+def test_too_few_experiments_leave_the_suspects_unproven(blame, monkeypatch):
+    monkeypatch.setattr("kerneldiff.commands.blame.experiments._MOST_EXPERIMENTS", 0)
+    found = blame(steps(2, 1), steps(3, 1.0))
     assert findings(found) == [(2, Finding.SUSPECT, False), (3, Finding.SUSPECT, False)]
-    assert found.notes[-1] == "unproven, because the budget ended: narrowed to 2 edits"
+    assert found.notes[-1] == (
+        "unproven, because 0 experiments were not enough (--budget allows more): "
+        "narrowed to 2 edits"
+    )
     assert (found.patch, found.cleared) == (None, ())

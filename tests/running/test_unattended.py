@@ -119,7 +119,8 @@ def test_a_stopped_run_leaves_no_process_and_resumes(index, tmp_path, monkeypatc
         finally:
             process.send_signal(ending)
         report, errors = process.communicate()
-    assert (process.returncode, report) == (code, "")
+    assert process.returncode == code
+    assert '"complete": false' in report if ending == signal.SIGINT else not report
     assert "Traceback" not in errors
     eventually(lambda: not is_running(pid) and not any(scratch.iterdir()))
 

@@ -70,7 +70,7 @@ def _find_edge(
     def look(magnitudes: list[float]) -> None:
         for one in measure([case.at(magnitude) for magnitude in magnitudes]):
             same = one.key == witness.key and one.new.kernel is witness.new.kernel
-            if same and one.judgement.oracle is not Oracle.NONE:
+            if same and one.judgement.verdict is not Verdict.CHANGED:  # Else neither side is known.
                 seen[one.case.magnitude] = one
 
     def scores(new: bool) -> list[tuple[float, Score]]:

@@ -90,6 +90,7 @@ class StatementListing:
             both = pairing.old.release.files.keys() & pairing.new.release.files.keys()
             paths = [path for path in paths if path in both and not is_native_path(path)]
         found += [*self._found, *_resources(pairing.old, pairing.new, paths)]
+        found.sort(key=lambda one: not one.users)  # Of two accounts, the one that leads somewhere.
         distinct = {(s.path, s.new or s.old, bool(s.new), s.kind): s for s in found[::-1]}
         return sorted(distinct.values(), key=lambda one: (one.path, one.line))
 
