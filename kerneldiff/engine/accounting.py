@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import reduce
 from operator import or_
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 OVER_BUDGET = "over the budget: give more with --budget SECONDS, or choose with --only"
 PERIPHERAL = "vendored code, or a back end for other hardware"
+_REFERENCE = re.compile(r"(^|_)(ref|reference|naive)(_|$)")
 CHECKED = (CodeStatus.RAN, CodeStatus.SAME)
 
 
@@ -86,6 +88,8 @@ def shortfalls(fates: Mapping[Aim, ChangedCode], survey: Survey, options: Option
         found += _of_job(fates, survey, share)
     elif share == 0:
         found.append("None of the changed code in scope ran.")
+    elif share_checked(filter(_is_kernel_code, fates.values())) == 0:
+        found.append("Of the changed code, only the package's references ran.")
     elif len(options.only) > 1:
         for text in options.only:
             places = survey.selection.named_reach(text)
@@ -94,6 +98,10 @@ def shortfalls(fates: Mapping[Aim, ChangedCode], survey: Survey, options: Option
     if share is not None and options.min_coverage and 100 * share < options.min_coverage:
         found.append(f"Less of the changed code ran than --min-coverage {options.min_coverage:g}.")
     return found
+
+
+def _is_kernel_code(code: ChangedCode) -> bool:
+    return code.why != PERIPHERAL and not _REFERENCE.search(code.function.lower())
 
 
 def _of_job(fates: Mapping[Aim, ChangedCode], survey: Survey, share: float | None) -> list[str]:

@@ -180,3 +180,10 @@ def test_a_signal_leaves_the_report_so_far(pair, tmp_path, number):
     report = kerneldiff.load(saved)
     assert not report.complete
     assert report.changed_code[0].why == "the run was interrupted"
+
+
+def test_a_reference_that_ran_does_not_vouch_for_its_kernel(diff):
+    source = UNREACHABLE.replace("ripple", "ripple_ref")
+    report = diff(source, "2 * jnp.sin", "3 * jnp.sin", "jnp.cos(x) / 4", "jnp.cos(x) * 0.25")
+    assert statuses(report) == ["unchecked", "ran"]
+    assert kerneldiff.exit_code(report) == 3
