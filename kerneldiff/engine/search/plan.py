@@ -123,6 +123,12 @@ class SearchPlan:
             plain = self._by_dtype([], [SAME_SIGN])
             yield from (Step(one, plain, plain, gradients=False) for one in lengthened(self.sample))
 
+    def with_remainders(self, options: Sequence[Variation]) -> Iterator[Step]:
+        """Many faults need an option and a size that fills no tile."""
+        sized = (one for one in self.variations if one.sort is Sort.SHAPE and one.sizes)
+        if self._effort > Effort.GLANCE and (shape := next(sized, None)):
+            yield from (self._varied(option.then(shape)) for option in options[:3])
+
     def _varied(self, variation: Variation) -> Step:
         hints, key, thorough = self._hints, self._key, self._thorough
         suspect = variation.sort < Sort.BLOCKS and self.is_suspect(variation)

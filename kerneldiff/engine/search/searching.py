@@ -37,6 +37,8 @@ class SampleSearch:
         self._settled: dict[str, Sequence[BoundKernel]] = {USUAL.name: self._bounds}
         self._telling: list[Configuration] = []  # The changed code matters in these.
         self._touched: set[Aim] = set()
+        self._on_target: list[Configuration] = []  # Their ordinary input runs a changed line.
+        self._openers: list[Variation] = []  # Options that were the first to reach one.
 
     def run(self) -> None:
         trials, result = self._trials, self._result
@@ -67,8 +69,11 @@ class SampleSearch:
                 break
             self._vary(plan.aimed(variation))
             trials.settle_branches(1)
+        for step in plan.with_remainders(self._openers):
+            if not (trials.must_stop() or self._is_settled()):
+                self._vary(step)
         if len(self._bounds) == 2 and not self._baseline and not self._has_news():
-            Draws(usual, self._telling, plan, trials).run(work)
+            Draws(usual, self._on_target or self._telling, plan, trials).run(work)
 
     def _has_news(self) -> bool:
         return any(
@@ -107,6 +112,8 @@ class SampleSearch:
         widest, trials = first[0], self._trials
         touched = self._aims_in(first[1])
         by_dtype = step.on_new_path if touched - self._touched else step.cases
+        if touched - self._touched and step.variation.count and step.variation.sort < Sort.BLOCKS:
+            self._openers.append(step.variation)
         self._touched |= touched
         for dtype, cases in by_dtype.items():
             opened: tuple[Configuration, Trial] | None = first
@@ -118,6 +125,8 @@ class SampleSearch:
             trials.judge(configuration, [ordinary])
             if not self._is_idle(ordinary):
                 self._telling.append(configuration)
+                if touched:
+                    self._on_target.append(configuration)
             elif step.variation is not USUAL and not self._baseline:
                 continue
             cases = configuration.applicable(cases)
