@@ -66,7 +66,10 @@ def scalar_values(signature: Signature, arrays: Collection[str], block: int) -> 
         elif parameter.required:
             value = _required_value(parameter)
             several = parameter.items and isinstance(value, int | float | Size)
-            values[parameter.name] = (value,) * parameter.items if several else value
+            # A list that stands for the input's width names that one axis.
+            is_pair = parameter.annotation.count("int") > 1
+            items = 1 if value == Size("D") and not is_pair else parameter.items
+            values[parameter.name] = (value,) * items if several else value
     return values
 
 

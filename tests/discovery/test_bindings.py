@@ -118,3 +118,8 @@ def test_a_final_state_that_is_refused_is_no_longer_asked_for(bind):
     assert sample.values["return_final_states"]
     *_, repaired = repairs(sample, "AssertionError: this layout returns no final states")
     assert not repaired.values["return_final_states"]
+
+
+def test_a_list_of_normalised_sizes_names_the_last_axis_once(bind):
+    sample = bind("def rms_norm(x, normalized_shape: list[int]): ...")
+    assert len(sample.values["normalized_shape"]) == 1
