@@ -54,9 +54,10 @@ class EntryFinder:
     def is_public(self, definition: Definition) -> bool:
         code = self.code
         plain_function = definition.kind == "function" and not definition.qualname.startswith("_")
+        is_part = bool(_PART.search(naming.snake_case(definition.qualname)))
         if plain_function and code.is_registered(definition):
-            return True
-        if not code.is_public(definition) or _PART.search(naming.snake_case(definition.qualname)):
+            return not (is_part and code.callers(definition))
+        if is_part or not code.is_public(definition):
             return False
         if definition.kind == "method":
             return not self._serves_its_class(definition)

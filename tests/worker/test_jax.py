@@ -123,6 +123,12 @@ def test_code_that_reads_values_runs_eagerly_and_still_widens(plain, length):
     assert_array_equal(result(plain("reads_values", arguments, float64=True)), [3 * FINE] * length)
 
 
+def test_eager_loops_that_differ_only_in_a_constant_do_not_share_a_program(plain):
+    for factor in (2, 3, 2):
+        arguments = {"x": tensor([1, 1, 1]), "factors": tensor([factor])}
+        assert result(plain("loops_with_a_value", arguments)) == factor**2 + factor + 1
+
+
 @pytest.mark.parametrize("place", PLACES)
 def test_a_narrowing_cast_holds_natively_and_is_lifted_in_float64(plain, place):
     arguments = {"x": tensor([FINE]), "place": place}

@@ -52,8 +52,9 @@ class SampleSearch:
             return
         self._note_usual(opened[1])
         outcome = [run.outcome for run in opened[1].runs if run.ran][-1]
-        # Triton's interpreter takes a second for what the other back ends do in moments.
+        # Triton's interpreter, and JAX where it cannot compile the whole, are many times slower.
         slow = (outcome.backend, outcome.device) == ("triton", "cpu")
+        slow |= sample.signature.target.framework == "jax" and not outcome.program
         effort = result.effort = min(self._effort, Effort.FRUGAL) if slow else self._effort
         plan = SearchPlan(sample, opened[0].has_definition, self._hints, effort, self._public)
         self._take(plan.usual, opened)

@@ -3,10 +3,9 @@
 import re
 
 from kerneldiff.discovery import EntryFinder
-from kerneldiff.engine.selection.scope import below
 from kerneldiff.static import ChangedStatement, Definition
 
-_CALLS_UP = 3
+_CALLS_UP, _MOST_BELOW = 3, 100
 _ELSEWHERE = re.compile(
     r"(^|[/_])(ascend|npu|xpu|hpu|mlu|musa|neuron|rocm|third_?party|_?vendor(ed)?)([/_.]|$)"
 )
@@ -25,7 +24,10 @@ def can_affect_numbers(statement: ChangedStatement, finder: EntryFinder) -> bool
 
 
 def _is_near_arrays(start: Definition, finder: EntryFinder) -> bool:
-    if finder.computes(start) or any(map(finder.computes, below(finder.code, start))):
+    if finder.computes(start):
+        return True
+    below = finder.code.nearest(start, _MOST_BELOW)
+    if len(below) == _MOST_BELOW or any(map(finder.computes, below)):
         return True
     if start.kind == "method":  # It may set up what the other methods compute with.
         owners = (one for one in finder.code.callers(start) if one.kind == "class")

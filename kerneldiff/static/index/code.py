@@ -6,15 +6,17 @@ import sys
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from kerneldiff.options import Options
 from kerneldiff.sources import Release
 from kerneldiff.static.index.facts import facts
-from kerneldiff.static.index.graph import Graph, closure
+from kerneldiff.static.index.graph import Graph, closure, reachable
 from kerneldiff.static.index.names import Names, NameTarget, Symbol
 from kerneldiff.static.index.outline import DEFINITIONS
 from kerneldiff.static.index.paths import is_test_path
 from kerneldiff.static.index.syntax import parse
+from kerneldiff.support import Memo
 
 
 @dataclass(frozen=True, order=True)
@@ -43,6 +45,8 @@ class CodeIndex:
         self.graph = Graph(self.names)
         self.lock = threading.RLock()
         self._symbols: dict[Definition, Symbol] = {}
+        self._defined: dict[Symbol, Definition | None] = {}
+        self._reaches: Memo[Definition, frozenset[Definition]] = Memo(512)
 
     def definitions(self, path: str) -> tuple[Definition, ...]:
         """Those in force."""
@@ -98,8 +102,13 @@ class CodeIndex:
         return self._neighbours(definition, self.graph.users)
 
     def reach(self, definition: Definition) -> frozenset[Definition]:
+        return self._reaches.get(definition, lambda: self.nearest(definition, None))
+
+    def nearest(self, definition: Definition, most: int | None) -> frozenset[Definition]:
+        """So many of the definitions that it reaches, the nearest first."""
         with self.lock:
-            return self._definitions(closure([self.symbol(definition)], self.graph.uses))
+            reached = reachable([self.symbol(definition)], self.graph.uses)
+            return frozenset(islice(filter(None, map(self.definition, reached)), most))
 
     def reach_digest(self, definition: Definition) -> str:
         """Changes with all that it reaches, but not with comments, layout or version strings."""
@@ -148,6 +157,11 @@ class CodeIndex:
 
     def definition(self, symbol: Symbol) -> Definition | None:
         """None for a constant, an import or a bare statement."""
+        if symbol not in self._defined:
+            self._defined[symbol] = self._definition(symbol)
+        return self._defined[symbol]
+
+    def _definition(self, symbol: Symbol) -> Definition | None:
         path, binding = symbol
         if binding.kind not in DEFINITIONS and not self._is_alias(symbol):
             return None

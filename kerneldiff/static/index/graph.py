@@ -58,6 +58,7 @@ class Graph:
         self._users: dict[Symbol, list[Symbol]] = {}
         self._live: dict[Symbol, bool] = {}
         self._content: dict[Symbol, str] = {}
+        self._mentioning: dict[tuple[str, str], list[Symbol]] = {}
         self._read = lru_cache(maxsize=8)(names.release.read)
 
     def uses(self, symbol: Symbol) -> list[Symbol]:
@@ -142,12 +143,14 @@ class Graph:
                         for file in self.names.mentions.users(module, registry.binding.name):
                             yield from self.holding(file, keys - {""})
 
-    def mentioning(self, path: str, name: str) -> Iterator[Symbol]:
+    def mentioning(self, path: str, name: str) -> list[Symbol]:
         """The statements that spell a name of this file. Unlike `users`, it parses none."""
-        files = self.names.mentions.users(self.names.module_name(path), name)
-        files[path].add(name)
-        for file, words in files.items():
-            yield from self.holding(file, words)
+        if (path, name) not in self._mentioning:
+            files = self.names.mentions.users(self.names.module_name(path), name)
+            files[path].add(name)
+            found = (one for file, words in files.items() for one in self.holding(file, words))
+            self._mentioning[path, name] = list(found)
+        return self._mentioning[path, name]
 
     def holding(self, path: str, words: set[str]) -> Iterator[Symbol]:
         """The statements of a file whose text holds one of the words, or another name for one."""
@@ -156,10 +159,11 @@ class Graph:
         words = words | {b.name for b in renamed if b.source.rpartition(".")[2] in words}
         pending = [*scope.bindings, *scope.effects]
         pending += [a for b in scope.bindings for a in b.amendments if a.kind == "effect"]
+        spelled = re.compile("|".join(map(re.escape, words))).search
         for binding in pending:
-            held = [word for word in words if word in binding.text or binding.conditions]
-            if binding.kind == "import" or not held:
+            if binding.kind == "import" or not (binding.conditions or spelled(binding.text)):
                 continue
+            held = [word for word in words if word in binding.text or binding.conditions]
             if binding.kind == "class" or any(holds_word(binding.code, word) for word in held):
                 yield Symbol(path, binding)
                 pending += binding.members.bindings if binding.kind == "class" else []

@@ -19,7 +19,7 @@ from ..probes import run_probe
 from ..protocol import Call, Outcome, Tensor
 from ..settings import WorkerSettings
 from ..stand_ins import refusing_stand_ins
-from . import matmuls
+from . import matmuls, relaunching
 from .branches import followed
 from .chips import Pretence, describe_device, is_healthy
 from .evaluation import Results, as_array, evaluation
@@ -47,6 +47,7 @@ class JaxExecutor:
         self._pretence.install()
         interpreters.install()
         matmuls.install(settings.numerics)
+        relaunching.install()
 
     def execute(self, call: Call) -> Outcome:
         target = call.target

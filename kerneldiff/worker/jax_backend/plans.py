@@ -21,7 +21,7 @@ from .limits import needs_values
 from .matmuls import bits_asked_for
 from .pallas import Interpreters, PallasLaunch
 from .programs import Recent
-from .recording import EarlierTraces, NestingRecorder, Visit
+from .recording import EarlierTraces, NestingRecorder, Visit, is_jax_itself
 from .triton_calls import triton_code
 
 
@@ -89,7 +89,8 @@ class Plans:
             return
         try:
             self._make_jaxpr(plan, evaluate, inputs)
-            if (visits := self._precedents.completed(plan.visits, plan.named)) is None:
+            visits = self._precedents.completed(plan.visits, plan.named)
+            if visits is None and not is_jax_itself(self._settings):
                 jax.clear_caches()
                 self._make_jaxpr(plan, evaluate, inputs)
             plan.visits = visits or plan.visits

@@ -51,7 +51,7 @@ class Program:
             hasher = hashlib.sha256(text.encode())
             self._key = hasher.hexdigest(), len(self._constants)
             for constant in self._constants:
-                hasher.update(_bytes(constant))
+                hasher.update(bytes_of(constant))
             self.digest = hasher.hexdigest()[:32]
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
@@ -65,7 +65,7 @@ def _without_names(text: str) -> str:
     return _LABEL.sub("", text)
 
 
-def _bytes(constant: Any) -> bytes:
+def bytes_of(constant: Any) -> bytes:
     if jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key):
         constant = jax.random.key_data(constant)
     return np.asarray(constant).tobytes()

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from jax._src import source_info_util
@@ -16,6 +16,12 @@ from .jaxprs import TRACER
 
 Function = tuple[str, str, int]
 Visit = tuple[SourceLine, Function | None]  # With the innermost branch or loop body that it was in.
+_ENOUGH_CALLS = 4  # In a row, that brought no new line.
+
+
+def is_jax_itself(settings: WorkerSettings) -> bool:
+    """Then the tracer's own lines are the release's. Some that ran may go unrecorded."""
+    return settings.relative(source_info_util.__file__) is not None
 
 
 @dataclasses.dataclass
@@ -34,11 +40,15 @@ class NestingRecorder(Recorder):
         self.visits = self._stack[0].visits
         self.within: dict[Function, set[frozenset[Visit]]] = defaultdict(set)
         self.traced_from: dict[SourceLine | None, set[Visit]] = defaultdict(set)
+        self._repeats: Counter[CodeType] = Counter()
+        self._skips_repeats = is_jax_itself(settings)
 
     def add(self, steps: Iterable[SourceLine]) -> None:
         self._stack[-1].visits.update((step, None) for step in steps)
 
     def _follow(self, frame: FrameType) -> Any:
+        if self._skips_repeats and self._repeats[frame.f_code] >= _ENOUGH_CALLS:
+            return None
         # Left alone, JAX ascribes a hand-written derivative to the forward pass's line.
         self._stack.append(_Activation(frame, traceback=_ascribe_to(None)))
         return super()._follow(frame)
@@ -46,6 +56,8 @@ class NestingRecorder(Recorder):
     def _leave(self, frame: FrameType, steps: set[SourceLine]) -> None:
         left = self._stack.pop()
         _ascribe_to(left.traceback)
+        self._repeats[frame.f_code] = self._repeats[frame.f_code] + 1 if steps <= self.steps else 0
+        self.steps |= steps
         function, caller = step_at(frame.f_code, 0).owner, self._stack[-1].frame
         visits = left.visits | {(step, None) for step in steps}
         self.within[function].add(frozenset(visits))

@@ -81,6 +81,11 @@ def reads_values(x, lengths):
     return x[: int(lengths[0])].astype(jnp.bfloat16) * 3
 
 
+def loops_with_a_value(x, factors):
+    factor = float(factors[0])
+    return lax.scan(lambda total, one: (total * factor + one, None), 0.0, x)[0]
+
+
 def calls_numpy(x):
     return jax.pure_callback(np.sin, x, x)
 
