@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 
 from kerneldiff.discovery import classes, naming
 from kerneldiff.discovery.evidence import Function, method
@@ -14,6 +15,7 @@ from kerneldiff.static import CodeIndex, Definition
 
 _MOST_LEVELS = 8
 _MOST_VISITED = 60
+_MOST_SIBLINGS = 2
 _PART = re.compile(
     r"(^|_)(fwd?|bwd?|forward|backward|kernel|impl|rule_\w+|vjp|jvp|core|inner|body|helper)(_|$)"
 )
@@ -113,6 +115,15 @@ class EntryFinder:
         for definition in definitions:
             if not self.obstacle(definition):
                 yield Candidate(definition, 0, self.is_public(definition))
+
+    def ways_into(self, method: Definition) -> list[Definition]:
+        """Its class, itself, and the public methods beside it that call it."""
+        owner = classes.owner_of(self.code, method)
+        if not owner:
+            return []
+        siblings = self.code.callers(method).intersection(classes.methods_of(self.code, owner))
+        public = (one for one in sorted(siblings) if not self.obstacle(one) and self.is_public(one))
+        return [owner, method, *islice(public, _MOST_SIBLINGS)]
 
     def _computes(self, definition: Definition) -> bool:
         """Whether it does arithmetic on arrays, rather than arranging for others to."""

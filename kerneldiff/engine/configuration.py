@@ -1,5 +1,6 @@
 """One entry point under one variation and dtype, across the releases."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,6 +21,7 @@ from kerneldiff.support import in_parallel
 from kerneldiff.worker.protocol import Array, Call, Outcome
 
 HALVES = ("bfloat16", "float16")
+_MOST_OUTPUTS = 1 << 23  # Values.
 _ALIKE = 0.25  # Of the error that is allowed.
 
 
@@ -34,6 +36,16 @@ class BoundKernel:
     gradients: bool = True
     seed: int = 0
     refusal: Outcome | None = None  # If it rejects the ordinary input, it is asked no more.
+    shapes: tuple[tuple[int, ...], ...] = ()  # Of its outputs on the ordinary input.
+
+    def varied(self, variation: Variation) -> Sample | None:
+        """None also where its outputs, which may grow as a length's square, would be huge."""
+        if not (self.sample and (sample := variation.apply(self.sample))):
+            return None
+        grown = {self.sample.length(axis): length for axis, length in variation.sizes.items()}
+        before = sum(map(math.prod, self.shapes))
+        after = sum(math.prod(grown.get(n, n) for n in shape) for shape in self.shapes)
+        return sample if after <= max(before, _MOST_OUTPUTS) else None
 
     def call(self, inputs: Inputs, dtype: str) -> Call:
         assert self.sample

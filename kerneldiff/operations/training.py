@@ -31,6 +31,14 @@ def _confident_layer(draft: Draft, logit: float) -> None:
         x.values = x.values / 2 + logit * rows / np.sum(rows * rows, axis=-1, keepdims=True)
 
 
+def _undecided_layer(draft: Draft, _: float) -> None:
+    """As training begins. Embeddings share a direction, which only the whole softmax cancels."""
+    x, weight = draft.role("x"), draft.role("weight")
+    if x and weight and (rows := weight.along("C")) is not None:
+        x.values = x.values / 64
+        rows += rows[0].copy()
+
+
 def _one_hot(draft: Draft, _: float) -> None:
     """Hard labels, given as distributions."""
     for field in draft.of(*DISTRIBUTIONS)[1:]:
@@ -74,6 +82,7 @@ TRAINING_CASES = (
     _confident_case(tails=True, dtypes=("bfloat16", "float16")),
     _confident_case(dtypes=("float32",)),
     Case("rows that predict their targets", _confident_layer, 10, typical=True),
+    _typical("flat predictions", _undecided_layer),
     Case("one-hot distributions", _one_hot),
     _typical("positions that differ across the batch", _own_positions),
     _typical("packed documents", _repack),

@@ -295,3 +295,24 @@ def test_a_release_that_defines_the_array_type_is_still_given_arrays(diff):
             return 0.5 * jnp.tanh(x)
     """
     assert ("blend", "forward", "changed") in findings(diff(source, "0.5", "0.6"))
+
+
+SCALER = """
+    class Scaler:
+        def __call__(self, x):
+            return x * 2.0
+        def undo(self, x):
+            return x / 2.0
+"""
+
+
+@pytest.mark.parametrize("only", ["Scaler", "Scaler.undo"])
+def test_only_reaches_a_changed_method_by_its_own_name_or_its_classs(diff, only):
+    report = diff(SCALER, "x / 2.0", "x / 4.0", only=only)
+    assert ("Scaler.undo", "forward", "changed") in findings(report)
+
+
+def test_a_size_whose_result_would_take_gigabytes_is_not_tried(diff):
+    source = "def spread(x):\n    return jnp.tanh(x[..., None] * x[..., None, :])"
+    (checked,) = diff(source, "jnp.tanh(", "jax.lax.tanh(1 * ", timeout=20).checked
+    assert 128 < max(checked.largest) < 1000

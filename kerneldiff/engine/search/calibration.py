@@ -22,10 +22,7 @@ def open_configuration(
     usual: Sequence[BoundKernel], variation: Variation, dtype: str
 ) -> tuple[Configuration, Trial] | None:
     """None if no release runs it. `usual` are the kernels of the configuration that it varies."""
-    bounds = [
-        replace(bound, sample=bound.sample and variation.apply(bound.sample), refusal=None)
-        for bound in usual
-    ]
+    bounds = [replace(bound, sample=bound.varied(variation), refusal=None) for bound in usual]
     if not any(bound.sample for bound in bounds):
         return None
     if variation is not USUAL and variation.sort < Sort.BLOCKS:
@@ -125,7 +122,8 @@ def _seed_choices(
 
 def _settle(run: Run, seeded: tuple[str, ...] | None) -> BoundKernel:
     refusal = None if run.ran or not run.bound.sample else run.outcome
-    return replace(run.bound, seeded=seeded, refusal=refusal)
+    shapes = tuple(one.data.shape for one in run.outcome.outputs.values())
+    return replace(run.bound, seeded=seeded, refusal=refusal, shapes=shapes)
 
 
 def _least_errors(configuration: Configuration, ordinary: Trial) -> dict[Key, float]:

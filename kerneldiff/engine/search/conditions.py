@@ -59,7 +59,7 @@ def ways_to(
 def _traced(bounds: list[BoundKernel], variation: Variation, aims: list[Aim]) -> Trace:
     trace, homes = Trace(), {aim.home for aim in aims}
     for bound in (bound for bound in bounds if bound.kernel.code in homes):
-        sample = bound.sample and variation.apply(bound.sample)
+        sample = bound.varied(variation)
         inputs = draw(sample, ORDINARY, sample.dtype) if sample else None
         if sample and inputs is not None:
             call = replace(bound, sample=sample, seeded=None).call(inputs, sample.dtype)

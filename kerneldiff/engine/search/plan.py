@@ -145,7 +145,8 @@ class SearchPlan:
         backward = not hints.changed or any(_BACKWARD.search(name) for _, name in hints.changed)
         backward |= any(map(_BACKWARD.search, hints.focus))
         gradients = self._is_eager or backward or variation.sort is not Sort.SHAPE
-        usually = self._by_dtype(key, None) if variation.after else self._brief
+        telling = variation.after or ("C" in variation.sizes and self._effort > Effort.LIGHT)
+        usually = self._by_dtype(key, None) if telling else self._brief
         return Step(variation, thorough if suspect else usually, thorough, gradients)
 
     def _by_dtype(self, widest: list[Case], half: list[Case] | None, usual: bool = False) -> Cases:

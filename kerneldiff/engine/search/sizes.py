@@ -11,6 +11,8 @@ from kerneldiff.operations import Kind
 _LONG = 2048
 _MOST_VALUES = 1 << 18  # Other axes give way, so that one can be long.
 _NOUNS = {"T": "tokens", "D": "features", "C": "classes", "B": "in the batch", "H": "heads"}
+# How small a probability is depends on these, and kernels skip or clamp the small ones.
+_VOCABULARIES = (1283, 5003)
 _BATCHED = Variation("a batch axis on every input", Sort.SHAPE, batched=True)
 
 
@@ -67,6 +69,8 @@ def _remainders(sample: Sample) -> Iterator[Variation]:
             yield named(f"130 {what}", **{axis: 130})
             if not is_sequence and not axes >= {"C", "D"}:
                 yield named(f"5003 {what}", **{axis: 5003})
+    if axes >= {"C", "D"}:
+        yield from (named(f"{count} classes", C=count) for count in _VOCABULARIES)
     if is_sequence:
         yield named(f"{2 * block + 1} tokens", T=2 * block + 1)
         yield named(f"{block - 1} tokens", T=block - 1)

@@ -321,6 +321,7 @@ class Selection:
         known = [entry for entry in chosen if self.names_operation(entry)]
         # The helpers of a known operation run only if it does not execute them.
         parts = {place for entry in known for place in self.reach(entry)}
+        parts -= {entry.place for entry in chosen if entry.latest[1].kind == "method"}
         chosen = [one for one in chosen if one.named or one in known or one.place not in parts]
         self._share_effort(chosen)
         return chosen
@@ -331,8 +332,12 @@ class Selection:
             finder = self._finders[index]
             found = [d for d in finder.code.find(text) if is_within(d.path, self._options.path)]
             matched |= bool(found)
-            fresh = [d for d in found if (index, d) not in self._entries and d.kind != "method"]
-            self.uncallable |= {d.dotted: why for d in fresh if (why := finder.obstacle(d))}
+            asked = (d for d in found if d.kind == "method" and self._is_asked_for(d, text))
+            ways = [way for method in asked for way in finder.ways_into(method)]
+            found = list(dict.fromkeys([*(d for d in found if d.kind != "method"), *ways]))
+            fresh = [d for d in found if (index, d) not in self._entries]
+            whole = (d for d in fresh if d.kind != "method")
+            self.uncallable |= {d.dotted: why for d in whole if (why := finder.obstacle(d))}
             for candidate in finder.named(fresh):
                 entry = self.entry(index, candidate)
                 entry.named = bool(text) and entry.name.lower().endswith(text.lower())
@@ -340,6 +345,15 @@ class Selection:
         is_probe = any(is_named(probe.stem, [text]) for probe in self._options.probes)
         if text and not matched and not is_probe:
             raise InputError(f"--only {text!r} matches no function in any release")
+
+    def _is_asked_for(self, method: Definition, text: str) -> bool:
+        """By its own name, or by its class's where it has changed."""
+        is_changed = (method.path, method.qualname) in self._changed_places
+        return is_changed or (bool(text) and method.dotted.lower().endswith(text.lower()))
+
+    @cached_property
+    def _changed_places(self) -> set[Place]:
+        return {place for aim in self.aims for place in aim.places}
 
     def _share_effort(self, entries: list[Entry]) -> None:
         """Most of it goes to changed code, and to a kernel rather than to its wrappers."""
@@ -350,6 +364,7 @@ class Selection:
             index, definition = entry.latest
             reach = {(one.path, one.qualname) for one in self.codes[index].reach(definition)}
             inner = [e for e in entries if e.place in reach and entry.place not in self.reach(e)]
+            inner = [e for e in inner if e.latest[1].kind != "method"]
             entry.wrapped = [
                 other
                 for other in inner
