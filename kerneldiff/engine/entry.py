@@ -126,7 +126,8 @@ def _calls_that_run(task: EntryTask, trials: Trials) -> Iterator[list[BoundKerne
     if is_users and (shrunk := _only_shrunk(task.calls)):
         result.remarks[f"shrunk from {'×'.join(map(str, shrunk))}"], result.shrunk = None, True
     # Anyone may call a public function in other ways than its package does.
-    guess_first = not origins or (task.public and not is_users)
+    in_haste = task.hints.crowded and task.effort <= Effort.LIGHT
+    guess_first = not origins or (task.public and not is_users and not in_haste)
     if guess_first and (bounds := _bound(result, bind(result.kernels))):
         yield bounds
     for call in task.calls:

@@ -210,10 +210,15 @@ class _ReleasesCheck:
             result = done[entry]
             fresh = {aim for aim in ran[entry] - searched if not aim.is_in(result.same)}
             news = any(one.divergence.verdict is not Verdict.PRESENT for one in result.findings)
-            drifts = any(result.groups.drift.values()) and (fresh or result.operation)
+            drifts = any(result.groups.drift.values()) and (fresh or result.operation) and not news
             if room > 0 and (fresh or for_itself or entry.named):
                 chosen[entry], room = entry.effort, room - 1
-            elif news or drifts or selection.any_latent(fresh) or (for_itself and result.findings):
+            elif (
+                (news and fresh)
+                or drifts
+                or selection.any_latent(fresh)
+                or (for_itself and result.findings)
+            ):
                 chosen[entry] = min(entry.effort, Effort.FRUGAL)
             searched |= ran[entry] if entry in chosen else set()
         return chosen

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kerneldiff.engine.digests import Escaped, Keyed, keyed_by, whole_digest
 from kerneldiff.engine.entry import EntryTask, check_entry
@@ -22,6 +23,7 @@ from kerneldiff.options import Options
 from kerneldiff.running import Runner
 
 _MOST_WIDENINGS, _MOST_EXTRA_FILES = 3, 6
+_CROWD = 24
 _FOR_IMPORTS = 60  # So many entry points choose an environment's packages. It is mended for others.
 
 
@@ -44,7 +46,8 @@ class Tasks:
 
     def hints(self, entry: Entry) -> Hints:
         reach = self._selection.reach(entry)
-        return hints(self._transitions, self._selection.aims, reach, self._options.focus)
+        found = hints(self._transitions, self._selection.aims, reach, self._options.focus)
+        return replace(found, crowded=len(self._selection.first) > _CROWD and not entry.named)
 
     def check(self, entry: Entry, effort: Effort) -> EntryResult:
         extra: frozenset[str] = frozenset()

@@ -126,7 +126,7 @@ class Call:
     hazards: bool = False  # Report overflows, of both passes.
     trace: bool = False  # Report the release's functions and lines that ran.
     branches: bool = False  # With `trace`: settle `guarded_lines`, at the cost of another run.
-    lower_only: bool = False  # For JAX: report `program` and run nothing.
+    lower_only: bool = False  # Spare the compiler. JAX then reports `program`, and runs nothing.
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from kerneldiff.engine.oracles.slopes import true_gradient
 from kerneldiff.engine.samples.drawing import rounded
 from kerneldiff.engine.search.variations import USUAL
 from kerneldiff.judging import Expectation, Tolerance, policy, typical_size
-from kerneldiff.model import Oracle, Pass, Regime
+from kerneldiff.model import Oracle, Origin, Pass, Regime
 from kerneldiff.operations import Domain
 from kerneldiff.support import in_parallel
 from kerneldiff.worker.protocol import Array, Tensor
@@ -97,6 +97,7 @@ class ByReevaluation:
         configuration.reevaluated = True
         exact, runs = ExactRuns(configuration.dtype), [run for run in trial.runs if run.ran]
         in_parallel(exact.run, runs)
+        is_users = configuration.sample.origin in (Origin.WORKLOAD, Origin.PROBE)
         for key in {key for run in runs for key in run.results}:
             pairs = [
                 (own, right)
@@ -107,7 +108,15 @@ class ByReevaluation:
             if not pairs:
                 continue
             unwritten = all(np.isnan(a).any() and np.isnan(b).any() for a, b in pairs)
-            if unwritten or all(typical_size(b) < 1e-4 * typical_size(a) for a, b in pairs):
+            # Its tests would have met that, so the values that we drew do not suit it.
+            unsuited = not is_users and all(
+                (np.isfinite(b) > np.isfinite(a)).any() for a, b in pairs
+            )
+            if (
+                unwritten
+                or unsuited
+                or all(typical_size(b) < 1e-4 * typical_size(a) for a, b in pairs)
+            ):
                 configuration.noise.add(key)
                 continue
             loss = min(configuration.tolerance(trial, key, b).score(a).error for a, b in pairs)

@@ -15,9 +15,9 @@ from kerneldiff.model import Origin, Skipped
 from kerneldiff.options import Options
 from kerneldiff.running import Runner
 from kerneldiff.static import CodeIndex, Definition
-from kerneldiff.support import short
+from kerneldiff.support import in_parallel, short
 
-_TESTS_FOR_ONE, _MOST_TESTS = 3, 30
+_TESTS_FOR_ONE, _AT_ONCE = 3, 30
 _PARAMETER_SETS, _OF_A_CHANGED_TEST = 3, 6
 _MOST_VALUES = 1 << 14  # Of one array: enough for its indices, offsets and masks.
 _SHARE_OF_TIMEOUT = 0.3
@@ -37,13 +37,18 @@ class PackageTests:
         rows = [self._unread(one, only_changed)[:_TESTS_FOR_ONE] for one in wanted]
         # Every entry point's best test comes before any one's second.
         ranked = [pair for column in zip_longest(*rows) for pair in column if pair]
-        if not (tests := list(dict.fromkeys(test for _, test in ranked))[:_MOST_TESTS]):
-            return
-        chosen = [(definition, test) for definition, test in ranked if test in tests]
-        self._done.update(chosen)
-        self._options.progress(f"Recording the calls of {len(tests)} tests")
-        names = {definition.dotted for definition, _ in chosen}
-        result = self._record(tests, {definition for definition, _ in chosen})
+        tests = list(dict.fromkeys(test for _, test in ranked))[: max(_AT_ONCE, 2 * len(wanted))]
+        tests.sort(key=lambda test: test.path)
+        if tests:
+            self._options.progress(f"Recording the calls of {len(tests)} tests")
+        batches = [tests[start : start + _AT_ONCE] for start in range(0, len(tests), _AT_ONCE)]
+        chosen = [[pair for pair in ranked if pair[1] in batch] for batch in batches]
+        results = in_parallel(self._record, chosen, self._options.jobs)
+        for pairs, result in zip(chosen, results, strict=True):
+            self._done.update(pairs)
+            self._hear(result, {definition.dotted for definition, _ in pairs})
+
+    def _hear(self, result: JobResult, names: set[str]) -> None:
         for note in [*filter(None, [result.failure]), *result.notes][:_MOST_NOTES]:
             self._observed.notes[f"The tests of {short(self._code.release.version)}: {note}"] = None
         others = [call for call in result.calls if call.dotted not in names]
@@ -65,7 +70,8 @@ class PackageTests:
         release = with_tests(code.release, self._options)
         return code if release is code.release else CodeIndex(release, self._options)
 
-    def _record(self, tests: Sequence[ChosenTest], wanted: set[Definition]) -> JobResult:
+    def _record(self, pairs: Sequence[tuple[Definition, ChosenTest]]) -> JobResult:
+        wanted, tests = {one for one, _ in pairs}, list(dict.fromkeys(test for _, test in pairs))
         code, whole, files = self._code, self._whole(self._code), {test.path for test in tests}
         imported = code.imported_packages({d.path for one in wanted for d in code.reach(one)})
         stated = whole.imported_packages({*files, *_conftests(whole, files)})

@@ -63,8 +63,7 @@ def _traced(bounds: list[BoundKernel], variation: Variation, aims: list[Aim]) ->
         inputs = draw(sample, ORDINARY, sample.dtype) if sample else None
         if sample and inputs is not None:
             call = replace(bound, sample=sample, seeded=None).call(inputs, sample.dtype)
-            is_jax = call.target.framework == "jax"
-            outcome = bound.kernel.call(replace(call, trace=True, lower_only=is_jax))
+            outcome = bound.kernel.call(replace(call, trace=True, lower_only=True))
             if outcome.status == "ok":
                 trace.add_lines(bound.kernel.code, outcome.lines)
                 trace.add_lines(bound.kernel.code, outcome.guarded_lines)

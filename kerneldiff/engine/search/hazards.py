@@ -10,13 +10,13 @@ from kerneldiff.model import Hazard
 from kerneldiff.worker.protocol import Tensor
 
 
-def hidden_overflows(entry: str, title: str, trial: Trial) -> Iterator[Hazard]:
+def hidden_overflows(entry: str, title: str, trial: Trial, backward: bool) -> Iterator[Hazard]:
     """In the newest release. An overflow that reaches the output is a divergence instead."""
     run = trial.runs[-1]
     if not (run.ran and run.call and _all_finite(run.outcome.outputs)):
         return
     kernel, call = run.kernel, replace(run.call, hazards=True)
-    if not (run.outcome.gradients and _all_finite(run.outcome.gradients)):
+    if not (backward and run.outcome.gradients and _all_finite(run.outcome.gradients)):
         call = replace(call, differentiate=(), seeded_outputs=None)
     outcome = kernel.call(call)
     for overflow in outcome.overflows:

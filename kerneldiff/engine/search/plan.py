@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from kerneldiff.discovery import Sample
@@ -23,16 +23,25 @@ Cases = dict[str, list[Case]]  # By dtype, the sample's widest first.
 
 
 class Effort(IntEnum):
-    GLANCE = 0  # One program: an unchanged wrapper of a kernel that is checked.
-    LIGHT = 1  # A first look, or a reference.
-    FRUGAL = 2  # A second look, or any where each run is slow, as in Triton's interpreter.
-    FULL = 3
+    PEEK = 0  # A further call of a long kernel in a crowd: a few cases.
+    GLANCE = 1  # One program: an unchanged wrapper of a kernel that is checked.
+    BRIEF = 2  # The first look at a long kernel in a crowd: a few cases, and its changed lines.
+    LIGHT = 3  # A first look, or a reference.
+    FRUGAL = 4  # A second look, or any where each run is slow, as in Triton's interpreter.
+    FULL = 5
+
+    @property
+    def in_a_crowd(self) -> "Effort":
+        """For a long kernel, where a release changes dozens."""
+        less = {self.GLANCE: self.PEEK, self.LIGHT: self.BRIEF}
+        return Effort(less.get(self, self.LIGHT))
 
 
 @dataclass(frozen=True)
 class Work:
     """The most that one sample gets."""
 
+    cases: int | None = None  # Of the key ones, in its own dtype only.
     variations: int = 0
     conditions: int = 0  # Calls to find a way to a changed line.
     branches: int = 1  # Runs to learn which branches the values took.
@@ -42,7 +51,9 @@ class Work:
 
 
 WORK = {
+    Effort.PEEK: Work(cases=0),
     Effort.GLANCE: Work(),
+    Effort.BRIEF: Work(cases=4, conditions=8),
     Effort.LIGHT: Work(variations=4, conditions=12, branches=2),
     Effort.FRUGAL: Work(variations=22, conditions=20, branches=4, draws=24, forms=3, edges=1),
     Effort.FULL: Work(variations=36, conditions=24, branches=6, draws=64, forms=4, edges=3),
@@ -55,6 +66,7 @@ class Step:
     cases: Cases
     on_new_path: Cases  # In their place, if it is the first to reach some changed line.
     gradients: bool = True
+    spare: bool = False  # Not worth a compilation once something has been found.
 
 
 # A custom gradient has a forward pass of its own, and inference often takes another kernel.
@@ -74,19 +86,20 @@ class SearchPlan:
         self.sample, self._confirmed, self._hints, self._effort = sample, confirmed, hints, effort
         own = sample.operation.cases if sample.operation and confirmed else ()
         self.cases = [*own, *cases_from_diff(hints.magnitudes), *CASES]
-        self._key = key = [case for case in self.cases if case.key or case.name in hints.focus]
+        key = [case for case in self.cases if case.key or case.name in hints.focus]
+        self._key = key = key if WORK[effort].cases is None else self._aimed(key)
         self._is_eager = sample.signature.target.framework != "jax"
         self.variations = [
             *variations(sample, hints.words),
             *habits(sample, public, hints.words),
-            *shapes(sample, hints.tiles),
+            *shapes(sample, [n for n in hints.tiles if self._is_eager or n > 2 * sample.block]),
         ]
         self.is_users = sample.origin is Origin.WORKLOAD
         if self.is_users:  # Other options, dtypes and widths are not what the user runs.
             self.variations = [v for v in self.variations if v.sizes and _is_free(v)]
         half = {Effort.FRUGAL: key, Effort.FULL: self.cases}.get(effort, [])
         usual = self._by_dtype(self.cases if effort >= Effort.FRUGAL else key, half, usual=True)
-        if effort is Effort.GLANCE:
+        if effort < Effort.LIGHT:
             usual = self._by_dtype(key, None)
         self.usual = Step(USUAL, usual, usual)
         self._thorough = {
@@ -94,6 +107,10 @@ class SearchPlan:
             Effort.FULL: self._by_dtype(self.cases, key),
         }.get(effort, self._by_dtype(key, None))
         self._brief = self._by_dtype(key if effort is Effort.FULL else [], None)
+
+    def _aimed(self, cases: list[Case]) -> list[Case]:
+        """A few: the ones that overflow first, then those of training and of the diff."""
+        return sorted(cases, key=lambda case: not case.overflows)[: WORK[self._effort].cases]
 
     def is_suspect(self, variation: Variation) -> bool:
         return is_suspect(variation, self._hints.words)
@@ -104,7 +121,7 @@ class SearchPlan:
     def steps(self, defaults: Sequence[Variation]) -> Iterator[Step]:
         """After the usual call: the most suspect variations first."""
         yield from map(self.aimed, defaults)
-        if self._effort is Effort.GLANCE:
+        if self._effort < Effort.LIGHT:
             return
         yield Step(_INFERENCE, self._brief, self._thorough, gradients=False)
         suspects = [one for one in self.variations if self.is_suspect(one)]
@@ -117,7 +134,9 @@ class SearchPlan:
         found = [*suspects[: most // 2], *ragged, *suspects[most // 2 :], *rest]
         if self._effort is Effort.LIGHT:
             found = [*suspects[:2], *sized]
-        yield from map(self._varied, found[:most])
+        for one in found[:most]:
+            spare = not self._is_eager and one in sized[1:]
+            yield replace(self._varied(one), spare=spare)
         if self._hints.recast and not self._confirmed and self._effort >= Effort.FRUGAL:
             # A narrow accumulator shows only over many terms, and any axis may be the one summed.
             plain = self._by_dtype([], [SAME_SIGN])
@@ -126,7 +145,7 @@ class SearchPlan:
     def with_remainders(self, options: Sequence[Variation]) -> Iterator[Step]:
         """Many faults need an option and a size that fills no tile."""
         sized = (one for one in self.variations if one.sort is Sort.SHAPE and one.sizes)
-        if self._effort > Effort.GLANCE and (shape := next(sized, None)):
+        if self._effort >= Effort.LIGHT and (shape := next(sized, None)):
             yield from (self._varied(option.then(shape)) for option in options[:3])
 
     def _varied(self, variation: Variation) -> Step:

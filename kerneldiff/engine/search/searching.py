@@ -18,6 +18,7 @@ from kerneldiff.judging import policy
 from kerneldiff.model import Verdict
 from kerneldiff.operations import DECAYS, Case
 
+_LONG = 200  # Lines that one call runs: a measure of its cost that repeats, unlike its time.
 _BATCH = 12  # Cases in memory at once.
 
 
@@ -55,11 +56,14 @@ class SampleSearch:
         # Triton's interpreter, and JAX where it cannot compile the whole, are many times slower.
         slow = (outcome.backend, outcome.device) == ("triton", "cpu")
         slow |= sample.signature.target.framework == "jax" and not outcome.program
-        effort = result.effort = min(self._effort, Effort.FRUGAL) if slow else self._effort
+        effort = min(self._effort, Effort.FRUGAL) if slow else self._effort
+        if slow and self._hints.crowded and sum(map(len, outcome.lines.values())) > _LONG:
+            effort = effort.in_a_crowd
+        self._effort = result.effort = effort
         plan = SearchPlan(sample, opened[0].has_definition, self._hints, effort, self._public)
         self._take(plan.usual, opened)
         for step in plan.steps(self._defaults):
-            if not (trials.must_stop() or self._is_settled()):
+            if not (trials.must_stop() or self._is_settled() or (step.spare and self._has_news())):
                 self._vary(step)
         work = WORK[effort]
         trials.settle_branches(work.branches)
@@ -168,14 +172,13 @@ class SampleSearch:
         trials = configuration.run(cases)
         # An overflow in a part that we call by guesswork says nothing about its real inputs.
         is_real = self._public or configuration.has_definition
-        if (
-            is_real
-            and configuration.is_widest
-            and _may_take_new_path(configuration, configuration.variation)
-        ):
+        variation, wanted = configuration.variation, is_real and WORK[self._effort].cases is None
+        if wanted and configuration.is_widest and _may_take_new_path(configuration, variation):
             for trial in (trial for trial in trials if trial.case.overflows):
                 title = configuration.title(trial.case)
-                for hazard in hidden_overflows(self._result.entry, title, trial):
+                for hazard in hidden_overflows(
+                    self._result.entry, title, trial, variation is USUAL
+                ):
                     self._result.hazards.setdefault((hazard.path, hazard.line), hazard)
         self._trials.judge(configuration, trials)
 

@@ -31,6 +31,7 @@ class Hints:
     recast: bool = False  # A dtype changed, which shows only in a narrow one.
     changed: frozenset[Place] = frozenset()  # Each function's path and bare name.
     focus: frozenset[str] = frozenset()  # Claims, and the names of the cases that they call for.
+    crowded: bool = False  # Dozens of other entry points wait for their turn.
 
 
 def hints(

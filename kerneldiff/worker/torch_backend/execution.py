@@ -60,7 +60,8 @@ class TorchExecutor:
     def execute(self, call: Call) -> Outcome:
         if self._settings.device == "tpu":
             return Outcome("unavailable", "PyTorch code does not run on a TPU")
-        if self._settings.device == "gpu" and not (call.float64 or call.hazards or call.branches):
+        interpreted = call.float64 or call.hazards or call.branches
+        if self._settings.device == "gpu" and not interpreted:
             return self._on_gpu(call)
         outcome = self._attempt(call, self._session(call, pretend=True))
         if "unavailable" in (outcome.status, outcome.gradient_status):
@@ -80,7 +81,8 @@ class TorchExecutor:
     def _session(self, call: Call, pretend: bool = False, on_gpu: bool = False) -> Session:
         given = [v.dtype for v in call.arguments.values() if isinstance(v, Tensor)]
         dtype = next((name for name in given if "float" in name), call.dtype)
-        return Session(self._settings, on_gpu, pretend, call.float64, call.hazards, dtype)
+        compile = not (call.float64 or call.lower_only)
+        return Session(self._settings, on_gpu, pretend, call.float64, call.hazards, dtype, compile)
 
     def _attempt(self, call: Call, session: Session) -> Outcome:
         recorder = Recorder(self._settings)

@@ -21,6 +21,7 @@ class Session:
     wide: bool = False  # Every float is held in float64, whatever type it claims.
     watch: bool = False  # Look for overflows.
     dtype: str = "float32"  # What a wide tensor claims when nothing says otherwise.
+    compile: bool = True  # Ask Triton's compiler about each interpreted kernel.
 
     launched: bool = False
     used_tf32: bool = False

@@ -61,7 +61,7 @@ class Interpreter:
         sizes = [int(size) for size in (grid(arguments) if callable(grid) else grid)]
         sizes += [1] * (3 - len(sizes))
 
-        builder, compiler = self._builder, None if session.wide else self.compiler
+        builder, compiler = self._builder, self.compiler if session.compile else None
         builder.session, builder.memory = session, Memory(session, kernel.__name__)
         builder.careful, builder.dot_shapes = session.watch, set()
         builder.set_grid_dim(*sizes)
