@@ -128,7 +128,7 @@ def _calls_that_run(task: EntryTask, trials: Trials) -> Iterator[list[BoundKerne
     # Anyone may call a public function in other ways than its package does.
     in_haste = task.hints.crowded and task.effort <= Effort.LIGHT
     guess_first = not origins or (task.public and not is_users and not in_haste)
-    if guess_first and (bounds := _bound(result, bind(result.kernels))):
+    if guess_first and (bounds := _bound(result, bind(result.kernels, task.public))):
         yield bounds
     for call in task.calls:
         if trials.must_stop():
@@ -141,7 +141,7 @@ def _calls_that_run(task: EntryTask, trials: Trials) -> Iterator[list[BoundKerne
             result.gaps[f"a call of the job's could not be made again: {why}"] = None
             result.missed_call = True
     if not (guess_first or is_users or result.usual):
-        yield from filter(None, [_bound(result, bind(result.kernels))])
+        yield from filter(None, [_bound(result, bind(result.kernels, task.public))])
 
 
 def _only_shrunk(calls: Sequence[SharedCall]) -> tuple[int, ...]:

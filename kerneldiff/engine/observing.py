@@ -51,10 +51,17 @@ class Observer:
         """Of entry points that did not run, or missed changed lines: those with new calls."""
         if self._options.has_job:
             return []
-        self._read_tests(wanting, only_changed=False)
-        self.beneath(entry for entry, result in wanting.items() if not result.usual)
         count = self.observed.count
-        return [e for e, result in wanting.items() if count(e.definitions) > result.heard]
+        # What ran is run again for a test's calls, but not for those overheard in the meantime.
+        known = {e: count(e.definitions) if one.usual else one.heard for e, one in wanting.items()}
+        self._read_tests(wanting, only_changed=False)
+        tested = {entry for entry in wanting if count(entry.definitions) > known[entry]}
+        self.beneath(entry for entry, result in wanting.items() if not result.usual)
+        return [
+            entry
+            for entry, result in wanting.items()
+            if entry in tested or (not result.usual and count(entry.definitions) > result.heard)
+        ]
 
     def _wrapper_of(self, entry: Entry) -> Entry | None:
         path, name = entry.place

@@ -178,6 +178,10 @@ class _ReleasesCheck:
                 chosen[entry] = entry.effort
                 if entry.place[1].startswith("_") or not selection.names_operation(entry):
                     chosen[entry] = Effort.LIGHT if confirmed else min(entry.effort, Effort.FRUGAL)
+                if entry.is_part and runs and not undecided:
+                    chosen[entry] = (
+                        Effort.BRIEF
+                    )  # Its function has been judged, but for some lines.
         return chosen
 
     def _wanting(self) -> dict[Entry, EntryResult]:
@@ -211,7 +215,7 @@ class _ReleasesCheck:
             fresh = {aim for aim in ran[entry] - searched if not aim.is_in(result.same)}
             news = any(one.divergence.verdict is not Verdict.PRESENT for one in result.findings)
             drifts = any(result.groups.drift.values()) and (fresh or result.operation) and not news
-            if room > 0 and (fresh or for_itself or entry.named):
+            if room > 0 and ((fresh and not news) or for_itself or entry.named):
                 chosen[entry], room = entry.effort, room - 1
             elif (
                 (news and fresh)

@@ -124,10 +124,10 @@ class Tasks:
         return kernels
 
     def _with_suspects(self, result: EntryResult) -> EntryResult:
-        result.findings = [self._suspected(finding) for finding in result.findings]
+        result.findings = [self._suspected(finding, result) for finding in result.findings]
         return result
 
-    def _suspected(self, finding: Witnessed) -> Witnessed:
+    def _suspected(self, finding: Witnessed, result: EntryResult) -> Witnessed:
         old, new = finding.witness.old, finding.witness.new
         if old is None:
             return finding
@@ -135,7 +135,8 @@ class Tasks:
             self._codes.index(old.kernel.code) : self._codes.index(new.kernel.code)
         ]
         aims = [aim for aim in self._selection.aims if any(aim.step is step for step in steps)]
-        return with_suspects(finding, aims, [one for step in steps for one in step.static.changes])
+        changes = [one for step in steps for one in step.static.changes]
+        return with_suspects(finding, aims, changes, result.usual.values())
 
 
 def _same_code(one: Kernel, other: Kernel) -> bool:

@@ -12,6 +12,12 @@ from kerneldiff.model import Oracle, Origin, Verdict
 def defer_to_callers(selection: Selection, results: Mapping[Entry, EntryResult]) -> None:
     """A difference that nothing else accounts for is kept, whoever calls the function."""
     for entry, result in results.items():
+        for finding in list(result.findings) if entry.is_part else ():
+            if _is_decided(finding, finding) and (
+                wrappers := _wrappers_with_verdicts(selection, results, entry, finding)
+            ):
+                result.findings.remove(finding)
+                result.remarks[f"its results differ; {wrappers[0].entry} has the verdict"] = None
         open_questions = [one for one in result.findings if _is_open(one, entry)]
         if not open_questions:
             continue

@@ -2,11 +2,12 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from kerneldiff.engine.configuration import Run
 from kerneldiff.engine.groups import Witnessed
 from kerneldiff.engine.measurement import Measurement
 from kerneldiff.engine.selection.aims import Aim, Trace
@@ -20,8 +21,10 @@ _NOT_FLOAT32 = re.compile(r"16|64|half|double|float8|fp8|int\d")
 _INERT = (Family.TOLERANCE, Family.TOOLCHAIN, Family.STUB)
 
 
-def with_suspects(finding: Witnessed, aims: Sequence[Aim], changes: Sequence[Change]) -> Witnessed:
-    """`aims` and `changes` lie between the witness's two releases."""
+def with_suspects(
+    finding: Witnessed, aims: Sequence[Aim], changes: Sequence[Change], usual: Iterable[Run]
+) -> Witnessed:
+    """`aims` and `changes` lie between the witness's releases. `usual` is the plainest call."""
     found, witness = finding.divergence, finding.witness
     if found.verdict is Verdict.PRESENT:
         return finding
@@ -37,7 +40,14 @@ def with_suspects(finding: Witnessed, aims: Sequence[Aim], changes: Sequence[Cha
         or (change.family is Family.REROUTE and _is_called(change, trace))
     ]
     home = entry.path if entry else ""
-    suspects.sort(key=lambda c: -(_fit(c, finding) + c.rank + _nearness(c.path, home)))
+    own = _only_in_witness(witness, aims, trace, usual)
+
+    def suspicion(change: Change) -> float:
+        is_own = any(_lies_in(change, one) for one in own)
+        telling = is_own + _reads_option(change, witness)
+        return _fit(change, finding) + 1.5 * telling + change.rank + _nearness(change.path, home)
+
+    suspects.sort(key=suspicion, reverse=True)
     causes = [
         Cause(path=c.path, function=c.function, line=c.line, summary=c.effect) for c in suspects
     ]
@@ -48,6 +58,24 @@ def with_suspects(finding: Witnessed, aims: Sequence[Aim], changes: Sequence[Cha
         found, causes=_of_several_functions(distinct), notes=_noted(found, len(distinct))
     )
     return replace(finding, divergence=found, suspects=len(distinct))
+
+
+def _only_in_witness(
+    witness: Measurement, aims: Sequence[Aim], trace: Trace, usual: Iterable[Run]
+) -> list[ChangedStatement]:
+    """What it took the witness's options or sizes to reach."""
+    plain = Trace()
+    for run in usual:
+        plain.add(run.kernel.code, run.outcome, run.kernel.definition)
+        plain.add_lines(run.kernel.code, run.outcome.guarded_lines)
+    varied = aims if witness.configuration.variation.count else ()
+    return [aim.statement for aim in varied if aim.is_in(trace) and not aim.is_in(plain)]
+
+
+def _reads_option(change: Change, witness: Measurement) -> bool:
+    options = {name.rpartition(".")[2] for name in witness.configuration.variation.parameters}
+    before, after = (set(re.findall(r"\w+", text or "")) for text in (change.before, change.after))
+    return not options.isdisjoint(before ^ after)
 
 
 def _noted(found: Divergence, count: int) -> tuple[str, ...]:

@@ -88,11 +88,11 @@ class SearchPlan:
         self.cases = [*own, *cases_from_diff(hints.magnitudes), *CASES]
         key = [case for case in self.cases if case.key or case.name in hints.focus]
         self._key = key = key if WORK[effort].cases is None else self._aimed(key)
-        self._is_eager = sample.signature.target.framework != "jax"
+        self.is_eager = sample.signature.target.framework != "jax"
         self.variations = [
             *variations(sample, hints.words),
             *habits(sample, public, hints.words),
-            *shapes(sample, [n for n in hints.tiles if self._is_eager or n > 2 * sample.block]),
+            *shapes(sample, [n for n in hints.tiles if self.is_eager or n > 2 * sample.block]),
         ]
         self.is_users = sample.origin is Origin.WORKLOAD
         if self.is_users:  # Other options, dtypes and widths are not what the user runs.
@@ -135,7 +135,7 @@ class SearchPlan:
         if self._effort is Effort.LIGHT:
             found = [*suspects[:2], *sized]
         for one in found[:most]:
-            spare = not self._is_eager and one in sized[1:]
+            spare = not self.is_eager and one in sized[1:]
             yield replace(self._varied(one), spare=spare)
         if self._hints.recast and not self._confirmed and self._effort >= Effort.FRUGAL:
             # A narrow accumulator shows only over many terms, and any axis may be the one summed.
@@ -152,7 +152,7 @@ class SearchPlan:
         hints, key, thorough = self._hints, self._key, self._thorough
         suspect = variation.sort < Sort.BLOCKS and self.is_suspect(variation)
         # PyTorch compiles nothing, so another dtype costs little there.
-        worthwhile = self._is_eager or hints.recast or not hints.changed
+        worthwhile = self.is_eager or hints.recast or not hints.changed
         if (
             variation.sort is Sort.MODE
             and self._effort is Effort.FULL
@@ -163,7 +163,7 @@ class SearchPlan:
         # Gradients double the cost of compiling for each new shape.
         backward = not hints.changed or any(_BACKWARD.search(name) for _, name in hints.changed)
         backward |= any(map(_BACKWARD.search, hints.focus))
-        gradients = self._is_eager or backward or variation.sort is not Sort.SHAPE
+        gradients = self.is_eager or backward or variation.sort is not Sort.SHAPE
         telling = variation.after or ("C" in variation.sizes and self._effort > Effort.LIGHT)
         usually = self._by_dtype(key, None) if telling else self._brief
         return Step(variation, thorough if suspect else usually, thorough, gradients)
@@ -173,8 +173,8 @@ class SearchPlan:
         if half is None or self.is_users:
             return chosen
         chosen.setdefault("bfloat16", half)
-        if self._is_eager or usual:
+        if self.is_eager or usual:
             own = [case for case in self.cases if case.dtypes == ("float16",)]
-            shared = half if self._is_eager and self._effort is Effort.FULL else []
+            shared = half if self.is_eager and self._effort is Effort.FULL else []
             chosen.setdefault("float16", own + shared)
         return chosen

@@ -62,13 +62,17 @@ class SampleSearch:
         self._effort = result.effort = effort
         plan = SearchPlan(sample, opened[0].has_definition, self._hints, effort, self._public)
         self._take(plan.usual, opened)
+        if effort is Effort.FULL and plan.is_eager and not self._baseline and self._has_news():
+            effort = Effort.FRUGAL  # The same fault would show again under every option.
+            plan = SearchPlan(sample, opened[0].has_definition, self._hints, effort, self._public)
         for step in plan.steps(self._defaults):
             if not (trials.must_stop() or self._is_settled() or (step.spare and self._has_news())):
                 self._vary(step)
         work = WORK[effort]
         trials.settle_branches(work.branches)
         usual = self._settled[USUAL.name]
-        conditions = 0 if plan.is_users else work.conditions
+        # Each try is made in every release that has a line to reach.
+        conditions = 0 if plan.is_users else work.conditions // max(len(usual) // 2, 1)
         for variation in ways_to(trials.missing, usual, self._hints.reach, conditions):
             if trials.must_stop():
                 break

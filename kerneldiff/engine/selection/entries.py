@@ -332,7 +332,7 @@ class Selection:
             finder = self._finders[index]
             found = [d for d in finder.code.find(text) if is_within(d.path, self._options.path)]
             matched |= bool(found)
-            asked = (d for d in found if d.kind == "method" and self._is_asked_for(d, text))
+            asked = (d for d in found if d.kind == "method" and self._is_asked_for(d, text, finder))
             ways = [way for method in asked for way in finder.ways_into(method)]
             found = list(dict.fromkeys([*(d for d in found if d.kind != "method"), *ways]))
             fresh = [d for d in found if (index, d) not in self._entries]
@@ -346,10 +346,11 @@ class Selection:
         if text and not matched and not is_probe:
             raise InputError(f"--only {text!r} matches no function in any release")
 
-    def _is_asked_for(self, method: Definition, text: str) -> bool:
-        """By its own name, or by its class's where it has changed."""
-        is_changed = (method.path, method.qualname) in self._changed_places
-        return is_changed or (bool(text) and method.dotted.lower().endswith(text.lower()))
+    def _is_asked_for(self, method: Definition, text: str, finder: EntryFinder) -> bool:
+        """By its own name, or by its class's where its arithmetic has changed."""
+        if (method.path, method.qualname) in self._changed_places and finder.computes(method):
+            return True
+        return bool(text) and method.dotted.lower().endswith(text.lower())
 
     @cached_property
     def _changed_places(self) -> set[Place]:

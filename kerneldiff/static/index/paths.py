@@ -4,7 +4,7 @@ import re
 
 _TEST_PATH = re.compile(
     r"(^|/)(tests?|unit_?tests?|examples?|bench(marks?)?|docs?|tutorials?)/"
-    r"|(^|/)(test_[^/]*|[^/]*_tests?|[^/]*_test_base|conftest|bench(mark)?_[^/]*"
+    r"|(^|/)(test_[^/]*|[^/]*_tests?|[^/]*_test_(base|utils?)|conftest|bench(mark)?_[^/]*"
     r"|[^/]*_benchmarks?)\.py$"
 )
 _NATIVE = re.compile(

@@ -48,6 +48,7 @@ class NestingRecorder(Recorder):
 
     def _follow(self, frame: FrameType) -> Any:
         if self._skips_repeats and self._repeats[frame.f_code] >= _ENOUGH_CALLS:
+            frame.f_trace = None  # A generator keeps it from its last turn.
             return None
         # Left alone, JAX ascribes a hand-written derivative to the forward pass's line.
         self._stack.append(_Activation(frame, traceback=_ascribe_to(None)))
