@@ -16,6 +16,7 @@ def session_cache(tmp_path_factory):
     """For fixtures that outlive a test, which `isolated_cache` does not cover."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("session-cache")))
+        patch.setenv("GIT_ALLOW_PROTOCOL", "file:http:git")  # No release may lead to a forge.
         yield
 
 

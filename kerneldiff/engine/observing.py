@@ -8,6 +8,7 @@ from kerneldiff.engine.result import EntryResult
 from kerneldiff.engine.samples.inner import hear_beneath
 from kerneldiff.engine.samples.jobs import read_job
 from kerneldiff.engine.samples.observed import Observed
+from kerneldiff.engine.samples.shipped_examples import hear_examples
 from kerneldiff.engine.samples.testing import PackageTests
 from kerneldiff.engine.selection.entries import Entry
 from kerneldiff.engine.selection.relevance import is_peripheral
@@ -57,11 +58,22 @@ class Observer:
         self._read_tests(wanting, only_changed=False)
         tested = {entry for entry in wanting if count(entry.definitions) > known[entry]}
         self.beneath(entry for entry, result in wanting.items() if not result.usual)
+        unheard = (e for e, one in wanting.items() if not (one.usual or count(e.definitions)))
+        self._as_last_resorts([e for e in unheard if not is_peripheral(e.place[0])])
         return [
             entry
             for entry, result in wanting.items()
             if entry in tested or (not result.usual and count(entry.definitions) > result.heard)
         ]
+
+    def _as_last_resorts(self, entries: list[Entry]) -> None:
+        wanted = {entry: newest for entry in entries if (newest := entry.definitions[-1])}
+        if wanted and self._options.tests != "none":
+            with self._at_worst_a_note("The package's examples"):
+                hear_examples(self.observed, self._runner, list(wanted.values()))
+        for entry, definition in wanted.items():
+            if not self.observed.count(entry.definitions):
+                self.observed.borrow(definition)
 
     def _wrapper_of(self, entry: Entry) -> Entry | None:
         path, name = entry.place

@@ -6,6 +6,8 @@ from .git.remote import is_repository as is_repository
 from .git.remote import open_repository as open_repository
 from .git.repository import Commit as Commit
 from .git.repository import Repository as Repository
+from .git.upstream import answers as answers
+from .git.upstream import named_repository as named_repository
 from .index import published as published
 from .index.distributions import best_file as best_file
 from .index.distributions import best_wheel as best_wheel

@@ -10,6 +10,7 @@ import kerneldiff
 from kerneldiff.engine.samples.lengths import Lengths
 from kerneldiff.engine.samples.suites import with_tests
 from kerneldiff.options import Options
+from kerneldiff.sources import named_repository
 from tests.support.fixtures import write_files
 from tests.support.repository import commit
 from tests.support.torch_env import release_of
@@ -178,6 +179,42 @@ def test_tests_from_another_folder(diff, tmp_path):
     folder = write_files(tmp_path / "tests", {"test_kern.py": TEST})
     assert origins(diff("1.5 *", "1.75 *", tests=folder)) == {"kern.locked": {"tests"}}
     assert not diff("1.5 *", "1.75 *", new={"tests/test_kern.py": TEST}, tests="none").checked
+
+
+METADATA = "Name: kern\nVersion: 1.0\nProject-URL: Source, {}\n"
+
+
+@pytest.mark.parametrize(
+    ("url", "heard"),
+    [("https://github.com/owner/kern/issues", True), ("https://github.com/owner/gone", False)],
+)
+def test_the_repository_in_its_metadata_has_the_tests(diff, tmp_path, monkeypatch, url, heard):
+    (tmp_path / "forge" / "owner" / "kern").mkdir(parents=True)
+    commit(tmp_path / "forge" / "owner" / "kern", {"tests/test_kern.py": TEST}, tag="v1.0")
+    monkeypatch.setenv("GIT_CONFIG_COUNT", "1")
+    monkeypatch.setenv("GIT_CONFIG_KEY_0", f"url.{tmp_path}/forge/.insteadOf")
+    monkeypatch.setenv("GIT_CONFIG_VALUE_0", "https://github.com/")
+    report = diff("1.5 *", "1.75 *", new={"PKG-INFO": METADATA.format(url)})
+    assert (origins(report).get("kern.locked") == {"tests"}) == heard
+    assert any("did not answer" in note for note in report.notes) != heard
+
+
+@pytest.mark.parametrize("url", ["https://example.org/a/b", "https://github.com.example.org/a/b"])
+def test_metadata_cannot_name_any_host_that_it_likes(url):
+    assert named_repository(release_of({"PKG-INFO": METADATA.format(url).encode()}, "1")) is None
+
+
+def test_an_example_gives_the_call(diff):
+    example = "import numpy, kern\nkern.locked(numpy.linspace(0, 1, 32, dtype='f4'), int('573'))"
+    report = diff("1.5 *", "1.75 *", new={"examples/demo.py": example})
+    assert origins(report)["kern.locked"] == {"tests"}
+
+
+def test_a_twin_lends_its_call(diff):
+    twin = "def twin(x, key):\n    assert key * 7 == 4011\n    return {} * np.cos(x)\n"
+    files = [{"more.py": f"import numpy as np\n{twin.format(scale)}"} for scale in (2, 3)]
+    report = diff("1.5 *", "1.75 *", old=files[0], new={**files[1], "tests/test_kern.py": TEST})
+    assert origins(report)["more.twin"] == {"inner"}
 
 
 @pytest.mark.parametrize(("version", "expected"), [("1.0", "1.0"), ("1.5", "1.0"), ("3", "latest")])

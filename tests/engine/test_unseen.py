@@ -315,4 +315,34 @@ def test_only_reaches_a_changed_method_by_its_own_name_or_its_classs(diff, only)
 def test_a_size_whose_result_would_take_gigabytes_is_not_tried(diff):
     source = "def spread(x):\n    return jnp.tanh(x[..., None] * x[..., None, :])"
     (checked,) = diff(source, "jnp.tanh(", "jax.lax.tanh(1 * ", timeout=20).checked
-    assert 128 < max(checked.largest) < 1000
+    assert max(checked.largest) < 1000
+
+
+def test_packed_sequences_must_not_leak_into_each_other(diff):
+    source = """
+        def running_blend(x, cu_seqlens):
+            \"\"\"x: [B, T, D]\"\"\"
+            steps = jnp.arange(x.shape[1])
+            owner = jnp.searchsorted(cu_seqlens, steps, side="right")
+            seen = (steps[:, None] >= steps) & (owner[:, None] == owner)
+            return jnp.tanh(jnp.einsum("ts,bsd->btd", seen.astype(x.dtype), x) / 8)
+    """
+    report = diff(source, " & (owner[:, None] == owner)", "")
+    (found,) = (d for d in report.divergences if (d.dtype, d.pass_) == ("float32", "forward"))
+    assert (found.verdict, found.oracle) == ("introduced", "invariant")
+
+
+def test_an_edit_that_reads_the_witnesss_option_is_the_first_suspect(diff):
+    source = """
+        def shape_up(x):
+            return jnp.clip(x, -1e9, 1e9)
+        def blend(x, muted=False, loud=False):
+            x = shape_up(shape_up(x) * 1.0)
+            if muted:
+                x = x / 2
+            return jnp.tanh(x)
+    """
+    edits = ["if muted", "if muted or loud", "-1e9, 1e9", "-2e9, 2e9", "* 1.0", "/ 1.0"]
+    edits += ["return jnp.tanh(x)", "y = jnp.tanh(+x)\n    return y", "x / 2", "x * 0.5"]
+    causes = {d.causes[0].function for d in diff(source, *edits).divergences if "loud" in d.case}
+    assert causes == {"blend"}

@@ -1,49 +1,64 @@
 """Holds a release to its own result for the same question, put plainly."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from kerneldiff.engine.configuration import Configuration, Run
+from kerneldiff.engine.oracles.in_parts import declares_parts, from_parts
 from kerneldiff.engine.oracles.interface import Question
 from kerneldiff.judging import Expectation
-from kerneldiff.model import Oracle
+from kerneldiff.model import Oracle, Pass
 from kerneldiff.operations import Domain
 from kerneldiff.worker.protocol import Array
 
 
 class ByInvariant:
-    """Strided equals contiguous. Block sizes and earlier calls should not matter, but may."""
+    """Strided equals contiguous. Blocks, earlier calls and other rows seldom matter."""
 
     def __init__(self, configuration: Configuration) -> None:
         self._configuration = configuration
 
     def expectation(self, question: Question) -> Expectation | None:
         configuration, sample, key = self._configuration, self._configuration.sample, question.key
-        strided = bool(sample.layout or sample.cotangent_layout)
-        used = bool(sample.earlier) and not sample.training and not key[1].startswith("state.")
-        if (
-            not (strided or used or self._blocks())
-            or question.trial.case.domain is not Domain.VALID
-        ):
+        if question.trial.case.domain is not Domain.VALID:
             return None
-        runs = [run for run in (question.old, question.new) if run]
+        plainly = partial(self._plainly, question=question)
+        if sample.layout or sample.cotangent_layout:
+            return self._held(question, plainly, "contiguous arrays", always=True)
+        if sample.earlier and not sample.training and not key[1].startswith("state."):
+            return self._held(question, plainly, "a fresh object")
+        if self._blocks():
+            return self._held(question, plainly, "other blocks")
+        # Each part costs a run, so only a disagreement is worth them.
+        gap = configuration.gap(question.trial, key, question.old, question.new)
+        if gap and gap.wrong and key[0] is Pass.FORWARD and (what := declares_parts(sample)):
+            return self._held(
+                question, partial(from_parts, key=key, dtype=configuration.dtype), what
+            )
+        return None
+
+    def _held(
+        self,
+        question: Question,
+        plainly: Callable[[Run], Array | None],
+        what: str,
+        always: bool = False,
+    ) -> Expectation | None:
         held = []
-        for run in runs:
-            own, plain = run.array(key), self._plainly(run, question)
-            if own is None or plain is None:
+        for run in filter(None, (question.old, question.new)):
+            if (own := run.array(question.key)) is None or (plain := plainly(run)) is None:
                 return None
-            tolerance = configuration.tolerance(question.trial, key, plain)
+            tolerance = self._configuration.tolerance(question.trial, question.key, plain)
             held.append((tolerance, tolerance.score(own)))
         broken = [score.excess > 2 for _, score in held]
         # Caches and scales for each block break theirs rightly, but then in both releases.
-        if not any(broken) or (all(broken) and not strided):
+        if not any(broken) or (all(broken) and not always):
             return None
         if held[0][0].score(held[-1][0].expected).wrong:
             return None  # They differ on the plain question too.
-        what = "contiguous arrays" if strided else "a fresh object" if used else "other blocks"
-        right = held[-1][0]
-        return Expectation(
-            Oracle.INVARIANT, right, right, note=f"the result differs from that for {what}"
-        )
+        right, note = held[-1][0], f"the result differs from that for {what}"
+        return Expectation(Oracle.INVARIANT, right, right, note=note)
 
     def _blocks(self) -> dict[str, int]:
         """The usual value of each block size that was varied."""

@@ -49,6 +49,21 @@ class Observed:
         if not (definition := code.lookup(call.dotted)):
             return
         heard = [_Heard(code, one, references or {}) for one in self.replays(call, code, origin)]
+        self._keep(definition, code, heard)
+
+    def borrow(self, definition: Definition) -> None:
+        """For one of the newest release: the calls of a twin, which has the same parameters."""
+        code = self.codes[-1]
+        with self._lock:
+            theirs = [(d, list(own)) for (home, d), own in self._heard.items() if home is code]
+        for twin, heard in theirs if (names := _parameters(code, definition)) else ():
+            if heard and twin != definition and _parameters(code, twin) == names:
+                samples = (transfer(one.sample, read_signature(code, definition)) for one in heard)
+                lent = [_Heard(code, replace(one, origin=Origin.INNER)) for one in samples if one]
+                self._keep(definition, code, lent)
+                return
+
+    def _keep(self, definition: Definition, code: CodeIndex, heard: list[_Heard]) -> None:
         with self._lock:
             for other in self.codes:
                 if found := self.in_release(definition, code, other):
@@ -106,6 +121,15 @@ class Observed:
             found = counterpart(definition, self.codes[index], moved)
             definition = found or definition
         return found
+
+
+def _parameters(code: CodeIndex, definition: Definition) -> list[str]:
+    """Empty where they are too few to make two functions twins."""
+    try:
+        names = [parameter.name for parameter in read_signature(code, definition).parameters]
+    except NotCallable:
+        return []
+    return names if len(names) > 1 else []
 
 
 def _shared(heard: _Heard, present: Mapping[CodeIndex, Definition]) -> SharedCall:

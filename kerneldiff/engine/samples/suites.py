@@ -72,6 +72,10 @@ class Suite:
         self.release, self._older = release, older
         self._texts = {p: release.text(p) for p in sorted(release.files) if _TEST_FILE.search(p)}
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._texts
+
     def tests_of(
         self, code: CodeIndex, definition: Definition, only_changed: bool
     ) -> list[ChosenTest]:

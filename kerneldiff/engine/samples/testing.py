@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from itertools import zip_longest
 
@@ -14,6 +15,7 @@ from kerneldiff.engine.samples.suites import ChosenTest, Suite, with_tests
 from kerneldiff.model import Origin, Skipped
 from kerneldiff.options import Options
 from kerneldiff.running import Runner
+from kerneldiff.sources import answers, named_repository
 from kerneldiff.static import CodeIndex, Definition
 from kerneldiff.support import in_parallel, short
 
@@ -30,10 +32,13 @@ class PackageTests:
         self._code = observed.codes[-1]
         self._whole = cache(self._with_tests)
         self._done: set[tuple[Definition, ChosenTest]] = set()
+        self._has_looked = False
 
     def read(self, wanted: Sequence[Definition], only_changed: bool) -> None:
         if self._options.tests == "none" or not wanted:
             return
+        if not only_changed:
+            self._look_upstream()
         rows = [self._unread(one, only_changed)[:_TESTS_FOR_ONE] for one in wanted]
         # Every entry point's best test comes before any one's second.
         ranked = [pair for column in zip_longest(*rows) for pair in column if pair]
@@ -47,6 +52,27 @@ class PackageTests:
         for pairs, result in zip(chosen, results, strict=True):
             self._done.update(pairs)
             self._hear(result, {definition.dotted for definition, _ in pairs})
+
+    def _look_upstream(self) -> None:
+        """For a release that ships no tests."""
+        options, release = self._options, self._code.release
+        if options.tests or options.offline or self._has_looked or not self._suite.is_empty:
+            return
+        self._has_looked = True
+        if not (url := named_repository(release)):
+            return
+        note = f"{url} did not answer. --tests can name a copy of its tests."
+        if answers(url):
+            self._options = replace(options, tests=url)
+            self._whole.cache_clear()
+            del self._suite
+            self._observed.notes[f"{release.name} ships no tests, so those of {url} were read."] = (
+                None
+            )
+        elif url:
+            self._observed.notes[f"{url} did not answer. --tests can name a copy of its tests."] = (
+                None
+            )
 
     def _hear(self, result: JobResult, names: set[str]) -> None:
         for note in [*filter(None, [result.failure]), *result.notes][:_MOST_NOTES]:

@@ -49,6 +49,14 @@ def build_system(release: Release) -> BuildSystem:
     return BuildSystem(requires, "" if "setup.py" in release.files else backend)
 
 
+def declared_urls(release: Release) -> Iterator[str]:
+    """Of its built metadata: the home page, the source, the tracker and so on."""
+    for path in filter(_CORE.fullmatch, release.files):
+        message = HeaderParser().parsestr(release.text(path).partition("\n\n")[0])
+        for value in (*message.get_all("Project-URL", ()), *message.get_all("Home-page", ())):
+            yield str(value).rpartition(",")[2].strip()
+
+
 def read_metadata(files: Mapping[str, str], load: Callable[[str], bytes]) -> Metadata:
     """Each field from the first file that gives it; built metadata comes before build files."""
     shallow = [path for path in files if path.count("/") < 3]
