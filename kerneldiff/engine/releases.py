@@ -178,10 +178,8 @@ class _ReleasesCheck:
                 chosen[entry] = entry.effort
                 if entry.place[1].startswith("_") or not selection.names_operation(entry):
                     chosen[entry] = Effort.LIGHT if confirmed else min(entry.effort, Effort.FRUGAL)
-                if entry.is_part and runs and not undecided:
-                    chosen[entry] = (
-                        Effort.BRIEF
-                    )  # Its function has been judged, but for some lines.
+                if entry.is_part and any(result.usual for result in tried) and not undecided:
+                    chosen[entry] = Effort.BRIEF  # What users call has been judged.
         return chosen
 
     def _wanting(self) -> dict[Entry, EntryResult]:
@@ -195,7 +193,9 @@ class _ReleasesCheck:
         return {e: done[e] for e in self._order if e in done and e in lacking | failed}
 
     def _lacks_lines(self, target: ChangedFunction) -> bool:
-        return not set(target.aims).isdisjoint(self._unchecked)
+        """Across a history, each further way to a line would cost a run in every release."""
+        is_pair = len(self._selection.codes) == 2
+        return is_pair and not set(target.aims).isdisjoint(self._unchecked)
 
     def _second_looks(self) -> dict[Entry, Effort]:
         """For the first to run a suspect or latent edit, and for any whose results moved."""

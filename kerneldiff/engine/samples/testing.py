@@ -66,13 +66,8 @@ class PackageTests:
             self._options = replace(options, tests=url)
             self._whole.cache_clear()
             del self._suite
-            self._observed.notes[f"{release.name} ships no tests, so those of {url} were read."] = (
-                None
-            )
-        elif url:
-            self._observed.notes[f"{url} did not answer. --tests can name a copy of its tests."] = (
-                None
-            )
+            note = f"{release.name} ships no tests, so those of {url} were read."
+        self._observed.notes[note] = None
 
     def _hear(self, result: JobResult, names: set[str]) -> None:
         for note in [*filter(None, [result.failure]), *result.notes][:_MOST_NOTES]:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, islice, product
 
 from kerneldiff.discovery import Nature, Parameter, Sample
 from kerneldiff.engine.configuration import BoundKernel
@@ -23,6 +23,7 @@ from kerneldiff.worker.protocol import Value
 
 _LARGEST_SIZE = 1 << 18
 _MOST_AT_ONCE = 3
+_MOST_ENVIRONMENTS = 3  # Each takes a worker of its own, which imports the release again.
 _OF_SIZES = frozenset({"shape", "size", "numel", "len", "cdiv", "next_power_of_2"})
 
 
@@ -73,9 +74,9 @@ def _traced(bounds: list[BoundKernel], variation: Variation, aims: list[Aim]) ->
 def _candidates(sample: Sample, guard: Guard) -> Iterator[Variation]:
     if sample.signature.constructed and "training" in guard.words and not sample.training:
         yield TRAINING
-    for name in guard.variables:
-        for text in dict.fromkeys(("1", *guard.texts[:3], "0")):
-            yield Variation(f"{name}={text}", traits={"environment": {name: text}})
+    texts = dict.fromkeys(("1", *guard.texts[:3], "0"))
+    for text, name in islice(product(texts, guard.variables), _MOST_ENVIRONMENTS):
+        yield Variation(f"{name}={text}", traits={"environment": {name: text}})
     named = [
         p for p in sample.signature.parameters if p.name not in {s.parameter for s in sample.slots}
     ]
