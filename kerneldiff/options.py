@@ -24,6 +24,9 @@ def default_cache() -> Path:
     return platformdirs.user_cache_path("kerneldiff")
 
 
+LAST_START = 0.9  # The share of a budget after which nothing new is begun.
+
+
 def is_named(name: str, only: Collection[str]) -> bool:
     """Whether any text of `--only` is part of the name. Without one, everything is named."""
     return not only or any(text.lower() in name.lower() for text in only)

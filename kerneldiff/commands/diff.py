@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from kerneldiff.engine import Transition, files_in_use, static_report, with_survey
 from kerneldiff.errors import InputError
 from kerneldiff.model import Report
-from kerneldiff.options import Options
+from kerneldiff.options import LAST_START, Options
 from kerneldiff.sources import Release
 from kerneldiff.static import CodeIndex, diff_code
 
@@ -34,7 +34,9 @@ def read_pair(old: Release, new: Release, options: Options, *, for_run: bool = T
     return Transition(before, after, result)
 
 
-def run_pair(step: Transition, options: Options, runner: Runner, share: float = 0.9) -> Survey:
+def run_pair(
+    step: Transition, options: Options, runner: Runner, share: float = LAST_START
+) -> Survey:
     from kerneldiff.engine import check_releases
     from kerneldiff.scripts import write_scripts
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from kerneldiff.model import ChangedCode, CodeStatus
 from kerneldiff.options import Options
 
 if TYPE_CHECKING:
+    from kerneldiff.engine.selection.entries import ChangedFunction
     from kerneldiff.engine.survey import Survey
 
 OVER_BUDGET = "over the budget: give more with --budget SECONDS, or choose with --only"
@@ -48,7 +49,7 @@ def account(survey: Survey) -> dict[Aim, ChangedCode]:
             return CodeStatus.UNCHECKED, "it ran only in calls that failed, or that told nothing"
         if aim.is_entered(ran):
             return CodeStatus.UNCHECKED, "its function ran, but no call met its conditions"
-        return CodeStatus.UNCHECKED, _why_unreached(aim, survey)
+        return CodeStatus.UNCHECKED, why_unreached(selection.targets_of(aim), survey)
 
     found = {}
     for aim in selection.aims:
@@ -65,8 +66,7 @@ def account(survey: Survey) -> dict[Aim, ChangedCode]:
     return found
 
 
-def _why_unreached(aim: Aim, survey: Survey) -> str:
-    targets = survey.selection.targets_of(aim)
+def why_unreached(targets: Sequence[ChangedFunction], survey: Survey) -> str:
     routes = [entry for target in targets for entry in target.routes]
     tried = [survey.entries[entry] for entry in routes if entry in survey.entries]
     if any(entry in survey.left_out for entry in routes) or any(r.cut_short for r in tried):

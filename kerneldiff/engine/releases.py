@@ -24,7 +24,7 @@ from kerneldiff.engine.tasks import Tasks
 from kerneldiff.errors import CouldNotCheck
 from kerneldiff.judging import callable_name, figures
 from kerneldiff.model import Verdict
-from kerneldiff.options import Options
+from kerneldiff.options import LAST_START, Options
 from kerneldiff.running import Runner
 from kerneldiff.static import CodeIndex
 from kerneldiff.support import in_parallel
@@ -44,7 +44,7 @@ def check_releases(
     options: Options,
     runner: Runner,
     baseline: bool = False,
-    share: float = 0.9,
+    share: float = LAST_START,
 ) -> Survey:
     """`transitions` lead from each release to the next. Ctrl-C gives the survey so far.
 

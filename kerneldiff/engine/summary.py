@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from kerneldiff.engine.accounting import OVER_BUDGET, PERIPHERAL, account, shortfalls
+from kerneldiff.engine.accounting import OVER_BUDGET, PERIPHERAL, account, shortfalls, why_unreached
 from kerneldiff.engine.selection.relevance import is_peripheral
 from kerneldiff.errors import Interrupted
 from kerneldiff.model import (
@@ -178,17 +178,9 @@ def _skipped(survey: Survey, any_ran: bool) -> Iterator[Skipped]:
     for target in survey.selection.targets:
         if target.ran(executed) or target.definition.dotted in told:
             continue
-        tried = [survey.entries[entry] for entry in target.routes if entry in survey.entries]
-        if is_peripheral(target.definition.path):
-            why = PERIPHERAL
-        elif any(result.usual for result in tried):
-            why = "the entry points above it ran, but no case took the path to it"
-        elif tried:
-            why = "none of the entry points above it could run"
-        elif not target.obstacle:
-            why = survey.halted or OVER_BUDGET
-        else:
-            why = f"no entry point above it can be called, and {target.obstacle}"
+        why = (
+            PERIPHERAL if is_peripheral(target.definition.path) else why_unreached([target], survey)
+        )
         yield Skipped(what=target.definition.dotted, why=why)
     if not any_ran:
         yield from (

@@ -10,7 +10,6 @@ from .failing import IMPROVEMENTS as IMPROVEMENTS
 from .failing import exit_code as exit_code
 from .failing import failures as failures
 from .failing import is_complete as is_complete
-from .failing import is_reached as is_reached
 from .failing import is_regression as is_regression
 from .failing import parse_fail_on as parse_fail_on
 from .fingerprints import LENGTH as LENGTH

@@ -30,7 +30,7 @@ def is_regression(divergence: Divergence) -> bool:
     return changed or divergence.verdict in REGRESSIONS
 
 
-def is_reached(regime: Regime | None, furthest: Regime) -> bool:
+def _is_reached(regime: Regime | None, furthest: Regime) -> bool:
     order = list(Regime)
     return regime is None or order.index(regime) <= order.index(furthest)
 
@@ -42,7 +42,7 @@ def failures(report: Report, fail_on: str | Iterable[str] = ()) -> frozenset[str
     standing = [
         d
         for d in report.divergences
-        if d.remains and d.accepted is None and is_reached(d.regime, report.regime)
+        if d.remains and d.accepted is None and _is_reached(d.regime, report.regime)
     ]
     held: set[str] = {d.verdict for d in standing} | {change.family for change in report.changes}
     if report.hazards:

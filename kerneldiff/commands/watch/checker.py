@@ -11,10 +11,9 @@ from kerneldiff.commands.watch.config import Package
 from kerneldiff.errors import CouldNotCheck, KerneldiffError
 from kerneldiff.judging import fingerprint
 from kerneldiff.model import CodeStatus, Regime, Report, Skipped
+from kerneldiff.options import LAST_START
 from kerneldiff.sources import Listed, with_toolchains
 from kerneldiff.support import cache_key
-
-_LAST_START = 0.9  # The share of a budget after which `compare` begins nothing new.
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ class Checker:
             code.status is CodeStatus.UNCHECKED for code in report.changed_code
         )
         spent = time.monotonic() - options.started
-        cut_short = bool(left_out and options.budget and spent >= _LAST_START * options.budget)
+        cut_short = bool(left_out and options.budget and spent >= LAST_START * options.budget)
         complete = report.complete and not cut_short
         return replace(report, divergences=divergences, complete=complete), not cut_short
 
