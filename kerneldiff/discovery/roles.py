@@ -109,7 +109,7 @@ def _letter(word: str, shape: Shape, main: Axes) -> str:
         return "D"  # Hidden, not heads.
     if word.upper() == "D" and headed:
         return "K"
-    if word.upper() == "N" and len(shape) > 3:
+    if word.upper() == "N" and (len(shape) > 3 or is_image(shape)):
         return "B" if shape[0] == word else word.lower()
     return axis or word.lower()
 

@@ -346,3 +346,17 @@ def test_an_edit_that_reads_the_witnesss_option_is_the_first_suspect(diff):
     edits += ["return jnp.tanh(x)", "y = jnp.tanh(+x)\n    return y", "x / 2", "x * 0.5"]
     causes = {d.causes[0].function for d in diff(source, *edits).divergences if "loud" in d.case}
     assert causes == {"blend"}
+
+
+def test_labels_for_each_pixel_name_a_channel(diff):
+    source = """
+        def overlap(pred, target):
+            \"\"\"Args:
+                pred: logits of shape (N, C, H, W).
+                target: labels of shape (N, H, W).
+            \"\"\"
+            assert jnp.issubdtype(target.dtype, jnp.integer), "it takes no floats"
+            assert target.shape[0] == pred.shape[0] and int(target.max()) < pred.shape[1]
+            return 0.5 * (jax.nn.one_hot(target, pred.shape[1], axis=1) * pred).sum((2, 3))
+    """
+    assert ("overlap", "forward", "changed") in findings(diff(source, "0.5", "0.6"))

@@ -31,7 +31,7 @@ def draw(sample: Sample, case: Case, dtype: str) -> Inputs | None:
         return None
     sizes = sample.all_sizes()
     if "C" not in sample.axes and sample.slots and sample.slots[0].axes:
-        sizes["C"] = sample.shape(sample.slots[0])[-1]
+        sizes["C"] = sample.length(_axis_of_classes(sample))
     fields = []
     for slot in sample.slots:
         if slot.observed and slot.observed.statistics:
@@ -56,6 +56,13 @@ def draw(sample: Sample, case: Case, dtype: str) -> Inputs | None:
             return None
         inputs[slot.parameter] = strided_like(tensor, slot.observed) if slot.observed else tensor
     return inputs
+
+
+def _axis_of_classes(sample: Sample) -> str:
+    """The last one of the main input that the labels lack: an image's come before its pixels."""
+    labelled = {axis for slot in sample.slots if slot.kind is Kind.LABELS for axis in slot.axes}
+    axes = sample.slots[0].axes
+    return next((axis for axis in reversed(axes) if axis not in labelled), axes[-1])
 
 
 def layout(sample: Sample) -> str:

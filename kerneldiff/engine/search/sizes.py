@@ -9,6 +9,7 @@ from kerneldiff.engine.search.variations import Sort, Variation
 from kerneldiff.operations import Kind
 
 _LONG = 2048
+_WIDEST_HEAD = 512  # Attention and recurrences cost the square of a width or a length.
 _MOST_VALUES = 1 << 18  # Other axes give way, so that one can be long.
 _NOUNS = {"T": "tokens", "D": "features", "C": "classes", "B": "in the batch", "H": "heads"}
 # How small a probability is depends on these, and kernels skip or clamp the small ones.
@@ -51,7 +52,7 @@ def shapes(sample: Sample, tiles: Sequence[int]) -> Iterator[Variation]:
     axes = free_axes(sample)
     if "T" in axes:
         yield Variation("one token", Sort.SHAPE, sizes={"T": 1})
-    for tile in tiles:
+    for tile in (one for one in tiles if one <= _WIDEST_HEAD or "K" not in axes):
         for axis in [one for one in axes if one not in "BHGQ" and sample.length(one) <= tile][:3]:
             yield resized(sample, axis, tile + tile // 4)
     if any("T" in slot.axes and "B" not in slot.axes for slot in sample.slots) and "B" in axes:
