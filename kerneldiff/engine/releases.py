@@ -218,7 +218,7 @@ class _ReleasesCheck:
             if room > 0 and ((fresh and not news) or for_itself or entry.named):
                 chosen[entry], room = entry.effort, room - 1
             elif (
-                (news and fresh)
+                (news and (fresh or result.undecided))
                 or drifts
                 or selection.any_latent(fresh)
                 or (for_itself and result.findings)

@@ -33,7 +33,7 @@ def ways_to(
     reach: Collection[Place],
     most: int,
 ) -> Iterator[Variation]:
-    """Each reaches a line that is still missing. `most` bounds the calls that are tried."""
+    """Each reaches or nears a line that is still missing. `most` bounds the calls tried."""
     able = [bound for bound in usual if bound.sample and not bound.refusal]
     aims = [aim for aim in missing() if aim.statement.kind == "statement"] if most else []
     if not (aims and able and able[-1].sample):
@@ -49,8 +49,10 @@ def ways_to(
         variation = queue.popleft()
         trace = _traced(able, variation, aims)
         further = any(path in paths for _, path, _ in trace.lines - seen)
+        # In the line's own function, a value such as an ignored label may take the last step.
+        nearer = variation.arrays and any(a.is_entered(Trace(trace.lines - seen)) for a in aims)
         seen |= trace.lines
-        if further and any(aim.is_in(trace) for aim in aims):
+        if further and (nearer or any(aim.is_in(trace) for aim in aims)):
             yield variation
         if further and variation.count < _MOST_AT_ONCE:  # One condition is met; others may wait.
             others = [one for one in steps if one.goes_with(variation)][: most // 4]

@@ -54,7 +54,7 @@ def shapes(sample: Sample, tiles: Sequence[int]) -> Iterator[Variation]:
         yield Variation("one token", Sort.SHAPE, sizes={"T": 1})
     for tile in (one for one in tiles if one <= _WIDEST_HEAD or "K" not in axes):
         for axis in [one for one in axes if one not in "BHGQ" and sample.length(one) <= tile][:3]:
-            yield resized(sample, axis, tile + tile // 4)
+            yield resized(sample, axis, tile * (1 + (tile > _WIDEST_HEAD)) + tile // 4)
     if any("T" in slot.axes and "B" not in slot.axes for slot in sample.slots) and "B" in axes:
         yield _BATCHED
 

@@ -5,8 +5,9 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
-from kerneldiff.discovery import snake_case
+from kerneldiff.discovery import is_kernel_body, snake_case
 from kerneldiff.engine.selection.aims import Aim, Place
 from kerneldiff.engine.selection.guards import constant
 from kerneldiff.engine.selection.transition import Transition
@@ -52,7 +53,7 @@ def hints(
                 name = pair.new.qualname.rpartition(".")[2]
                 changed.add((pair.new.path, name))
                 words.add(snake_case(name))
-                tiles.update(_tiles(step.new.node(pair.new)))
+                tiles.update(_tiles(step.new.node(pair.new)), _caps(step.new, pair.new))
                 if pair.old:
                     tiles.update(_tiles(step.old.node(pair.old)))
                     words.update(
@@ -79,6 +80,16 @@ def _tiles(node: ast.AST) -> Iterator[int]:
     for value in map(constant, ast.walk(node)):
         if isinstance(value, int) and 64 <= value <= 1 << 16 and not value & (value - 1):
             yield value
+
+
+def _caps(code: CodeIndex, kernel: Definition) -> Iterator[int]:
+    """For a kernel with a loop: its file's constants, one of which may cap its tile."""
+    node = code.node(kernel)
+    if isinstance(node, ast.FunctionDef) and is_kernel_body(node):
+        loops = any(isinstance(part, ast.For) for part in ast.walk(node))
+        for statement in getattr(code.tree(kernel.path), "body", ()) if loops else ():
+            if isinstance(statement, ast.Assign) and constant(statement.value):
+                yield from islice(_tiles(statement.value), 1)
 
 
 def _is_about_dtypes(change: Change) -> bool:
