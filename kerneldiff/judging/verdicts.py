@@ -28,8 +28,7 @@ def verdict(old: Score | None, new: Score, scrubbed: bool = False) -> Verdict | 
             return Verdict.MASKED if scrubbed or new.size >= policy.GROSS else Verdict.IMPROVED
         if _outweighs(new, old):
             return Verdict.WORSENED if _counts(old, beside=new) else Verdict.INTRODUCED
-        useless = new.tensor_excess > 1 and new.error >= 1  # No better than zeros.
-        if _outweighs(old, new) and not useless:
+        if _outweighs(old, new):
             return Verdict.IMPROVED if _counts(new, beside=old) else Verdict.FIXED
     return _TABLE.get((_standing(old) if old else None, _standing(new)))
 
