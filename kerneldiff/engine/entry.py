@@ -111,6 +111,8 @@ def _examine(task: EntryTask, trials: Trials) -> None:
         SampleSearch(bounds, trials, task.hints, effort, public, task.baseline).run()
         efforts.append(result.effort)
     result.effort = max(efforts, default=task.effort)
+    if result.effort is Effort.BRIEF:
+        result.remarks["a brief look; name it with --only for a full one"] = None
     if task.calls:
         result.obstacles = {k: why for k, why in result.obstacles.items() if k not in result.usual}
     edges = Edges(trials.run)

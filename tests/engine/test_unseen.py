@@ -360,3 +360,32 @@ def test_labels_for_each_pixel_name_a_channel(diff):
             return 0.5 * (jax.nn.one_hot(target, pred.shape[1], axis=1) * pred).sum((2, 3))
     """
     assert ("overlap", "forward", "changed") in findings(diff(source, "0.5", "0.6"))
+
+
+def test_a_registered_part_is_reached_through_its_caller(diff):
+    source = """
+        def dispatch(function):
+            return function
+        @dispatch
+        def blend_fwd(x):
+            return 0.5 * jnp.tanh(x)
+        def blend(x):
+            return blend_fwd(x)
+    """
+    report = diff(source, "0.5 * jnp.tanh(x)", "jnp.tanh(x) / 2")
+    assert [one.entry for one in report.checked] == ["kernels.blend"]
+
+
+def test_small_probabilities_that_are_skipped_show_over_a_real_vocabulary(diff):
+    source = """
+        def linear_cross_entropy(x, weight, labels):
+            logits = x.astype(jnp.float32) @ weight.astype(jnp.float32)
+            top = jax.lax.stop_gradient(logits.max(-1, keepdims=True))
+            shares = jnp.exp(logits - top)
+            small = shares.max(-1, keepdims=True) < 0 * shares.sum(-1, keepdims=True)
+            shares = jnp.where(small, jax.lax.stop_gradient(shares), shares)
+            chosen = jnp.take_along_axis(logits - top, jnp.maximum(labels, 0)[:, None], -1)
+            return jnp.log(shares.sum(-1)) - chosen[:, 0]
+    """
+    report = diff(source, "< 0 *", "< 1e-3 *")
+    assert ("linear_cross_entropy", "backward", "introduced") in findings(report)

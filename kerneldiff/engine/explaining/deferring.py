@@ -12,12 +12,8 @@ from kerneldiff.model import Oracle, Origin, Verdict
 def defer_to_callers(selection: Selection, results: Mapping[Entry, EntryResult]) -> None:
     """A difference that nothing else accounts for is kept, whoever calls the function."""
     for entry, result in results.items():
-        for finding in list(result.findings) if entry.is_part else ():
-            if _is_decided(finding, finding) and (
-                wrappers := _wrappers_with_verdicts(selection, results, entry, finding)
-            ):
-                result.findings.remove(finding)
-                result.remarks[f"its results differ; {wrappers[0].entry} has the verdict"] = None
+        if entry.is_part:
+            _drop_echoes(selection, results, entry)
         open_questions = [one for one in result.findings if _is_open(one, entry)]
         if not open_questions:
             continue
@@ -49,6 +45,19 @@ def defer_to_callers(selection: Selection, results: Mapping[Entry, EntryResult])
             elif adapted and entry.is_part:
                 note = "its callers changed too and did not run, so they may expect this"
                 result.findings[result.findings.index(finding)] = finding.noting(note)
+
+
+def _drop_echoes(selection: Selection, results: Mapping[Entry, EntryResult], part: Entry) -> None:
+    """A part's verdict that its wrapper repeats is one finding."""
+    result = results[part]
+    for finding in [one for one in result.findings if _is_decided(one, one)]:
+        for wrapper in _wrappers_with_verdicts(selection, results, part, finding):
+            if any(
+                one.divergence.verdict is finding.divergence.verdict for one in wrapper.findings
+            ):
+                result.findings.remove(finding)
+                result.remarks[f"its results differ; {wrapper.entry} has the verdict"] = None
+                break
 
 
 def _wrappers_with_verdicts(

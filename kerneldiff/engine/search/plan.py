@@ -33,8 +33,9 @@ class Effort(IntEnum):
     @property
     def in_a_crowd(self) -> "Effort":
         """For a long kernel, where a release changes dozens."""
-        less = {self.GLANCE: self.PEEK, self.LIGHT: self.BRIEF}
-        return Effort(less.get(self, self.LIGHT))
+        if self > Effort.LIGHT:
+            return Effort.LIGHT
+        return Effort.BRIEF if self > Effort.GLANCE else Effort.PEEK
 
 
 @dataclass(frozen=True)

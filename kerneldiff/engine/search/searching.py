@@ -179,10 +179,8 @@ class SampleSearch:
         variation, wanted = configuration.variation, is_real and WORK[self._effort].cases is None
         if wanted and configuration.is_widest and _may_take_new_path(configuration, variation):
             for trial in (trial for trial in trials if trial.case.overflows):
-                title = configuration.title(trial.case)
-                for hazard in hidden_overflows(
-                    self._result.entry, title, trial, variation is USUAL
-                ):
+                title, backward = configuration.title(trial.case), variation is USUAL
+                for hazard in hidden_overflows(self._result.entry, title, trial, backward):
                     self._result.hazards.setdefault((hazard.path, hazard.line), hazard)
         self._trials.judge(configuration, trials)
 
