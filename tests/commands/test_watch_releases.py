@@ -69,3 +69,19 @@ def test_each_release_is_reported_once_also_after_a_kill(project, upstream, monk
     watched = watch()[1]
     assert watched.newest_clean in ("1.3.0", "1.4.0")
     assert "against 1.2.0: 1 entry point ran" in watched.notices[-1]
+
+
+def test_a_workload_narrows_what_is_watched(project):
+    code = "import numpy\ndef used(x):\n    return {0} * numpy.sin(x)\n"
+    code += "def unused(x):\n    return {0} * numpy.cos(x)\n"
+    files = {
+        "requirements.txt": "acme==1.0",
+        "kerneldiff.toml": '[packages.acme]\nworkload = "job/train.py"\n',
+        "job/train.py": "import acme, numpy\nacme.used(numpy.linspace(0, 1, 32, dtype='f4'))",
+    }
+    project.write(files)
+    project.publish("1.0", code.format(2))
+    project.watched(python=sys.executable)
+    project.publish("1.1", code.format(3))
+    report = project.watched(python=sys.executable).report
+    assert {(one.entry, one.verdict) for one in report.divergences} == {("acme.used", "changed")}

@@ -252,3 +252,15 @@ def test_a_history_follows_a_workload(upstream, tmp_path):
     job = write_files(tmp_path / "job", {"train.py": JOB, "rows.txt": "6"}) / "train.py"
     report = kerneldiff.history(tmp_path / "kern", tags=True, workload=job, **upstream.settings)
     assert {(one.entry, one.release) for one in report.divergences} == {("kern.blend", "3")}
+
+
+@pytest.mark.parametrize("command", ["blame", "audit", "check"])
+def test_the_other_commands_follow_a_workload(upstream, tmp_path, command):
+    changed = KERNELS.replace("0.5 *", "0.6 *").replace("0.25 *", "0.35 *")
+    old = write_files(tmp_path / "old", {"kern.py": KERNELS})
+    new = write_files(tmp_path / "new", {"kern.py": changed})
+    job = write_files(tmp_path / "job", {"train.py": JOB, "rows.txt": "6"}) / "train.py"
+    sources = [new] if command == "check" else [old, new]
+    report = getattr(kerneldiff, command)(*sources, workload=job, **upstream.settings)
+    assert origins(report) == {"kern.blend": {"workload"}}
+    assert kerneldiff.exit_code(report) == (command != "check")
