@@ -36,6 +36,9 @@ def resized(sample: Sample, axis: str, length: int) -> Variation:
 
     while others and values() > _MOST_VALUES and current(longest := max(others, key=current)) > 2:
         sizes[longest] = current(longest) // 2
+        if current(longest) != sizes[longest]:  # Its operation derives it from the others.
+            others.remove(longest)
+            del sizes[longest]
     return Variation(f"{length} {_NOUNS.get(axis, f'along {axis}')}", Sort.SHAPE, sizes=sizes)
 
 
