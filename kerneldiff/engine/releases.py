@@ -178,7 +178,8 @@ class _ReleasesCheck:
                 chosen[entry] = entry.effort
                 if entry.place[1].startswith("_") or not selection.names_operation(entry):
                     chosen[entry] = Effort.LIGHT if confirmed else min(entry.effort, Effort.FRUGAL)
-                if entry.is_part and any(result.usual for result in tried) and not undecided:
+                judged = any(one.usual for one in tried) and len(self._unchecked) < self._in_scope
+                if entry.is_part and judged and not undecided:
                     chosen[entry] = Effort.BRIEF  # What users call has been judged.
         return chosen
 
