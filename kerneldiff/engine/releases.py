@@ -161,7 +161,8 @@ class _ReleasesCheck:
         chosen: dict[Entry, Effort] = {}
         for target in selection.changed:
             tried = [survey.entries[entry] for entry in target.routes if entry in survey.entries]
-            untried = [entry for entry in target.routes if entry not in survey.entries]
+            ours = (entry for entry in target.routes if not is_peripheral(entry.place[0]))
+            untried = [entry for entry in ours if entry not in survey.entries]
             waiting = any(entry in chosen or entry in survey.left_out for entry in untried)
             if waiting or not untried or is_peripheral(target.definition.path):
                 continue

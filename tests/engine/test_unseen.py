@@ -389,3 +389,13 @@ def test_small_probabilities_that_are_skipped_show_over_a_real_vocabulary(diff):
     """
     report = diff(source, "< 0 *", "< 1e-3 *")
     assert ("linear_cross_entropy", "backward", "introduced") in findings(report)
+
+
+def test_a_route_for_other_hardware_does_not_hold_up_the_others(upstream, tmp_path):
+    part = HEADER + "def _squash(x):\n    return {} * jnp.tanh(x)\n"
+    route = HEADER + "from kernels import _squash\ndef squash(x):\n    raise OSError('no chip')\n"
+    for name, factor in (("old", 0.5), ("new", 0.6)):
+        files = {"kernels.py": part.format(factor), "npu.py": route + "    return _squash(x)\n"}
+        write_files(tmp_path / name, files)
+    report = kerneldiff.diff(tmp_path / "old", tmp_path / "new", **upstream.settings)
+    assert ("_squash", "forward", "changed") in findings(report)
