@@ -26,6 +26,8 @@ def _by_pattern(table: str) -> dict[re.Pattern[str], Any]:
 
 ARRAY_KINDS, AXES, IMAGE_AXES = map(_by_meaning, ("array_kinds", "axes", "image_axes"))
 VALUES, DTYPES, BASES = map(_by_pattern, ("values", "dtypes", "bases"))
+OPTIMISER_PAIR = re.compile(_TABLES["optimisers"]["pair"])
+PLAINEST_OPTIMISER: str = _TABLES["optimisers"]["plainest"]
 
 _PARAMETERS = {meaning: pattern for pattern, meaning in _by_meaning("parameters").items()}
 AXIS = _PARAMETERS["axis"]

@@ -1,14 +1,12 @@
 """Recognises optimisers: `torch.optim` classes, and makers of `init` and `update` pairs."""
 
 import ast
-import re
 
-from kerneldiff.discovery import classes
+from kerneldiff.discovery import classes, naming
 from kerneldiff.discovery.evidence import Evidence, Function, gather
 from kerneldiff.static import CodeIndex, Definition
 from kerneldiff.worker.protocol import Reference
 
-_PAIR = re.compile(r"GradientTransformation\w*\W*$")
 STEPS = 8  # Past the warm-up of those that change their formula after five or six.
 
 
@@ -30,17 +28,18 @@ def optimiser_settings(code: CodeIndex, definition: Definition) -> dict[str, Evi
 
 def inner_optimiser(code: CodeIndex, annotation: str) -> Reference | None:
     """Plain gradient descent, for a parameter that takes an optimiser to wrap."""
-    if not _PAIR.search(annotation):
+    if not naming.OPTIMISER_PAIR.search(annotation):
         return None
-    own = next((one for one in code.find(".sgd") if one.qualname == "sgd"), None)
-    return Reference(own.module if own else "optax", "sgd")
+    package, _, name = naming.PLAINEST_OPTIMISER.partition(":")
+    own = next((one for one in code.find(f".{name}") if one.qualname == name), None)
+    return Reference(own.module, name) if own else Reference(package, name, foreign=True)
 
 
 def _makes_pair(code: CodeIndex, definition: Definition, depth: int = 2) -> bool:
     node = code.node(definition)
     if not isinstance(node, Function):
         return False
-    if node.returns and _PAIR.search(ast.unparse(node.returns)):
+    if node.returns and naming.OPTIMISER_PAIR.search(ast.unparse(node.returns)):
         return True
     callee: ast.expr | None = None
     match node.body[-1]:
@@ -57,4 +56,4 @@ def _makes_pair(code: CodeIndex, definition: Definition, depth: int = 2) -> bool
     found = callee and code.resolve(definition.path, ast.unparse(callee))
     if isinstance(found, Definition):
         return bool(depth) and _makes_pair(code, found, depth - 1)
-    return found == "optax.chain" or bool(found and _PAIR.search(found))
+    return bool(found and naming.OPTIMISER_PAIR.search(found))

@@ -13,7 +13,7 @@ from kerneldiff.discovery.sample import Sample, Slot
 from kerneldiff.discovery.scalars import scalar_values, with_usual_options
 from kerneldiff.discovery.signatures import NotCallable, Signature
 from kerneldiff.operations import OPERATIONS, Form, Input, Kind, Operation
-from kerneldiff.worker.protocol import OPTIMISE
+from kerneldiff.worker.protocol import MODEL_WIDTH, OPTIMISE
 
 _MOST_FOR_AN_OPERATION = 10
 _MOST_GUESSES = 24
@@ -34,6 +34,9 @@ def propose(signature: Signature, most: int | None = None) -> list[Sample]:
 def _proposals(signature: Signature) -> Iterator[Sample]:
     if signature.method == OPTIMISE:
         yield from _for_optimiser(signature)
+        return
+    if signature.target.patches:
+        yield _for_patch(signature)
         return
     operations = list(_operations(signature))
     named = None
@@ -67,6 +70,14 @@ def _for_optimiser(signature: Signature) -> Iterator[Sample]:
             Slot("params", "params", Kind.BIAS, axes, gradient=False),
         ]
         yield _sample(f"{STEPS} steps on {axes}", signature, None, slots, set(), {"rows": 8})
+
+
+def _for_patch(signature: Signature) -> Sample:
+    slots = [
+        Slot("hidden_states", "hidden_states", Kind.ACTIVATION, ("2", "12", str(MODEL_WIDTH))),
+        Slot("labels", "labels", Kind.LABELS, ("2", "12")),
+    ]
+    return _sample(f"a small {signature.target.patches}", signature, None, slots, set(), {})
 
 
 def widened(sample: Sample) -> Sample:

@@ -132,6 +132,10 @@ def _kind(parameter: Parameter, signature: Signature, guess: Guess, recurrent: b
         return _float_labels(signature, prose)
     if kind in INTEGERS and floats:
         return Kind.ACTIVATION
+    if re.search(r"(decays?|forget gates?),? \(?in log[ -]space", prose):
+        return Kind.LOG_DECAY
+    if re.match(r"[^:]*: *(strictly )?positive\b", prose):
+        return Kind.POSITIVE
     if kind in (Kind.ACTIVATION, Kind.LOGITS) and re.search(r"log[ -]?(space|prob)", prose):
         return Kind.LOG_PROBABILITIES
     if recurrent and parameter.key == "w":

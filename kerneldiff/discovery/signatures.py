@@ -1,4 +1,4 @@
-"""Everything that calling a function, method, layer, factory or optimiser takes."""
+"""Everything that calling a function, method, layer, factory, optimiser or patch takes."""
 
 import ast
 import re
@@ -12,6 +12,7 @@ from kerneldiff.discovery.frameworks import framework
 from kerneldiff.discovery.objects import ParameterReader
 from kerneldiff.discovery.optimisers import optimiser_settings
 from kerneldiff.discovery.parameters import Nature, Parameter, infer
+from kerneldiff.discovery.patches import patch_settings, patched_architecture
 from kerneldiff.static import CodeIndex, Definition
 from kerneldiff.worker.protocol import OPTIMISE, Reference, Target
 
@@ -50,6 +51,7 @@ class _Callee:
     function: Function | None = field(default=None, repr=False)
     method: str = ""
     reader: str = ""
+    patches: str = ""
 
 
 @lru_cache(maxsize=1024)
@@ -59,7 +61,7 @@ def read_signature(code: CodeIndex, definition: Definition) -> Signature:
         raise NotCallable("it is a kernel's body, which only its launcher can call")
     if any(_FETCHES.match(name) for name in code.externals(definition)):
         raise NotCallable("it uses the network")
-    library = framework(code, callee.imported)
+    library = "torch" if callee.patches else framework(code, callee.imported)
     if library is None:
         raise NotCallable("it uses none of JAX, PyTorch and NumPy")
     if library == "numpy" and code.options.probes:
@@ -73,8 +75,9 @@ def read_signature(code: CodeIndex, definition: Definition) -> Signature:
         raise NotCallable("it takes no array")
     nodes = (code.node(definition), callee.function)
     texts = (ast.get_docstring(one) for one in nodes if isinstance(one, Function | ast.ClassDef))
+    target = Target(definition.module, callee.imported.qualname, library, definition.path)
     return Signature(
-        Target(definition.module, callee.imported.qualname, library, definition.path),
+        replace(target, patches=callee.patches),
         tuple(reader.parameters),
         callee.settings is not None,
         reader.configs,
@@ -102,6 +105,10 @@ def _callee(code: CodeIndex, definition: Definition) -> _Callee:
         return _layer(code, definition)
     if not isinstance(node, Function):
         raise NotCallable("it is not a function or a layer")
+    if architecture := patched_architecture(code, definition):
+        arrays = {name: Evidence(annotation="Tensor") for name in ("hidden_states", "labels")}
+        settings = patch_settings(code, definition, node)
+        return _Callee(definition, arrays, settings, patches=architecture)
     if definition.kind == "method":
         return _method(code, definition, node)
     if [argument.arg for argument in node.args.args[:1]] == ["self"]:

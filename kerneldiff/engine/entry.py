@@ -16,7 +16,7 @@ from kerneldiff.engine.samples.inferred import ABSENT, Attempt, attempt, bind
 from kerneldiff.engine.samples.observed import SharedCall
 from kerneldiff.engine.samples.probes import probe_samples
 from kerneldiff.engine.search.edges import Edges
-from kerneldiff.engine.search.plan import WORK, Effort
+from kerneldiff.engine.search.plan import WORK, Effort, is_hurried
 from kerneldiff.engine.search.searching import SampleSearch
 from kerneldiff.engine.search.variations import USUAL
 from kerneldiff.engine.selection.hints import Hints
@@ -128,10 +128,10 @@ def _calls_that_run(task: EntryTask, trials: Trials) -> Iterator[list[BoundKerne
     if is_users and (shrunk := _only_shrunk(task.calls)):
         result.remarks[f"shrunk from {'×'.join(map(str, shrunk))}"], result.shrunk = None, True
     # Anyone may call a public function in other ways than its package does.
-    briefly = task.effort is Effort.BRIEF
-    in_haste = task.hints.crowded and task.effort <= Effort.LIGHT
-    guess_first = not origins or (task.public and not is_users and not in_haste)
-    if guess_first and (bounds := _bound(result, bind(result.kernels, briefly))):
+    hurried = is_hurried(task.effort, task.hints)
+    guess_first = not origins or (task.public and not is_users and not hurried)
+    guesses = WORK[task.effort].guesses
+    if guess_first and (bounds := _bound(result, bind(result.kernels, guesses))):
         yield bounds
     for call in task.calls:
         if trials.must_stop():
@@ -144,7 +144,7 @@ def _calls_that_run(task: EntryTask, trials: Trials) -> Iterator[list[BoundKerne
             result.gaps[f"a call of the job's could not be made again: {why}"] = None
             result.missed_call = True
     if not (guess_first or is_users or result.usual):
-        yield from filter(None, [_bound(result, bind(result.kernels, briefly))])
+        yield from filter(None, [_bound(result, bind(result.kernels, guesses))])
 
 
 def _only_shrunk(calls: Sequence[SharedCall]) -> tuple[int, ...]:

@@ -15,6 +15,7 @@ from kerneldiff.engine.oracles.by_probe import ByProbe
 from kerneldiff.engine.oracles.by_reevaluation import ByReevaluation
 from kerneldiff.engine.oracles.definition import Key
 from kerneldiff.engine.oracles.interface import Authority, Question
+from kerneldiff.engine.samples.inferred import gives_numbers
 from kerneldiff.engine.search.variations import USUAL
 from kerneldiff.judging import Circumstances, Expectation, Judgement, Score, judge, limits
 from kerneldiff.model import Oracle, Origin, Pass, Verdict
@@ -100,6 +101,7 @@ class Measurer:
             fair=not (ours and theirs) or same_question(ours, theirs),
             scrubbed=self._scrubbed,
             stopped=(bool(stopped[0]), bool(stopped[1])),
+            diverged=not any(gives_numbers(run.outcome) for run in (old, new) if run and run.ran),
             reformed=reformed or "",
             old_rounding=limits(was)[0] if old and (was := old.dtype(question.key)) else 0.0,
         )

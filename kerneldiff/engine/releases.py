@@ -16,8 +16,9 @@ from kerneldiff.engine.result import EntryResult
 from kerneldiff.engine.samples.probes import Probe
 from kerneldiff.engine.search.plan import Effort
 from kerneldiff.engine.selection.aims import Aim
-from kerneldiff.engine.selection.entries import ChangedFunction, Entry, Selection
+from kerneldiff.engine.selection.entries import ChangedFunction, Entry
 from kerneldiff.engine.selection.relevance import is_peripheral
+from kerneldiff.engine.selection.selection import Selection
 from kerneldiff.engine.selection.transition import Transition
 from kerneldiff.engine.survey import Survey
 from kerneldiff.engine.tasks import Tasks
@@ -170,7 +171,7 @@ class _ReleasesCheck:
             # Where nothing could say who is right, a caller that is a known operation can.
             undecided = any(s.undecided for s in runs) and not any(s.operation for s in runs)
             lacking = self._lacks_lines(target) and len(runs) < _MOST_WAYS_TO_A_LINE
-            if not (lacking or undecided or (target in selection.targets and not runs)):
+            if not (lacking or undecided or (target.computes and not runs)):
                 continue
             confirmed = any(result.operation for result in tried)
             if (undecided or confirmed) and not lacking:
@@ -212,9 +213,14 @@ class _ReleasesCheck:
         # Only a pair's question is answered once its changed lines have been searched.
         for_itself = len(selection.codes) != 2 or not selection.aims or self._options.has_job
         chosen: dict[Entry, Effort] = {}
-        for entry in (e for e in ran if e.effort > Effort.LIGHT >= self._order[e]):
+        waiting = [e for e in ran if e.effort > Effort.LIGHT >= self._order[e]]
+        by_cost = sorted(waiting, key=lambda entry: -len(done[entry].trace.lines))
+        cheapest = {aim: entry for entry in by_cost for aim in ran[entry]}
+        for entry in waiting:
             result = done[entry]
             fresh = {aim for aim in ran[entry] - searched if not aim.is_in(result.same)}
+            if self._tasks.is_crowded:
+                fresh = {aim for aim in fresh if cheapest[aim] is entry}
             news = any(one.divergence.verdict is not Verdict.PRESENT for one in result.findings)
             drifts = any(result.groups.drift.values()) and (fresh or result.operation) and not news
             if room > 0 and ((fresh and not news) or for_itself or entry.named):

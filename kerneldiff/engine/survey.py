@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from kerneldiff.engine.kernel import Kernel
 from kerneldiff.engine.result import EntryResult
-from kerneldiff.engine.selection.entries import Entry, Selection
+from kerneldiff.engine.selection.entries import Entry
+from kerneldiff.engine.selection.selection import Selection
 from kerneldiff.environments import Site
 from kerneldiff.model import Skipped
 from kerneldiff.static import CodeIndex

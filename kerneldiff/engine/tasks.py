@@ -44,10 +44,14 @@ class Tasks:
         self._prepared: dict[str, list[Site | Skipped]] = {}
         self._lock = threading.Lock()
 
+    @property
+    def is_crowded(self) -> bool:
+        return len(self._selection.first) > _CROWD
+
     def hints(self, entry: Entry) -> Hints:
         reach = self._selection.reach(entry)
         found = hints(self._transitions, self._selection.aims, reach, self._options.focus)
-        return replace(found, crowded=len(self._selection.first) > _CROWD and not entry.named)
+        return replace(found, crowded=self.is_crowded and not entry.named)
 
     def check(self, entry: Entry, effort: Effort) -> EntryResult:
         extra: frozenset[str] = frozenset()

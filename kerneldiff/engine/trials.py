@@ -91,8 +91,9 @@ class Trials:
         for old, new in neighbours(trial.runs, False):
             if old and are_one_program(old, new):
                 for run in (old, new):
-                    result.same.add(run.kernel.code, run.outcome, run.kernel.definition)
-                    result.same.add_lines(run.kernel.code, run.outcome.guarded_lines)
+                    result.same.add_with_guarded(
+                        run.kernel.code, run.outcome, run.kernel.definition
+                    )
         telling = [one for one in measurements if _tells(one)]
         runs = {run: None for one in telling for run in (one.old, one.new) if run}
         for run in runs:

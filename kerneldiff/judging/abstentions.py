@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from kerneldiff.judging import policy
+from kerneldiff.judging.errors import limits
 from kerneldiff.judging.judgement import Circumstances, Judgement
 from kerneldiff.model import Oracle, Verdict
 
@@ -23,14 +26,29 @@ def _is_unfair(found: Judgement, given: Circumstances) -> bool:
     return found.verdict is not None and not given.fair and undefined
 
 
+def _is_alone(found: Judgement) -> bool:
+    """Whether it calls a release wrong, with none beside it that does better."""
+    newly_run = found.verdict is Verdict.INTRODUCED and not (found.old and found.old.ran)
+    return (newly_run or found.verdict is Verdict.PRESENT) and found.oracle is not Oracle.PROBE
+
+
+def _is_out_of_range(found: Judgement, given: Circumstances) -> bool:
+    """An overflow that is in the answer itself spreads, to other values and to the gradients."""
+    if found.verdict is Verdict.CHANGED:
+        return given.backward and given.diverged and found.valid
+    if not (_is_alone(found) and found.new.broken and found.tolerance):
+        return False
+    largest = limits(found.tolerance.dtype)[2]
+    return bool((np.abs(np.nan_to_num(found.tolerance.expected, neginf=0)) > largest).any())
+
+
 def _is_unsupported(found: Judgement, given: Circumstances) -> bool:
     """Sensitivity does not see an algorithm's own cancellation: only a better release does."""
     old, new, case = found.old, found.new, given.case
-    newly_run = found.verdict is Verdict.INTRODUCED and not (old and old.ran)
-    if not (newly_run or found.verdict is Verdict.PRESENT) or found.oracle is Oracle.PROBE:
+    if not _is_alone(found):
         return False
     is_new_kernel = old is not None and old.state == "absent" and given.usual
-    if case.harsh and newly_run and not is_new_kernel:
+    if case.harsh and found.verdict is Verdict.INTRODUCED and not is_new_kernel:
         return True
     if found.oracle in (Oracle.FLOAT64, Oracle.REFERENCE) and case.harsh:
         return given.backward or not (case.overflows and new.broken)
@@ -51,6 +69,7 @@ _REASONS: dict[str, Callable[[Judgement, Circumstances], bool]] = {
     "ill-conditioned, or at a kink or tie": _is_loose,
     "the releases take different arguments": _is_unfair,
     "no release shows that it can be done better": _is_unsupported,
+    "the answer is beyond its format's range": _is_out_of_range,
 }
 
 

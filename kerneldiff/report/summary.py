@@ -63,6 +63,8 @@ def answer(report: Report, found: Sequence[Story]) -> tuple[str, Tone]:
     if not report.checked and not found:
         if report.skipped or (report.coverage and report.coverage.changed):
             return "No kernel ran, so the results are unknown.", "warn"
+        if not (report.changes or report.changed_code or report.command == "check"):
+            return "No kernel ran: no edit in scope can affect numbers.", "plain"
         return "No kernel ran: found none that the changed code reaches.", "plain"
 
     gap = _gap(report)

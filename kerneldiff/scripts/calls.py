@@ -231,10 +231,9 @@ class Caller:
 
     def _cotangent(self, place: int, output: Tensor) -> str:
         shape, layout = output.data.shape, self._call.cotangent_layout
-        text = f"{self._speller.excerpts.add('protocol', 'cotangent')}({place}, {shape})"
-        if layout == "broadcast" and shape:
-            text = f"np.broadcast_to({text}[:1], {shape})"
-        seed = Tensor(cotangent(place, shape), output.dtype if self._torch else "float32")
+        given = f"{place}, {shape}" + f", {layout!r}" * bool(layout)
+        text = f"{self._speller.excerpts.add('protocol', 'cotangent')}({given})"
+        seed = Tensor(cotangent(place, shape, layout), output.dtype if self._torch else "float32")
         return self._speller.laid_out(text, laid_out(seed, layout))
 
 

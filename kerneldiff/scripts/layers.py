@@ -72,6 +72,9 @@ def _in_torch(call: Call, name: str, keywords: str, speller: Speller) -> list[st
     if call.method == OPTIMISE:
         return [f"layer = lambda weights: {name}(weights, {keywords})"]
     built, quoted = f"{name}({keywords})", speller.excerpts
+    if architecture := call.target.patches:
+        patched = quoted.add("torch_backend.patching", "patched_model")
+        built = f"{patched}({name}, {architecture!r}, dict({keywords}))"
     if call.own_weights:
         built = f"{quoted.add('torch_backend.layers', 'with_own_weights')}(lambda: {built})"
     convert = f"lambda weight: weight.to(device, {speller.dtype(call.dtype)})"

@@ -154,7 +154,8 @@ def _guess(code: CodeIndex, definition: Definition) -> Call | None:
     except NotCallable:
         return None
     sample = min(proposals, key=lambda one: one.tentative)
-    if sample.signature.method == OPTIMISE or sample.signature.reader:
+    signature = sample.signature
+    if signature.method == OPTIMISE or signature.reader or signature.target.patches:
         return None  # Not one call.
     if any("." in slot.parameter for slot in sample.slots):
         return None

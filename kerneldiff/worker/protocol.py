@@ -18,6 +18,8 @@ Value = Any
 BINARY = re.compile(r"\.(so(\.[\d.]+)?|dylib|dll|pyd)$")  # The name of a shared library.
 STATE = "state."  # Begins the name of an output that an object kept, and did not return.
 OPTIMISE = "<optimise>"  # As a call's method: the target builds an optimiser; see `optimising`.
+_ALIKE_ROWS = ("broadcast", "repeated")  # Layouts. The second has the first's values, contiguous.
+MODEL_WIDTH = 64  # Of the small model that a patch is tried on.
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,7 @@ class Reference:
 
     module: str
     qualname: str
+    foreign: bool = False  # It belongs to a package that the release depends on.
 
     def __str__(self) -> str:
         return self.qualname
@@ -80,6 +83,8 @@ class Target:
     framework: str  # jax, torch or numpy.
     path: str = ""  # The defining file, relative to the release's root.
     probe: str | None = None  # A probe's source; `qualname` is then cases, run or expected.
+    # The architecture in `transformers` that it patches. With no `qualname`, nothing patches it.
+    patches: str = ""
 
 
 @dataclass(frozen=True)
@@ -190,7 +195,7 @@ class Outcome:
 def laid_out(tensor: Tensor, layout: str) -> Tensor:
     """The same values, transposed or sliced in memory; or its first row, broadcast."""
     data = tensor.data
-    if not layout or not data.ndim or not data.size:
+    if layout in ("", "repeated") or not data.ndim or not data.size:
         return tensor
     if layout == "broadcast":
         view = np.broadcast_to(np.ascontiguousarray(data[:1]), data.shape)
@@ -204,11 +209,12 @@ def laid_out(tensor: Tensor, layout: str) -> Tensor:
     return Tensor(np.ascontiguousarray(view), tensor.dtype, strides)
 
 
-def cotangent(position: int, shape: tuple[int, ...]) -> Array:
+def cotangent(position: int, shape: tuple[int, ...], layout: str = "") -> Array:
     """The signed cotangent of the output at this place in `Outcome.outputs`.
 
     The same bytes in every NumPy version, exact in every float type, and never zero.
     """
     stream = np.random.RandomState(1000 + position)
     size = stream.randint(16, 97, size=shape) / 64
-    return np.asarray(size * (2 * stream.randint(0, 2, size=shape) - 1), dtype=np.float32)
+    values = np.asarray(size * (2 * stream.randint(0, 2, size=shape) - 1), dtype=np.float32)
+    return np.repeat(values[:1], shape[0], 0) if shape and layout in _ALIKE_ROWS else values

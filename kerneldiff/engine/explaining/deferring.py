@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from kerneldiff.engine.groups import Witnessed
 from kerneldiff.engine.result import EntryResult
 from kerneldiff.engine.selection.aims import Trace
-from kerneldiff.engine.selection.entries import Entry, Selection
+from kerneldiff.engine.selection.entries import Entry
+from kerneldiff.engine.selection.selection import Selection
 from kerneldiff.model import Oracle, Origin, Verdict
 
 
@@ -14,6 +15,7 @@ def defer_to_callers(selection: Selection, results: Mapping[Entry, EntryResult])
     for entry, result in results.items():
         if entry.is_part:
             _drop_echoes(selection, results, entry)
+        _drop_guesswork(selection, result, entry)
         open_questions = [one for one in result.findings if _is_open(one, entry)]
         if not open_questions:
             continue
@@ -37,14 +39,36 @@ def defer_to_callers(selection: Selection, results: Mapping[Entry, EntryResult])
             if result.origins == {Origin.INNER}:
                 judges += _wrappers_with_verdicts(selection, results, entry, finding)
             if judges:
-                result.findings.remove(finding)
-                result.remarks[f"its results differ; {judges[0].entry} has the verdict"] = None
+                _leave_to(judges[0], finding, result)
             elif adapted and entry.is_part and finding.divergence.verdict is Verdict.LOST:
                 result.findings.remove(finding)
                 result.gaps["it no longer takes the old call, and its callers changed too"] = None
             elif adapted and entry.is_part:
                 note = "its callers changed too and did not run, so they may expect this"
                 result.findings[result.findings.index(finding)] = finding.noting(note)
+
+
+def _leave_to(judge: EntryResult, finding: Witnessed, result: EntryResult) -> None:
+    result.findings.remove(finding)
+    result.remarks[f"its results differ; {judge.entry} has the verdict"] = None
+
+
+def _drop_guesswork(selection: Selection, result: EntryResult, entry: Entry) -> None:
+    """A helper owes nothing for inputs that we made up, and that its callers never give it."""
+    index, definition = entry.latest
+    code = selection.codes[index]
+    is_helper = not entry.named and code.callers(definition) and not code.is_exported(definition)
+    for finding in list(result.findings):
+        found, sample = finding.divergence, finding.witness.configuration.sample
+        alone = found.verdict is Verdict.PRESENT or found.state_old == "absent"
+        guessed = sample.origin is Origin.INFERRED and found.oracle is not Oracle.DEFINITION
+        strided = sample.layout or sample.cotangent_layout
+        if alone and (
+            (entry.is_part and guessed)
+            or (is_helper and strided and finding.witness.configuration.variation.count)
+        ):
+            result.findings.remove(finding)
+            result.remarks["it fails on some inputs that its callers may never give it"] = None
 
 
 def _drop_echoes(selection: Selection, results: Mapping[Entry, EntryResult], part: Entry) -> None:
@@ -55,8 +79,7 @@ def _drop_echoes(selection: Selection, results: Mapping[Entry, EntryResult], par
             if any(
                 one.divergence.verdict is finding.divergence.verdict for one in wrapper.findings
             ):
-                result.findings.remove(finding)
-                result.remarks[f"its results differ; {wrapper.entry} has the verdict"] = None
+                _leave_to(wrapper, finding, result)
                 break
 
 

@@ -64,12 +64,12 @@ def _only_in_witness(
     witness: Measurement, aims: Sequence[Aim], trace: Trace, usual: Iterable[Run]
 ) -> list[ChangedStatement]:
     """What it took the witness's options or sizes to reach."""
+    if not witness.configuration.variation.count:
+        return []
     plain = Trace()
     for run in usual:
-        plain.add(run.kernel.code, run.outcome, run.kernel.definition)
-        plain.add_lines(run.kernel.code, run.outcome.guarded_lines)
-    varied = aims if witness.configuration.variation.count else ()
-    return [aim.statement for aim in varied if aim.is_in(trace) and not aim.is_in(plain)]
+        plain.add_with_guarded(run.kernel.code, run.outcome, run.kernel.definition)
+    return [aim.statement for aim in aims if aim.is_in(trace) and not aim.is_in(plain)]
 
 
 def _reads_option(change: Change, witness: Measurement) -> bool:
@@ -103,8 +103,7 @@ def _trace(witness: Measurement, narrow: bool) -> Trace:
             # Inference may take another kernel than training does.
             if again.lines and set(again.executed) <= set(outcome.executed):
                 outcome = again
-        trace.add(run.kernel.code, outcome, run.kernel.definition)
-        trace.add_lines(run.kernel.code, outcome.guarded_lines)
+        trace.add_with_guarded(run.kernel.code, outcome, run.kernel.definition)
     return trace
 
 

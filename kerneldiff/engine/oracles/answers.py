@@ -37,9 +37,8 @@ def answer(
     assert sample.operation
     slots = [(slot.parameter, slot.role, slot.kind, slot.axes) for slot in sample.slots]
     question = (slots, sample.options(), found.conventions, found.outputs, seeds, gradients)
-    key = cache_key(
-        _source_digest(), sample.operation.name, repr(question), digest(inputs), precision.__name__
-    )
+    asked = repr((sample.operation.name, question, sample.cotangent_layout, precision.__name__))
+    key = cache_key(_source_digest(), asked, digest(inputs))
     path = options.cache / "answers-v1" / key[:2] / key
     if (stored := _read(path)) is not None:
         return stored

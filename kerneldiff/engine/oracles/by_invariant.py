@@ -70,8 +70,9 @@ class ByInvariant:
         if run.inputs is None or run.bound.sample is None:
             return None
         values = {**run.bound.sample.values, **self._blocks()}
+        dense = "repeated" if run.bound.sample.cotangent_layout == "broadcast" else ""
         sample = replace(
-            run.bound.sample, values=values, layout="", cotangent_layout="", earlier=()
+            run.bound.sample, values=values, layout="", cotangent_layout=dense, earlier=()
         )
         call = replace(run.bound, sample=sample).call(run.inputs, self._configuration.dtype)
         outcome = run.kernel.call(replace(call, trace=True))

@@ -24,6 +24,7 @@ from kerneldiff.operations import Domain
 from kerneldiff.support import in_parallel
 from kerneldiff.worker.protocol import Array, Tensor
 
+_NO_FLOAT64 = "no float64 run is possible"
 _UNLIKE = 0.05  # Random or discontinuous code lies further than this from its float64 run.
 
 
@@ -41,12 +42,14 @@ class ByReevaluation:
         self._calibrate()
         if key in configuration.noise:
             return None
+        if key in configuration.inexact:
+            return self._without_oracle(question, _NO_FLOAT64)
         exact = self._exact(question.trial)
         in_parallel(exact.run, [run for run in (old, new) if run])
         before, after = exact.result(old, key), exact.result(new, key)
         old_ran = old is not None and old.array(key) is not None
-        if after is None or key in configuration.inexact or (old_ran and before is None):
-            return self._without_oracle(question, "no float64 run is possible")
+        if after is None or (old_ran and before is None):
+            return self._without_oracle(question, _NO_FLOAT64)
         if old is None or before is None:
             return self._shared(question, *self._second_opinion(question, after))
         return self._between(question, old, before, after)
@@ -106,6 +109,7 @@ class ByReevaluation:
                 and (right := exact.result(run, key)) is not None
             ]
             if not pairs:
+                configuration.inexact.add(key)
                 continue
             unwritten = all(np.isnan(a).any() and np.isnan(b).any() for a, b in pairs)
             # Its tests would have met that, so the values that we drew do not suit it.

@@ -1,4 +1,4 @@
-"""Runs a case through the reference that a release bundles with a kernel."""
+"""Runs a case through the reference that a release bundles, or the model that it patches."""
 
 from dataclasses import replace
 from functools import cache
@@ -36,8 +36,11 @@ class References:
 
     def _run(self, run: Run) -> Run | None:
         bound = run.bound
-        if not (run.ran and run.inputs and bound.sample):
+        if not (run.ran and run.inputs and run.call and bound.sample):
             return None
+        if run.call.target.patches:
+            plain = replace(run.call, target=replace(run.call.target, qualname=""), float64=True)
+            return replace(run, call=plain, outcome=run.kernel.call(replace(plain, trace=False)))
         if not (kernel := self._kernel(bound.kernel, bound.sample.reference)):
             return None
         try:

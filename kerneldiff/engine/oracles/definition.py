@@ -248,7 +248,8 @@ def evaluate(
             result = anp.transpose(results[name], order)
             expected[Pass.FORWARD, theirs] = np.asarray(getval(result))
             if theirs in seeds:
-                total = total + anp.sum(result * cotangent(seeds[theirs], result.shape))
+                seed = cotangent(seeds[theirs], result.shape, sample.cotangent_layout)
+                total = total + anp.sum(result * seed)
         return total
 
     try:

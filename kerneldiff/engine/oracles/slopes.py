@@ -28,7 +28,10 @@ def true_gradient(run: Run, key: Key, before: Array, after: Array) -> Array | No
     if any(end.status != "ok" for end in ends):
         return None
     slope = sum(
-        np.nansum((tensor.data - ends[1].outputs[output].data) * cotangent(i, tensor.data.shape))
+        np.nansum(
+            (tensor.data - ends[1].outputs[output].data)
+            * cotangent(i, tensor.data.shape, plain.cotangent_layout)
+        )
         for i, (output, tensor) in enumerate(ends[0].outputs.items())
         if tensor.data.dtype.kind == "f" and output in (plain.seeded_outputs or [output])
         if not output.startswith("state.")

@@ -19,6 +19,8 @@ from kerneldiff.static import is_test_path
 from kerneldiff.support import cache_key
 from kerneldiff.worker.protocol import Call, Target, Tensor, Value
 
+WORKLOAD = "_workload"  # A script's folder is laid into a copy of the release, under this name.
+
 
 @dataclass(frozen=True)
 class JobResult:
@@ -61,6 +63,28 @@ def run_job(
         except ValidationError as error:
             result = replace(result, failure=f"a recorded call is malformed at {fault_in(error)}")
     return replace(result, calls=calls)
+
+
+def run_script(
+    runner: Runner,
+    site: Site,
+    digest: str,
+    script: str,
+    framework: str,
+    most_values: int,
+    seconds: float,
+    imports: Set[str] = frozenset(),
+) -> JobResult:
+    """`script` is a path in the site's release. `most_values` are kept of one array."""
+    given = {
+        "framework": framework,
+        "modules": [name for name in own_modules(site.release) if name.split(".")[0] != WORKLOAD],
+        "script": script,
+        "imports": sorted(imports),
+        "most_values": most_values,
+        "seconds": seconds,
+    }
+    return run_job(runner, site, digest, "workload", given)
 
 
 @cache

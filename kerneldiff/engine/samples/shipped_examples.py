@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from kerneldiff.discovery import framework_among
 from kerneldiff.engine.digests import whole_digest
 from kerneldiff.engine.samples.observed import Observed
-from kerneldiff.engine.samples.sandboxed import job_site, own_modules, run_job
+from kerneldiff.engine.samples.sandboxed import job_site, run_script
 from kerneldiff.model import Origin, Skipped
 from kerneldiff.running import Runner
 from kerneldiff.static import CodeIndex, Definition
@@ -24,15 +24,10 @@ def hear_examples(observed: Observed, runner: Runner, wanted: Sequence[Definitio
         site = job_site(runner, code.release, framework, imported, {"numpy"})
         if isinstance(site, Skipped):
             return
-        given = {
-            "framework": framework,
-            "modules": own_modules(code.release),
-            "script": script,
-            "imports": [],
-            "most_values": _MOST_VALUES,
-            "seconds": _SECONDS,
-        }
-        for call in run_job(runner, site, whole_digest(code), "workload", given).calls:
+        job = run_script(
+            runner, site, whole_digest(code), script, framework, _MOST_VALUES, _SECONDS
+        )
+        for call in job.calls:
             observed.hear(call, code, Origin.TESTS)
 
 

@@ -8,7 +8,13 @@ from pathlib import Path
 
 from kerneldiff.discovery import framework_among
 from kerneldiff.engine.digests import whole_digest
-from kerneldiff.engine.samples.sandboxed import JobResult, job_site, own_modules, run_job
+from kerneldiff.engine.samples.sandboxed import (
+    WORKLOAD,
+    JobResult,
+    job_site,
+    own_modules,
+    run_script,
+)
 from kerneldiff.environments import Site, tree_key
 from kerneldiff.errors import InputError
 from kerneldiff.model import Skipped
@@ -17,7 +23,6 @@ from kerneldiff.running import Runner
 from kerneldiff.static import CodeIndex
 from kerneldiff.support import MIB, cache_key, read_text
 
-_FOLDER = "_workload"  # The script's folder is laid into a copy of the release, under this name.
 _MOST_FILES, _MOST_BYTES, _LARGEST_FILE = 2000, 64 * MIB, 16 * MIB
 _MOST_VALUES = 1 << 18  # Of one array.
 _SHARE_OF_TIMEOUT = 0.8
@@ -31,8 +36,7 @@ def record_workload(script: Path, code: CodeIndex, options: Options, runner: Run
     options.progress(f"Recording the calls of {script.name}")
     files = dict(_folder(script.parent.resolve(), options))
     files[script.name] = ast.unparse(tree).encode() if _is_wide(script) else script.read_bytes()
-    modules = own_modules(code.release)
-    local = {name.partition(".")[0] for name in modules}
+    local = {name.partition(".")[0] for name in own_modules(code.release)}
     local |= {path.partition("/")[0].removesuffix(".py") for path in files}
     stated = set(_imports(tree.body)) - local - sys.stdlib_module_names
     imported = stated | code.imported_packages(code.names.paths)
@@ -40,18 +44,11 @@ def record_workload(script: Path, code: CodeIndex, options: Options, runner: Run
     site = job_site(runner, code.release, framework, imported, stated)
     if isinstance(site, Skipped):
         return JobResult(failure=site.why)
-    laid = {f"{_FOLDER}/{path}": data for path, data in files.items()}
+    laid = {f"{WORKLOAD}/{path}": data for path, data in files.items()}
     release = code.release.with_files(laid, code.release.version)
-    given = {
-        "framework": framework,
-        "modules": modules,
-        "script": f"{_FOLDER}/{script.name}",
-        "imports": sorted(stated),
-        "most_values": _MOST_VALUES,
-        "seconds": options.timeout * _SHARE_OF_TIMEOUT,
-    }
-    digest = cache_key(whole_digest(code), tree_key(release))
-    return run_job(runner, Site(release, site.environment), digest, "workload", given)
+    site, digest = Site(release, site.environment), cache_key(whole_digest(code), tree_key(release))
+    path, seconds = f"{WORKLOAD}/{script.name}", options.timeout * _SHARE_OF_TIMEOUT
+    return run_script(runner, site, digest, path, framework, _MOST_VALUES, seconds, stated)
 
 
 def _is_wide(script: Path) -> bool:

@@ -68,8 +68,7 @@ def _traced(bounds: list[BoundKernel], variation: Variation, aims: list[Aim]) ->
             call = replace(bound, sample=sample, seeded=None).call(inputs, sample.dtype)
             outcome = bound.kernel.call(replace(call, trace=True, lower_only=True))
             if outcome.status == "ok":
-                trace.add_lines(bound.kernel.code, outcome.lines)
-                trace.add_lines(bound.kernel.code, outcome.guarded_lines)
+                trace.add_with_guarded(bound.kernel.code, outcome)
     return trace
 
 

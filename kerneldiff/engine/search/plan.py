@@ -1,8 +1,8 @@
 """How much to try: which cases and dtypes each variation gets. Counts, so that runs repeat."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 
 from kerneldiff.discovery import Sample
@@ -18,24 +18,36 @@ from kerneldiff.engine.search.variations import (
 from kerneldiff.engine.selection.hints import Hints
 from kerneldiff.model import Origin
 from kerneldiff.operations import CASES, SAME_SIGN, Case, cases_from_diff
+from kerneldiff.worker.protocol import Outcome
 
+_LONG = 200  # Lines that one call runs: a measure of its cost that repeats, unlike its time.
 Cases = dict[str, list[Case]]  # By dtype, the sample's widest first.
 
 
 class Effort(IntEnum):
-    PEEK = 0  # A further call of a long kernel in a crowd: a few cases.
+    PEEK = 0  # A further call of a long kernel in a crowd: only its ordinary input.
     GLANCE = 1  # One program: an unchanged wrapper of a kernel that is checked.
     BRIEF = 2  # The first look at a long kernel in a crowd: a few cases, and its changed lines.
     LIGHT = 3  # A first look, or a reference.
     FRUGAL = 4  # A second look, or any where each run is slow, as in Triton's interpreter.
     FULL = 5
 
-    @property
-    def in_a_crowd(self) -> "Effort":
-        """For a long kernel, where a release changes dozens."""
-        if self > Effort.LIGHT:
+
+def effort_for(wanted: Effort, hints: Hints, is_eager: bool, usual: Outcome, found: bool) -> Effort:
+    """What a sample is worth, given what its `usual` call cost, and whether it `found` a fault."""
+    # Triton's interpreter, and JAX where it cannot compile the whole, are many times slower.
+    slow = (usual.backend, usual.device) == ("triton", "cpu") or not (is_eager or usual.program)
+    if slow and hints.crowded and sum(map(len, usual.lines.values())) > _LONG:
+        if wanted > Effort.LIGHT:
             return Effort.LIGHT
-        return Effort.BRIEF if self > Effort.GLANCE else Effort.PEEK
+        return Effort.BRIEF if wanted > Effort.GLANCE else Effort.PEEK
+    # In eager code, the same fault would show again under every option.
+    return min(wanted, Effort.FRUGAL) if slow or (found and is_eager) else wanted
+
+
+def is_hurried(effort: Effort, hints: Hints) -> bool:
+    """Whether real calls are enough, with no guessed one beside them."""
+    return hints.crowded and effort <= Effort.LIGHT
 
 
 @dataclass(frozen=True)
@@ -43,6 +55,7 @@ class Work:
     """The most that one sample gets."""
 
     cases: int | None = None  # Of the key ones, in its own dtype only.
+    guesses: int = 64  # Calls to find one that it accepts.
     variations: int = 0
     conditions: int = 0  # Calls to find a way to a changed line.
     branches: int = 1  # Runs to learn which branches the values took.
@@ -54,7 +67,7 @@ class Work:
 WORK = {
     Effort.PEEK: Work(cases=0),
     Effort.GLANCE: Work(),
-    Effort.BRIEF: Work(cases=4, conditions=8),
+    Effort.BRIEF: Work(cases=4, guesses=6, conditions=8),
     Effort.LIGHT: Work(variations=4, conditions=12, branches=2),
     Effort.FRUGAL: Work(variations=22, conditions=20, branches=4, draws=24, forms=3, edges=1),
     Effort.FULL: Work(variations=36, conditions=24, branches=6, draws=64, forms=4, edges=3),
@@ -67,7 +80,6 @@ class Step:
     cases: Cases
     on_new_path: Cases  # In their place, if it is the first to reach some changed line.
     gradients: bool = True
-    spare: bool = False  # Not worth a compilation once something has been found.
 
 
 # A custom gradient has a forward pass of its own, and inference often takes another kernel.
@@ -82,18 +94,21 @@ def _is_free(variation: Variation) -> bool:
 
 class SearchPlan:
     def __init__(
-        self, sample: Sample, confirmed: bool, hints: Hints, effort: Effort, public: bool
+        self, sample: Sample, confirmed: bool, hints: Hints, effort: Effort, public: bool, seed: int
     ) -> None:
-        self.sample, self._confirmed, self._hints, self._effort = sample, confirmed, hints, effort
+        self.sample, self._confirmed, self._hints, self.effort = sample, confirmed, hints, effort
         own = sample.operation.cases if sample.operation and confirmed else ()
         self.cases = [*own, *cases_from_diff(hints.magnitudes), *CASES]
         key = [case for case in self.cases if case.key or case.name in hints.focus]
-        self._key = key = key if WORK[effort].cases is None else self._aimed(key)
+        if (most := WORK[effort].cases) is not None:
+            key = sorted(key, key=lambda case: not case.overflows)[:most]
+        self._key = key
         self.is_eager = sample.signature.target.framework != "jax"
+        tiles = [n for n in hints.tiles if self.is_eager or n > 2 * sample.block]
         self.variations = [
             *variations(sample, hints.words),
             *habits(sample, public, hints.words),
-            *shapes(sample, [n for n in hints.tiles if self.is_eager or n > 2 * sample.block]),
+            *shapes(sample, tiles, seed),
         ]
         self.is_users = sample.origin is Origin.WORKLOAD
         if self.is_users:  # Other options, dtypes and widths are not what the user runs.
@@ -109,45 +124,46 @@ class SearchPlan:
         }.get(effort, self._by_dtype(key, None))
         self._brief = self._by_dtype(key if effort is Effort.FULL else [], None)
 
-    def _aimed(self, cases: list[Case]) -> list[Case]:
-        """A few: the ones that overflow first, then those of training and of the diff."""
-        return sorted(cases, key=lambda case: not case.overflows)[: WORK[self._effort].cases]
-
     def is_suspect(self, variation: Variation) -> bool:
         return is_suspect(variation, self._hints.words)
 
     def aimed(self, variation: Variation) -> Step:
         return Step(variation, self._thorough, self._thorough)
 
-    def steps(self, defaults: Sequence[Variation]) -> Iterator[Step]:
+    def steps(self, defaults: Sequence[Variation], has_news: Callable[[], bool]) -> Iterator[Step]:
         """After the usual call: the most suspect variations first."""
         yield from map(self.aimed, defaults)
-        if self._effort < Effort.LIGHT:
+        if self.effort < Effort.LIGHT:
             return
         yield Step(_INFERENCE, self._brief, self._thorough, gradients=False)
         suspects = [one for one in self.variations if self.is_suspect(one)]
         sized = [one for one in self.variations if one.sort is Sort.SHAPE and one not in suspects]
         options = [one for one in suspects if one.sort < Sort.BLOCKS and one.count == 1]
-        ragged = [option.then(shape) for option in options[:3] for shape in sized[:1]]
+        ragged = self._with_remainders(options)
         rest = [one for one in self.variations if one not in suspects]
         rest.sort(key=lambda one: one.sort < Sort.BLOCKS)
-        most = WORK[self._effort].variations
+        most = WORK[self.effort].variations
         found = [*suspects[: most // 2], *ragged, *suspects[most // 2 :], *rest]
-        if self._effort is Effort.LIGHT:
+        if self.effort is Effort.LIGHT:
             found = [*suspects[:2], *sized]
         for one in found[:most]:
-            spare = not self.is_eager and one in sized[1:]
-            yield replace(self._varied(one), spare=spare)
-        if self._hints.recast and not self._confirmed and self._effort >= Effort.FRUGAL:
+            # Once something has been found, one more shape is not worth its compilation.
+            if self.is_eager or one not in sized[1:] or not has_news():
+                yield self._varied(one)
+        if self._hints.recast and not self._confirmed and self.effort >= Effort.FRUGAL:
             # A narrow accumulator shows only over many terms, and any axis may be the one summed.
             plain = self._by_dtype([], [SAME_SIGN])
             yield from (Step(one, plain, plain, gradients=False) for one in lengthened(self.sample))
 
-    def with_remainders(self, options: Sequence[Variation]) -> Iterator[Step]:
+    def after(self, openers: Sequence[Variation]) -> Iterator[Step]:
+        """For the options that were the first to reach a changed line."""
+        if self.effort >= Effort.LIGHT:
+            yield from map(self._varied, self._with_remainders(openers))
+
+    def _with_remainders(self, options: Sequence[Variation]) -> list[Variation]:
         """Many faults need an option and a size that fills no tile."""
-        sized = (one for one in self.variations if one.sort is Sort.SHAPE and one.sizes)
-        if self._effort >= Effort.LIGHT and (shape := next(sized, None)):
-            yield from (self._varied(option.then(shape)) for option in options[:3])
+        sized = [one for one in self.variations if one.sort is Sort.SHAPE and one.sizes]
+        return [option.then(shape) for option in options[:3] for shape in sized[:1]]
 
     def _varied(self, variation: Variation) -> Step:
         hints, key, thorough = self._hints, self._key, self._thorough
@@ -156,7 +172,7 @@ class SearchPlan:
         worthwhile = self.is_eager or hints.recast or not hints.changed
         if (
             variation.sort is Sort.MODE
-            and self._effort is Effort.FULL
+            and self.effort is Effort.FULL
             and worthwhile
             and not suspect
         ):
@@ -165,7 +181,7 @@ class SearchPlan:
         backward = not hints.changed or any(_BACKWARD.search(name) for _, name in hints.changed)
         backward |= any(map(_BACKWARD.search, hints.focus))
         gradients = self.is_eager or backward or variation.sort is not Sort.SHAPE
-        telling = variation.after or ("C" in variation.sizes and self._effort > Effort.LIGHT)
+        telling = variation.after or ("C" in variation.sizes and self.effort > Effort.LIGHT)
         usually = self._by_dtype(key, None) if telling else self._brief
         return Step(variation, thorough if suspect else usually, thorough, gradients)
 
@@ -176,6 +192,6 @@ class SearchPlan:
         chosen.setdefault("bfloat16", half)
         if self.is_eager or usual:
             own = [case for case in self.cases if case.dtypes == ("float16",)]
-            shared = half if self.is_eager and self._effort is Effort.FULL else []
+            shared = half if self.is_eager and self.effort is Effort.FULL else []
             chosen.setdefault("float16", own + shared)
         return chosen

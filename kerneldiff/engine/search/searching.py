@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kerneldiff.discovery import Sample
 from kerneldiff.engine.configuration import BoundKernel, Configuration, Trial
 from kerneldiff.engine.search.calibration import in_another_dtype, open_configuration
 from kerneldiff.engine.search.conditions import ways_to
 from kerneldiff.engine.search.defaults import with_equal_defaults
 from kerneldiff.engine.search.draws import Draws
 from kerneldiff.engine.search.hazards import hidden_overflows
-from kerneldiff.engine.search.plan import WORK, Effort, SearchPlan, Step
+from kerneldiff.engine.search.plan import WORK, Effort, SearchPlan, Step, effort_for
 from kerneldiff.engine.search.variations import USUAL, Sort, Variation
 from kerneldiff.engine.selection.aims import Aim, Trace
 from kerneldiff.engine.selection.hints import Hints
@@ -18,7 +19,6 @@ from kerneldiff.judging import policy
 from kerneldiff.model import Verdict
 from kerneldiff.operations import DECAYS, Case
 
-_LONG = 200  # Lines that one call runs: a measure of its cost that repeats, unlike its time.
 _BATCH = 12  # Cases in memory at once.
 
 
@@ -52,23 +52,14 @@ class SampleSearch:
             result.obstacles |= {b.kernel: why for b in able if b.kernel not in result.usual}
             return
         self._note_usual(opened[1])
-        outcome = [run.outcome for run in opened[1].runs if run.ran][-1]
-        # Triton's interpreter, and JAX where it cannot compile the whole, are many times slower.
-        slow = (outcome.backend, outcome.device) == ("triton", "cpu")
-        slow |= sample.signature.target.framework == "jax" and not outcome.program
-        effort = min(self._effort, Effort.FRUGAL) if slow else self._effort
-        if slow and self._hints.crowded and sum(map(len, outcome.lines.values())) > _LONG:
-            effort = effort.in_a_crowd
-        self._effort = result.effort = effort
-        plan = SearchPlan(sample, opened[0].has_definition, self._hints, effort, self._public)
+        plan = self._plan(sample, *opened)
+        result.effort = plan.effort
         self._take(plan.usual, opened)
-        if effort is Effort.FULL and plan.is_eager and not self._baseline and self._has_news():
-            effort = Effort.FRUGAL  # The same fault would show again under every option.
-            plan = SearchPlan(sample, opened[0].has_definition, self._hints, effort, self._public)
-        for step in plan.steps(self._defaults):
-            if not (trials.must_stop() or self._is_settled() or (step.spare and self._has_news())):
+        plan = self._plan(sample, *opened)
+        for step in plan.steps(self._defaults, self._has_news):
+            if not (trials.must_stop() or self._is_settled()):
                 self._vary(step)
-        work = WORK[effort]
+        work = WORK[plan.effort]
         trials.settle_branches(work.branches)
         usual = self._settled[USUAL.name]
         # Each try is made in every release that has a line to reach.
@@ -78,11 +69,19 @@ class SampleSearch:
                 break
             self._vary(plan.aimed(variation))
             trials.settle_branches(1)
-        for step in plan.with_remainders(self._openers):
+        for step in plan.after(self._openers):
             if not (trials.must_stop() or self._is_settled()):
                 self._vary(step)
         if len(self._bounds) == 2 and not self._baseline and not self._has_news():
             Draws(usual, self._on_target or self._telling, plan, trials).run(work)
+
+    def _plan(self, sample: Sample, usual: Configuration, ordinary: Trial) -> SearchPlan:
+        outcome = [run.outcome for run in ordinary.runs if run.ran][-1]
+        is_eager = sample.signature.target.framework != "jax"
+        found = not self._baseline and self._has_news()
+        effort = effort_for(self._effort, self._hints, is_eager, outcome, found)
+        seed = self._bounds[0].seed
+        return SearchPlan(sample, usual.has_definition, self._hints, effort, self._public, seed)
 
     def _has_news(self) -> bool:
         return any(
@@ -149,8 +148,7 @@ class SampleSearch:
     def _aims_in(self, trial: Trial) -> set[Aim]:
         trace = Trace()
         for run in trial.runs:
-            trace.add(run.kernel.code, run.outcome, run.kernel.definition)
-            trace.add_lines(run.kernel.code, run.outcome.guarded_lines)
+            trace.add_with_guarded(run.kernel.code, run.outcome, run.kernel.definition)
         return {aim for aim in self._hints.aims if aim.is_in(trace) or aim.was_in(trace)}
 
     def _is_idle(self, ordinary: Trial) -> bool:
@@ -176,7 +174,10 @@ class SampleSearch:
         trials = configuration.run(cases)
         # An overflow in a part that we call by guesswork says nothing about its real inputs.
         is_real = self._public or configuration.has_definition
-        variation, wanted = configuration.variation, is_real and WORK[self._effort].cases is None
+        variation, wanted = (
+            configuration.variation,
+            is_real and WORK[self._result.effort].cases is None,
+        )
         if wanted and configuration.is_widest and _may_take_new_path(configuration, variation):
             for trial in (trial for trial in trials if trial.case.overflows):
                 title, backward = configuration.title(trial.case), variation is USUAL

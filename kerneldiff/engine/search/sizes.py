@@ -1,6 +1,7 @@
 """The sizes under which a sample is also run."""
 
 import math
+import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,8 +13,8 @@ _LONG = 2048
 _WIDEST_HEAD = 512  # Attention and recurrences cost the square of a width or a length.
 _MOST_VALUES = 1 << 18  # Other axes give way, so that one can be long.
 _NOUNS = {"T": "tokens", "D": "features", "C": "classes", "B": "in the batch", "H": "heads"}
-# How small a probability is depends on these, and kernels skip or clamp the small ones.
-_VOCABULARIES = (1283, 5003)
+# How small a probability is depends on the vocabulary, and kernels skip or clamp the small ones.
+_VOCABULARY_BITS = range(10, 13)
 _BATCHED = Variation("a batch axis on every input", Sort.SHAPE, batched=True)
 
 
@@ -49,9 +50,9 @@ def lengthened(sample: Sample) -> Iterator[Variation]:
             yield resized(sample, axis, _LONG)
 
 
-def shapes(sample: Sample, tiles: Sequence[int]) -> Iterator[Variation]:
+def shapes(sample: Sample, tiles: Sequence[int], seed: int) -> Iterator[Variation]:
     """`tiles` are sizes that the changed code names."""
-    yield from _remainders(sample)
+    yield from _remainders(sample, random.Random(seed))
     axes = free_axes(sample)
     if "T" in axes:
         yield Variation("one token", Sort.SHAPE, sizes={"T": 1})
@@ -62,7 +63,7 @@ def shapes(sample: Sample, tiles: Sequence[int]) -> Iterator[Variation]:
         yield _BATCHED
 
 
-def _remainders(sample: Sample) -> Iterator[Variation]:
+def _remainders(sample: Sample, stream: random.Random) -> Iterator[Variation]:
     def named(name: str, **sizes: int) -> Variation:
         return Variation(name, Sort.SHAPE, sizes=sizes)
 
@@ -74,7 +75,8 @@ def _remainders(sample: Sample) -> Iterator[Variation]:
             if not is_sequence and not axes >= {"C", "D"}:
                 yield named(f"5003 {what}", **{axis: 5003})
     if axes >= {"C", "D"}:
-        yield from (named(f"{count} classes", C=count) for count in _VOCABULARIES)
+        counts = (stream.randrange(1 << bits, 2 << bits) | 1 for bits in _VOCABULARY_BITS)
+        yield from (named(f"{count} classes", C=count) for count in counts)
     if is_sequence:
         yield named(f"{2 * block + 1} tokens", T=2 * block + 1)
         yield named(f"{block - 1} tokens", T=block - 1)

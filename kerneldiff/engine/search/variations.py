@@ -121,7 +121,7 @@ def variations(sample: Sample, suspect_words: Collection[str]) -> list[Variation
 
 def habits(sample: Sample, public: bool, words: Collection[str]) -> Iterator[Variation]:
     """What callers do besides choosing arguments."""
-    if sample.signature.method == OPTIMISE:
+    if sample.signature.method == OPTIMISE or sample.signature.target.patches:
         return
     if sample.signature.constructed:
         yield from [] if sample.training else [TRAINING]

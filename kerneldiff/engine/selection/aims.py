@@ -26,6 +26,13 @@ class Trace:
             self.functions.add((entry.path, entry.qualname))
         self.binaries.update((path, outcome.backend) for path in outcome.native_libraries)
 
+    def add_with_guarded(
+        self, code: CodeIndex, outcome: Outcome, entry: Definition | None = None
+    ) -> None:
+        """Also the lines that were only traced or compiled."""
+        self.add(code, outcome, entry)
+        self.add_lines(code, outcome.guarded_lines)
+
     def add_lines(self, code: CodeIndex, lines: Mapping[str, Iterable[int]]) -> None:
         self.lines.update((code, path, line) for path, own in lines.items() for line in own)
 

@@ -140,6 +140,11 @@ class CodeIndex:
         with self.lock:
             return self.graph.is_public(self.symbol(definition))
 
+    def is_exported(self, definition: Definition) -> bool:
+        """By `__all__`, or by a package's `__init__`."""
+        with self.lock:
+            return self.graph.is_exported(definition.path, definition.qualname.partition(".")[0])
+
     def is_registered(self, definition: Definition) -> bool:
         with self.lock:
             symbol = self.symbol(definition)

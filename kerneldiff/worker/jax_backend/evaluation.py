@@ -35,7 +35,7 @@ def evaluation(
     target: Any, call: Call, settings: WorkerSettings
 ) -> Callable[[Sequence[Any]], Results]:
     def resolve(reference: Reference) -> object:
-        if reference.module == "optax":  # Not the release's own: that is named by its file.
+        if reference.foreign:
             return pkgutil.resolve_name(f"{reference.module}:{reference.qualname}")
         return load(reference.module, reference.qualname, settings)[0]
 

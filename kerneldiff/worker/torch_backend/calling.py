@@ -18,6 +18,7 @@ from ..protocol import OPTIMISE, Call, Outcome, Reference, Tensor, cotangent, la
 from ..state import arguments_among, as_state, changed
 from ..values import Makers, invoke, method_of, parameters_of, realise, seed_python
 from . import layers
+from .patching import patched_model
 from .session import Session
 from .tensors import claimed_dtype, from_torch, to_torch, torch_dtype
 
@@ -57,8 +58,9 @@ class Evaluation:
             if _is_float(tensor) and tensor.requires_grad and (seeded is None or name in seeded):
                 dtype = str(claimed_dtype(tensor, self._session)).removeprefix("torch.")
                 roots.append(tensor)
-                seed = Tensor(cotangent(place, tuple(tensor.shape)), dtype)
-                seeds.append(self._tensor(laid_out(seed, self._call.cotangent_layout)))
+                layout = self._call.cotangent_layout
+                seed = Tensor(cotangent(place, tuple(tensor.shape), layout), dtype)
+                seeds.append(self._tensor(laid_out(seed, layout)))
         if not roots:
             raise Unavailable("the result is not differentiable")
         # The public `backward` imports SymPy, only to compare shapes.
@@ -81,6 +83,9 @@ class Evaluation:
 
         def build() -> Any:
             _seed()
+            if call.target.patches:
+                patch = self._target if call.target.qualname else None
+                return patched_model(patch, call.target.patches, call.construct or {})
             return invoke(self._target, realise(call.construct, self._makers))
 
         built = self._target

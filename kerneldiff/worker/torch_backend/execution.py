@@ -7,7 +7,7 @@ import importlib.util
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 
 import torch
@@ -24,6 +24,7 @@ from . import gpu
 from .calling import Evaluation
 from .interception import intercepting, reach_callbacks
 from .memos import forget_tensors
+from .patching import Patches
 from .pretence import pretend_gpu, turn_compilers_off
 from .session import Session
 from .tensors import from_torch
@@ -123,8 +124,9 @@ class TorchExecutor:
         on_gpu = self._settings.device == "gpu"
         with self._set_up(Session(self._settings, on_gpu, pretend=not on_gpu)):
             function, notes = load(target.module, target.qualname, self._settings, target.path)
+            undoing = Patches(target.patches) if target.patches else nullcontext()
         evaluation = Evaluation(function, call, session)
-        with self._running(session), recorder.recording(call.trace):
+        with undoing, self._running(session), recorder.recording(call.trace):
             with refusing_stand_ins():
                 outcome = replace(evaluation.forward(), notes=notes)
             return (

@@ -74,7 +74,9 @@ def _is_sound(tensor: Any, operation: str) -> Any:
 
 
 def _is_float(tensor: Any) -> bool:
-    return bool(tensor.is_floating_point() and tensor.layout == torch.strided)
+    return bool(
+        tensor.is_floating_point() and tensor.layout == torch.strided and not tensor.is_meta
+    )
 
 
 def _spreads_to(shape: tuple[int, ...], whole: tuple[int, ...]) -> bool:
