@@ -56,7 +56,9 @@ class EntryFinder:
     def is_public(self, definition: Definition) -> bool:
         code = self.code
         plain_function = definition.kind == "function" and not definition.qualname.startswith("_")
-        is_part = bool(_PART.search(naming.snake_case(definition.qualname)))
+        package = definition.module.partition(".")[0]  # Its name may end in "kernel".
+        name = naming.snake_case(definition.qualname)
+        is_part = bool(_PART.search(name.replace(package, "") if "_" in package else name))
         if plain_function and code.is_registered(definition):
             return not (is_part and code.callers(definition))
         if is_part or not code.is_public(definition):

@@ -214,13 +214,14 @@ class _ReleasesCheck:
         for_itself = len(selection.codes) != 2 or not selection.aims or self._options.has_job
         chosen: dict[Entry, Effort] = {}
         waiting = [e for e in ran if e.effort > Effort.LIGHT >= self._order[e]]
-        by_cost = sorted(waiting, key=lambda entry: -len(done[entry].trace.lines))
-        cheapest = {aim: entry for entry in by_cost for aim in ran[entry]}
+        # A definition is the best judge, and after that the fewer lines run, the plainer the case.
+        ranked = sorted(waiting, key=lambda e: (bool(done[e].operation), -len(done[e].trace.lines)))
+        best = {aim: entry for entry in ranked for aim in ran[entry]}
         for entry in waiting:
             result = done[entry]
             fresh = {aim for aim in ran[entry] - searched if not aim.is_in(result.same)}
             if self._tasks.is_crowded:
-                fresh = {aim for aim in fresh if cheapest[aim] is entry}
+                fresh = {aim for aim in fresh if best[aim] is entry}
             news = any(one.divergence.verdict is not Verdict.PRESENT for one in result.findings)
             drifts = any(result.groups.drift.values()) and (fresh or result.operation) and not news
             if room > 0 and ((fresh and not news) or for_itself or entry.named):

@@ -41,22 +41,26 @@ def ways_to(
     steps = list({v.name: v for v in _candidates(able[-1].sample, guard_of(aims, reach))}.values())
     paths = {aim.statement.path for aim in aims}
     seen = _traced(able, Variation(""), aims).lines if steps else set()
-    queue = deque(steps)
+    queue = deque((one, one) for one in steps)  # Each with the last step that it took.
     for _ in range(most):
         aims = [aim for aim in missing() if aim in aims]
         if not (aims and queue):
             return
-        variation = queue.popleft()
+        variation, last = queue.popleft()
         trace = _traced(able, variation, aims)
         further = any(path in paths for _, path, _ in trace.lines - seen)
         # In the line's own function, a value such as an ignored label may take the last step.
         nearer = variation.arrays and any(a.is_entered(Trace(trace.lines - seen)) for a in aims)
         seen |= trace.lines
-        if further and (nearer or any(aim.is_in(trace) for aim in aims)):
+        reached = [aim for aim in aims if aim.is_in(trace)]
+        if further and reached and last is not variation:  # The earlier steps may be needless.
+            alone = _traced(able, last, aims)
+            variation = last if all(aim.is_in(alone) for aim in reached) else variation
+        if further and (nearer or reached):
             yield variation
         if further and variation.count < _MOST_AT_ONCE:  # One condition is met; others may wait.
             others = [one for one in steps if one.goes_with(variation)][: most // 4]
-            queue.extendleft(variation & one for one in reversed(others))
+            queue.extendleft((variation & one, one) for one in reversed(others))
 
 
 def _traced(bounds: list[BoundKernel], variation: Variation, aims: list[Aim]) -> Trace:

@@ -7,6 +7,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any
 
 import torch
@@ -36,8 +37,10 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
         name = getattr(function, "__name__", "")
         if name == "__get__":
             attribute = getattr(function.__self__, "__name__", "")
-            altered = attribute == "dtype" or (session.pretend and attribute in _PRETENDED)
-            if altered and is_users(sys._getframe(1), session.settings):
+            altered, caller = session.pretend and attribute in _PRETENDED, sys._getframe(1)
+            if attribute == "dtype" and _is_models(caller):
+                return claimed_dtype(args[0], session)
+            if (altered or attribute == "dtype") and is_users(caller, session.settings):
                 return _PRETENDED.get(attribute, claimed_dtype(args[0], session))
             return function(*args)
         if not session.on_gpu and name != "device":
@@ -94,6 +97,11 @@ def _intercepted(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*args, **kwargs)
 
     return wrapper
+
+
+def _is_models(frame: FrameType) -> bool:
+    """A patched model casts to its tensors' dtypes, and hands the results to the release."""
+    return str(frame.f_globals.get("__name__")).startswith("transformers.")
 
 
 def _on_cpu(
