@@ -101,7 +101,8 @@ class Measurer:
             fair=not (ours and theirs) or same_question(ours, theirs),
             scrubbed=self._scrubbed,
             stopped=(bool(stopped[0]), bool(stopped[1])),
-            diverged=not any(gives_numbers(run.outcome) for run in (old, new) if run and run.ran),
+            diverged=question.key != next(iter(new.results), None)
+            and not any(gives_numbers(run.outcome) for run in (old, new) if run and run.ran),
             reformed=reformed or "",
             old_rounding=limits(was)[0] if old and (was := old.dtype(question.key)) else 0.0,
         )

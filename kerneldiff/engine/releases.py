@@ -36,6 +36,7 @@ _ROUNDS = 4
 _MOST_WAYS_TO_A_LINE = 3  # Entry points that run its function, and yet not the line.
 _SECONDS_EACH, _LONG = 10, 600  # A rough mean for one entry point on one core; a long run.
 _TO_UNWIND = 3.0  # Seconds for the checks in progress to hand in what they have.
+_BEFORE_SCRIPTS = 0.6  # Of the budget. The rest is for shrinking and trying reproducers.
 _BAR = 10
 
 
@@ -54,6 +55,7 @@ def check_releases(
     probes = [Probe(path) for path in options.probes]
     options.progress("Finding entry points")
     survey = Survey(Selection(codes, transitions, options))
+    share = min(share, _BEFORE_SCRIPTS) if options.repro else share
     last_start = options.deadline - (1 - share) * (options.budget or 0)
     observer = Observer(survey, options, runner)
     tasks = Tasks(survey, observer.observed, options, runner, baseline, last_start)
@@ -115,6 +117,8 @@ class _ReleasesCheck:
         self._look(kernels, Effort.FULL if len(kernels) <= at_once else Effort.LIGHT)
         self._look({entry: self._for_wrapper(entry) for entry in own if entry.wrapped})
         for _ in range(_ROUNDS):
+            if self._must_stop():
+                break
             fallbacks = self._fallbacks()
             self._observer.beneath(entry for entry in fallbacks if entry.is_part)
             self._look(fallbacks)
@@ -134,6 +138,9 @@ class _ReleasesCheck:
             survey.entries = {e: survey.entries[e] for e in self._order if e in survey.entries}
         defer_to_callers(self._selection, survey.entries)
         survey.notes += [*self._observer.observed.notes, *self._selection.removals()]
+
+    def _must_stop(self) -> bool:
+        return bool(self._survey.halted) or time.monotonic() > self._tasks.deadline
 
     def _warn_if_long(self) -> None:
         count = len(self._selection.first)
@@ -188,7 +195,7 @@ class _ReleasesCheck:
     def _wanting(self) -> dict[Entry, EntryResult]:
         """Those for which a guessed call was not enough."""
         done = self._survey.entries
-        if self._survey.halted or time.monotonic() > self._tasks.deadline:
+        if self._must_stop():
             return {}
         lacking = {e for t in self._selection.changed if self._lacks_lines(t) for e in t.routes}
         asked = [e for e in self._selection.first if e.named or not self._selection.aims]
@@ -257,7 +264,7 @@ class _ReleasesCheck:
 
     def _check(self, entry: Entry, effort: Effort) -> None:
         survey = self._survey
-        if survey.halted or time.monotonic() > self._tasks.deadline:
+        if self._must_stop():
             return
         self._options.progress(f"{self._bar()}Running {entry.name}")
         result = self._tasks.check(entry, effort)

@@ -36,10 +36,13 @@ def _is_out_of_range(found: Judgement, given: Circumstances) -> bool:
     """An overflow that is in the answer itself spreads, to other values and to the gradients."""
     if found.verdict is Verdict.CHANGED:
         return given.backward and given.diverged and found.valid
-    if not (_is_alone(found) and found.new.broken and found.tolerance):
+    if not (_is_alone(found) and found.tolerance):
         return False
-    largest = limits(found.tolerance.dtype)[2]
-    return bool((np.abs(np.nan_to_num(found.tolerance.expected, neginf=0)) > largest).any())
+    _, smallest, largest = limits(found.tolerance.dtype)
+    peak = np.abs(np.nan_to_num(found.tolerance.expected, neginf=0)).max(initial=0)
+    if not found.new.broken:
+        return bool(0 < peak < smallest)
+    return bool(peak > largest) or (given.diverged and found.oracle is Oracle.FLOAT64)
 
 
 def _is_unsupported(found: Judgement, given: Circumstances) -> bool:

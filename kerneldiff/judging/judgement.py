@@ -31,7 +31,7 @@ class Circumstances:
     fair: bool = True  # Both releases were asked the same.
     scrubbed: bool = False  # The new release adds a NaN scrub.
     stopped: tuple[bool, bool] = (False, False)  # Each side's gradient is always zero.
-    diverged: bool = False  # In neither release is the first output finite.
+    diverged: bool = False  # It is not the first output, and that one is finite in no release.
     reformed: str = ""  # How the result's dtype, or what the call overwrites, has changed.
     old_rounding: float = 0.0  # The epsilon of the old result's dtype.
 

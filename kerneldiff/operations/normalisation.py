@@ -1,7 +1,9 @@
 """Layer, RMS, L2 and group norm, with a gate and a linear layer where they are fused."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import autograd.numpy as anp
 
@@ -45,6 +47,11 @@ def _row_norm(problem: Problem, centre: bool) -> dict[str, Traced]:
     if problem.get("projection bias") is not None:
         output = output + problem["projection bias"]
     return {"output": output} if residual is None else {"output": output, "residual": total}
+
+
+def _whole_groups(sizes: Mapping[str, int], options: Mapping[str, Any]) -> dict[str, int]:
+    groups = options.get("groups")
+    return {"D": sizes["D"] + -sizes["D"] % groups} if isinstance(groups, int) and groups else {}
 
 
 def _group_norm(problem: Problem) -> dict[str, Traced]:
@@ -117,5 +124,6 @@ GROUP_NORM = replace(
     options={"epsilon": base.EPSILON_NAMES, "groups": r"(num_|n_?)?groups"},
     define=_group_norm,
     sizes={"T": 16, "D": 8},
+    tied=_whole_groups,
     layouts=(Form("channels first", order="BDT"), Form("channels last")),
 )

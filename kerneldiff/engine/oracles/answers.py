@@ -1,7 +1,6 @@
 """A definition's answers, computed once for all the releases and entry points that share them."""
 
 import hashlib
-from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import numpy as np
 from kerneldiff import operations
 from kerneldiff.discovery import Sample
 from kerneldiff.engine.oracles import definition
-from kerneldiff.engine.oracles.definition import DefinitionMatch, Key
+from kerneldiff.engine.oracles.definition import DefinitionMatch, Key, Seeds
 from kerneldiff.engine.samples.drawing import Inputs, digest
 from kerneldiff.model import Pass
 from kerneldiff.options import Options
@@ -30,7 +29,7 @@ def answer(
     sample: Sample,
     inputs: Inputs,
     found: DefinitionMatch,
-    seeds: Mapping[str, int],
+    seeds: Seeds,
     gradients: tuple[str, ...],
     precision: type = np.float64,
 ) -> dict[Key, Array]:

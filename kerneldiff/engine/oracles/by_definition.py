@@ -138,8 +138,8 @@ def _answers(run: Run, found: DefinitionMatch, precision: type) -> dict[Key, Arr
     bound, outcome = run.bound, run.outcome
     assert bound.sample and bound.sample.operation and run.inputs
     seeds = {
-        name: place
-        for place, name in enumerate(outcome.outputs)
+        name: (place, tensor.data.shape)
+        for place, (name, tensor) in enumerate(outcome.outputs.items())
         if bound.seeded is None or name in bound.seeded
     }
     roles = {spec.role for spec in bound.sample.operation.inputs}

@@ -1,7 +1,7 @@
 """Runs a case through the reference that a release bundles, or the model that it patches."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 
 from kerneldiff.discovery import NotCallable, bundled_reference, transfer
 from kerneldiff.engine.configuration import Configuration, Run
@@ -14,25 +14,35 @@ from kerneldiff.static import CodeIndex, Definition
 
 
 class References:
-    """For one configuration. A reference counts only if some release's kernel ordinarily agrees."""
+    """For one configuration. Each output counts only if some release's kernel ordinarily agrees."""
 
     def __init__(self, configuration: Configuration) -> None:
         self._configuration = configuration
         self._kernel = cache(_reference_kernel)
-        self._trusted: bool | None = None
 
     def __call__(self, run: Run) -> Run | None:
-        if self._trusted is None:
-            ordinary = self._configuration.run([ORDINARY])[0]
-            first = (Pass.FORWARD, "0")
-            self._trusted = any(
-                not self._configuration.tolerance(ordinary, first, expected).score(actual).wrong
-                for one in ordinary.runs
-                if (theirs := self._run(one))
-                and not isinstance(expected := theirs.result(first), str)
-                and not isinstance(actual := one.result(first), str)
-            )
-        return self._run(run) if self._trusted else None
+        if "0" not in self._trusted or not (theirs := self._run(run)):
+            return None
+        outcome = theirs.outcome
+        if outcome.outputs.keys() == run.outcome.outputs.keys() <= self._trusted:
+            return theirs
+        # The other outputs mean other things, and the gradients hold their cotangents.
+        outputs = {name: one for name, one in outcome.outputs.items() if name in self._trusted}
+        return replace(theirs, outcome=replace(outcome, outputs=outputs, gradients={}))
+
+    @cached_property
+    def _trusted(self) -> set[str]:
+        configuration = self._configuration
+        (ordinary,) = configuration.run([ORDINARY])
+        return {
+            name
+            for own in ordinary.runs
+            if (theirs := self._run(own))
+            for name, right in theirs.outcome.outputs.items()
+            if name in own.outcome.outputs
+            for allowed in [configuration.tolerance(ordinary, (Pass.FORWARD, name), right.data)]
+            if not allowed.score(own.outcome.outputs[name].data).wrong
+        }
 
     def _run(self, run: Run) -> Run | None:
         bound = run.bound
@@ -53,12 +63,7 @@ class References:
         inputs = dict(zip(names, run.inputs.values(), strict=True))
         theirs = replace(bound, kernel=kernel, sample=sample)
         call = replace(theirs.call(inputs, self._configuration.dtype), float64=True)
-        outcome = kernel.call(call)
-        if outcome.outputs.keys() != run.outcome.outputs.keys():
-            # Other outputs get other cotangents, and may mean other things.
-            first = {name: tensor for name, tensor in outcome.outputs.items() if name == "0"}
-            outcome = replace(outcome, outputs=first, gradients={})
-        return Run(theirs, inputs, call, outcome)
+        return Run(theirs, inputs, call, kernel.call(call))
 
 
 def _reference_kernel(kernel: Kernel, tested: tuple[CodeIndex, Definition] | None) -> Kernel | None:

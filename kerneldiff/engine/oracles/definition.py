@@ -18,6 +18,7 @@ from kerneldiff.operations import Definition, Kind, Problem, Traced
 from kerneldiff.support import Memo
 from kerneldiff.worker.protocol import Array, Outcome, cotangent
 
+Seeds = Mapping[str, tuple[int, tuple[int, ...]]]  # For each cotangent: its place and its shape.
 Key = tuple[Pass, str]  # An output's name in the outcome, or a differentiated parameter's.
 Conventions = Mapping[str, int]
 _Explored = tuple[Conventions, dict[str, Array]]
@@ -232,11 +233,11 @@ def evaluate(
     sample: Sample,
     inputs: Inputs,
     found: DefinitionMatch,
-    seeds: Mapping[str, int],
+    seeds: Seeds,
     gradients: tuple[str, ...],
     precision: type = np.float64,
 ) -> dict[Key, Array]:
-    """Outputs in the callable's order of axes, and gradients. `seeds` place the cotangents."""
+    """Outputs in the callable's order of axes, and gradients."""
     assert sample.operation
     define, arrays = sample.operation.define, _arrays(inputs, precision)
     expected: dict[Key, Array] = {}
@@ -248,8 +249,8 @@ def evaluate(
             result = anp.transpose(results[name], order)
             expected[Pass.FORWARD, theirs] = np.asarray(getval(result))
             if theirs in seeds:
-                seed = cotangent(seeds[theirs], result.shape, sample.cotangent_layout)
-                total = total + anp.sum(result * seed)
+                seed = cotangent(*seeds[theirs], sample.cotangent_layout)
+                total = total + anp.sum(result * seed.reshape(result.shape))
         return total
 
     try:
