@@ -3,7 +3,7 @@
 import ast
 
 from kerneldiff.discovery import classes, naming
-from kerneldiff.discovery.evidence import Evidence, Function, gather
+from kerneldiff.discovery.evidence import Evidence, Function, gather, method
 from kerneldiff.static import CodeIndex, Definition
 from kerneldiff.worker.protocol import Reference
 
@@ -17,6 +17,8 @@ def optimiser_settings(code: CodeIndex, definition: Definition) -> dict[str, Evi
         code, definition, r"torch\.optim\.(?!lr_scheduler|swa)"
     ):
         return dict(list(classes.construction(code, definition).items())[1:])
+    if isinstance(node, ast.ClassDef) and _is_pair(code, definition):
+        return classes.construction(code, definition)
     if (
         isinstance(node, Function)
         and definition.kind == "function"
@@ -33,6 +35,12 @@ def inner_optimiser(code: CodeIndex, annotation: str) -> Reference | None:
     package, _, name = naming.PLAINEST_OPTIMISER.partition(":")
     own = next((one for one in code.find(f".{name}") if one.qualname == name), None)
     return Reference(own.module, name) if own else Reference(package, name, foreign=True)
+
+
+def _is_pair(code: CodeIndex, owner: Definition) -> bool:
+    update = method(code, owner, "update")
+    names = [argument.arg for argument in update[1].args.args] if update else []
+    return names[2:4] == ["state", "params"] and method(code, owner, "init") is not None
 
 
 def _makes_pair(code: CodeIndex, definition: Definition, depth: int = 2) -> bool:

@@ -88,13 +88,15 @@ def widened(sample: Sample) -> Sample:
         "C": max(sizes["C"], 256),
     }
     wide["T"] = 2 * _TILE if sizes["T"] >= _TILE else _TILE
-    small = scalar_values(sample.signature, _arrays(sample), sample.block)
+    blocks = tuple(p for p in sample.signature.parameters if p.is_block)
+    tiled = scalar_values(replace(sample.signature, parameters=blocks), _arrays(sample), _TILE)
+    small = {p.name for p in blocks if not p.required}
     values = {name: value for name, value in sample.values.items() if name not in small}
     return replace(
         sample,
         label=f"{sample.label}, wide",
         sizes={**sample.sizes, **wide},
-        values=values | scalar_values(sample.signature, _arrays(sample), _TILE),
+        values=values | tiled,
         block=_TILE,
     )
 

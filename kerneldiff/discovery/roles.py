@@ -9,7 +9,7 @@ from kerneldiff.discovery.parameters import Nature, Parameter
 from kerneldiff.discovery.sample import Slot
 from kerneldiff.discovery.shapes import ANY_AXES, Shape, is_image
 from kerneldiff.discovery.signatures import Signature
-from kerneldiff.operations import INTEGERS, SIGNALS, Kind
+from kerneldiff.operations import INTEGERS, SIGNALS, Kind, base
 
 Axes = tuple[str, ...]
 
@@ -128,7 +128,10 @@ def _kind(parameter: Parameter, signature: Signature, guess: Guess, recurrent: b
         return Kind.COUNT if naming.axis_named(parameter.key) == "Q" else Kind.INDICES
     if naming.axis_named(parameter.key) == "Q":
         return Kind.COUNT
-    if kind is Kind.LABELS and (floats or not guess.integer_labels):
+    ignorable = any(re.fullmatch(base.IGNORE_NAMES, p.key) for p in signature.parameters)
+    if kind is Kind.LABELS and (
+        floats or not (guess.integer_labels or (ignorable and "label" in parameter.key))
+    ):
         return _float_labels(signature, prose)
     if kind in INTEGERS and floats:
         return Kind.ACTIVATION

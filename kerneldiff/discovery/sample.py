@@ -8,7 +8,7 @@ from typing import Any
 
 from kerneldiff.discovery.signatures import Signature
 from kerneldiff.model import Origin
-from kerneldiff.operations import CONSTANTS, Kind, Operation
+from kerneldiff.operations import CONSTANTS, Kind, Operation, base
 from kerneldiff.static import CodeIndex, Definition
 from kerneldiff.worker.protocol import DType, Target, Tensor, Value
 
@@ -30,6 +30,7 @@ _USUAL_SIZES = {
     "breadth": 24,
 }
 _UNNAMED_SIZE = 32
+_ANY_OPTIONS = {"ignore index": base.IGNORE_NAMES}  # Stress cases read these of any callable.
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,8 @@ class Sample:
     reference: tuple[CodeIndex, Definition] | None = field(default=None, repr=False)
     training: bool = False
     own_weights: bool = False
+    wide_weights: bool = False  # They stay float32 beside narrower activations.
+    autocast: bool = False
     environment: Mapping[str, str] = field(default_factory=dict)
     layout: str = ""  # Of its signals in memory: see `laid_out`.
     cotangent_layout: str = ""
@@ -119,7 +122,11 @@ class Sample:
         sizes.setdefault("M", math.ceil(sizes["S"] / sizes["Z"]))
         sizes.setdefault("P", sizes["M"] * max(sizes["B"], sizes["Q"]))
         if self.operation and self.operation.tied:
-            tied = dict(self.operation.tied(sizes, self._settings()))
+            settings = {
+                role: sizes.get(value.axis) if isinstance(value, Size) else value
+                for role, value in self._settings().items()
+            }
+            tied = dict(self.operation.tied(sizes, settings))
             # A call that was seen is valid as it is.
             sizes |= tied if self.origin is Origin.INFERRED else tied | dict(self.sizes)
         return sizes
@@ -144,7 +151,7 @@ class Sample:
 
     def _settings(self) -> dict[str, Any]:
         found = {}
-        for role, names in (self.operation.options if self.operation else {}).items():
+        for role, names in (self.operation.options if self.operation else _ANY_OPTIONS).items():
             for parameter in self.signature.parameters:
                 if re.fullmatch(names, parameter.key) and not parameter.may_be_array:
                     found[role] = self.values.get(parameter.name, parameter.default)

@@ -10,6 +10,7 @@ from .cases import Domain as Domain
 from .cases import Draft as Draft
 from .cases import Field as Field
 from .catalogue import OPERATIONS as OPERATIONS
+from .cross_entropy import IGNORED_LABELS as IGNORED_LABELS
 from .formats import number_format as number_format
 from .kinds import CODES as CODES
 from .kinds import CONSTANTS as CONSTANTS
@@ -17,6 +18,7 @@ from .kinds import DECAYS as DECAYS
 from .kinds import FORMATS as FORMATS
 from .kinds import INTEGERS as INTEGERS
 from .kinds import SIGNALS as SIGNALS
+from .kinds import WEIGHTS as WEIGHTS
 from .kinds import Kind as Kind
 from .kinds import encode as encode
 from .kinds import ordinary as ordinary

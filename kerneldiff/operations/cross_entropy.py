@@ -107,7 +107,7 @@ CROSS_ENTROPY = Operation(
     options={
         "reduction": "reduction",
         "smoothing": r"(label_)?smoothing",
-        "ignore index": r"ignored?_index",
+        "ignore index": base.IGNORE_NAMES,
         "z loss": r"z_loss(_\w+)?|lse_square_scale",
         "soft cap": base.SOFT_CAP_NAMES,
         "logit scale": r"logits?_scale",

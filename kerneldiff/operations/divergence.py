@@ -143,7 +143,7 @@ TOTAL_VARIATION = Operation(
         Input("teacher", r"q|y|teacher\w*|target\w*", Kind.LOGITS, "BTC", gradient=False),
         Input("labels", r"(shift_)?labels", Kind.LABELS, "BT", required=False),
     ),
-    options={"reduction": "reduction", "ignore index": r"ignored?_index"},
+    options={"reduction": "reduction", "ignore index": base.IGNORE_NAMES},
     define=_total_variation,
     sizes={"T": 8, "C": 256},
     layouts=base.ROWS,

@@ -170,7 +170,7 @@ LINEAR_DPO = replace(
     options={
         "beta": "beta",
         "smoothing": r"(label_)?smoothing",
-        "ignore index": r"ignored?_index",
+        "ignore index": base.IGNORE_NAMES,
         "use reference": "use_ref_model",
         "average": "average_log_prob",
         "likelihood": "compute_nll_loss",

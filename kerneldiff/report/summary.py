@@ -1,9 +1,10 @@
 """The title of a report, where it ran, and its answer in a sentence."""
 
+import re
 from collections.abc import Sequence
 
 from kerneldiff.judging import is_complete
-from kerneldiff.model import Backend, Checked, Divergence, Execution, Report, Verdict
+from kerneldiff.model import Backend, Checked, Divergence, Execution, Family, Report, Verdict
 from kerneldiff.report.folding import Story
 from kerneldiff.report.outline import Tone
 from kerneldiff.report.sections.coverage import (
@@ -16,6 +17,8 @@ from kerneldiff.report.sections.coverage import (
 from kerneldiff.report.sections.upstream import hunks_summary
 from kerneldiff.report.sections.verdicts import tone
 from kerneldiff.report.wording import count, listing, span, version
+
+_COMPLEX = re.compile(r"\b(conj\w*|imag|real)\b")
 
 
 def title(report: Report) -> str:
@@ -77,11 +80,30 @@ def answer(report: Report, found: Sequence[Story]) -> tuple[str, Tone]:
     extent = f"in {count(cases_run(report), 'case')} of {entries}"
     moved = f": {how}" if (how := drift(report.checked)) else ""
     text = f"{nothing} {extent}{moved}."
+    if blind := _beyond_the_cases(report):
+        text = f"Nothing found {extent}{moved}."
     if unchecked(report):
         text, gap = f"Checked {share_checked(report)}. Nothing found there, {extent}{moved}.", ""
     if found:
         text += f" {count(len(found), 'kernel')} wrong, as before."
-    return text + gap, "warn" if gap or found or report.hazards or unchecked(report) else "good"
+    doubts = gap or blind or found or report.hazards or unchecked(report)
+    return text + blind + gap, "warn" if doubts else "good"
+
+
+def _beyond_the_cases(report: Report) -> str:
+    """Such an edit runs in every call, and yet no case can show what it does."""
+    edits = [change for change in report.changes if change.live and report.command != "check"]
+    families = {change.family for change in edits}
+    needs = {
+        "billions of elements": Family.INDEX_WIDTH in families,
+        "a race": Family.SYNCHRONISATION in families,
+        "complex input": any(
+            len(_COMPLEX.findall(one.before or "")) != len(_COMPLEX.findall(one.after or ""))
+            for one in edits
+        ),
+    }
+    named = " or ".join(what for what, holds in needs.items() if holds)
+    return named and f" Some edits may show only with {named}."
 
 
 def _findings(report: Report, found: Sequence[Story]) -> str:

@@ -74,6 +74,8 @@ class Caller:
             calling = [f"{result} = call({self._arguments})"]
             blocks.append([f"def call({self._arguments}):", *indented(body)])
             blocks += [self._sharded()] if self._call.sharding else []
+        if self._call.autocast:
+            calling = ["with torch.autocast(device, torch.bfloat16):", *indented(calling)]
         which, name = self._run.results[self._evidence.witness.key]
         if watched := self._variables.get(self._evidence.watched):
             copy = f"{self._actual(watched).replace('actual', 'before', 1)}.copy()"

@@ -122,6 +122,7 @@ class Call:
     dtype: str = "float32"  # Of a layer's weights.
     training: bool = False  # A layer's mode.
     own_weights: bool = False  # A layer keeps the weights that it starts with.
+    autocast: bool = False  # PyTorch's forward pass runs under autocast to bfloat16.
     environment: dict[str, str] = field(default_factory=dict)  # Variables, also during import.
     cotangent_layout: str = ""  # Or "transposed", "sliced" or "broadcast"; see `laid_out`.
     differentiate: tuple[str, ...] = ()  # Arguments whose gradients are wanted.

@@ -399,3 +399,115 @@ def test_a_route_for_other_hardware_does_not_hold_up_the_others(upstream, tmp_pa
         write_files(tmp_path / name, files)
     report = kerneldiff.diff(tmp_path / "old", tmp_path / "new", **upstream.settings)
     assert ("_squash", "forward", "changed") in findings(report)
+
+
+def test_a_new_recurrence_may_overflow_where_its_answer_does(diff):
+    source = """
+        def old(x):
+            return jnp.tanh(x)
+    """
+    added = """def grow(x):
+    state = jnp.abs(x) / 8
+    for _ in range(6):
+        state = state * state
+    return state @ jnp.eye(x.shape[-1], dtype=x.dtype)
+def old"""
+    report = diff(source, "def old", added)
+    assert not findings(report)
+    assert "the answer is beyond its format's range" in report.checked[0].abstained
+
+
+def test_a_docstring_says_which_inputs_are_positive_or_decays(diff):
+    source = """
+        def gain(g, noise):
+            \"\"\"Args:
+                g: Forget gates (in log space) of shape [B, T, H].
+                noise: Positive observation noise of shape [B, T, H].
+            \"\"\"
+            return 0.5 * jnp.log(-g) * jnp.log(noise)
+    """
+    assert ("gain", "forward", "changed") in findings(diff(source, "0.5", "0.6"))
+
+
+def test_a_witness_has_no_option_that_its_line_does_not_need(diff):
+    source = """
+        def blend(x, shift: float = 0.0, gain: float = 0.0):
+            moved, capped = bool(shift), bool(gain)
+            return _inner(x, moved, capped)
+        def _inner(x, moved, capped):
+            if moved:
+                x = x + 1
+                if not capped:
+                    return x
+            if capped:
+                x = 0.5 * jnp.tanh(x)
+            return x
+    """
+    cases = {found.case for found in diff(source, "0.5 *", "0.6 *").divergences}
+    assert cases == {"ordinary input, gain=0.25"}
+
+
+def test_a_references_other_outputs_may_mean_other_things(diff):
+    source = """
+        def blend_ref(x):
+            return jnp.tanh(x), jnp.cos(x)
+    """
+    added = "def blend(x):\n    return jnp.tanh(x), jnp.sin(x)\ndef blend_ref"
+    report = diff(source, "def blend_ref", added)
+    assert report.checked
+    assert not report.divergences
+
+
+def test_group_norm_gets_channels_that_fill_its_groups(diff):
+    source = """
+        def group_norm(x, num_groups: int, eps=1e-5):
+            assert x.ndim == 3
+            parts = x.astype(jnp.float32).reshape(x.shape[0], num_groups, -1)
+            parts = parts - parts.mean(-1, keepdims=True)
+            scale = jax.lax.rsqrt((parts * parts).mean(-1, keepdims=True) + eps)
+            return (parts * scale).reshape(x.shape).astype(x.dtype)
+    """
+    (checked,) = diff(source, "jax.lax.rsqrt(", "1 / jnp.sqrt(").checked
+    assert 5004 in checked.largest
+
+
+def test_an_edit_that_moves_no_number_says_so(diff):
+    report = diff("def blend(x):\n    return jnp.tanh(x)", "tanh(x)", "tanh(x)  # Squashed.")
+    assert "no edit in scope can affect numbers" in kerneldiff.render(report, "markdown")
+
+
+def test_weights_may_stay_float32_beside_half_activations(diff):
+    source = "def scaled(x, weight):\n    return (jnp.tanh(x) * weight).astype(x.dtype)"
+    (found,) = diff(source, "astype(x.dtype)", "astype(weight.dtype)").divergences
+    assert (found.verdict, found.case) == ("changed", "ordinary input, float32 weights")
+
+
+def test_labels_are_ignored_in_any_callable_that_can_ignore_them(diff):
+    source = """
+        def counted(x, labels, ignore_index=-100):
+            return jnp.tanh(x).sum(-1) * (labels != ignore_index)
+    """
+    report = diff(source, "labels != ignore_index", "labels[0] != ignore_index")
+    assert ("counted", "forward", "changed") in findings(report)
+
+
+def test_a_class_with_init_and_update_is_an_optimiser(diff):
+    source = """
+        class Damped:
+            def __init__(self, rate: float = 0.5):
+                self.rate = rate
+            def init(self, params):
+                return (jnp.zeros_like(params),)
+            def update(self, updates, state, params=None):
+                (memory,) = state
+                memory = 0.9 * memory + updates
+                return -self.rate * memory, (memory,)
+    """
+    assert ("Damped", "forward", "changed") in findings(diff(source, "0.9", "0.8"))
+
+
+def test_an_edit_for_complex_input_is_not_called_no_change(diff):
+    report = diff("def gram(x):\n    return jnp.tanh(x @ x.T / 64)", "x.T", "x.T.conj()")
+    text = kerneldiff.render(report, "markdown")
+    assert "may show only with complex input" in text
+    assert "No change" not in text

@@ -11,7 +11,17 @@ import numpy as np
 
 from kerneldiff.discovery import Sample, Slot
 from kerneldiff.engine.samples.redrawing import fitted, redrawn, strided_like
-from kerneldiff.operations import FORMATS, INTEGERS, Case, Draft, Field, Kind, encode, ordinary
+from kerneldiff.operations import (
+    FORMATS,
+    INTEGERS,
+    WEIGHTS,
+    Case,
+    Draft,
+    Field,
+    Kind,
+    encode,
+    ordinary,
+)
 from kerneldiff.worker.protocol import (
     Array,
     Tensor,
@@ -90,6 +100,8 @@ def rounded(values: Array, dtype: str) -> Array:
 
 
 def _dtype_of(sample: Sample, slot: Slot, dtype: str) -> str:
+    if sample.wide_weights and slot.kind in WEIGHTS:
+        return "float32"
     if slot.observed:
         return slot.observed.dtype or dtype
     if slot.seen:

@@ -9,15 +9,17 @@ from kerneldiff.discovery import Sample
 from kerneldiff.engine.search.sizes import lengthened, shapes
 from kerneldiff.engine.search.variations import (
     USUAL,
+    WIDE_WEIGHTS,
     Sort,
     Variation,
     habits,
     is_suspect,
+    mixed_precision,
     variations,
 )
 from kerneldiff.engine.selection.hints import Hints
 from kerneldiff.model import Origin
-from kerneldiff.operations import CASES, SAME_SIGN, Case, cases_from_diff
+from kerneldiff.operations import CASES, IGNORED_LABELS, SAME_SIGN, Case, cases_from_diff
 from kerneldiff.worker.protocol import Outcome
 
 _LONG = 200  # Lines that one call runs: a measure of its cost that repeats, unlike its time.
@@ -97,7 +99,7 @@ class SearchPlan:
         self, sample: Sample, confirmed: bool, hints: Hints, effort: Effort, public: bool, seed: int
     ) -> None:
         self.sample, self._confirmed, self._hints, self.effort = sample, confirmed, hints, effort
-        own = sample.operation.cases if sample.operation and confirmed else ()
+        own = sample.operation.cases if sample.operation and confirmed else (IGNORED_LABELS,)
         self.cases = [*own, *cases_from_diff(hints.magnitudes), *CASES]
         key = [case for case in self.cases if case.key or case.name in hints.focus]
         if (most := WORK[effort].cases) is not None:
@@ -108,6 +110,7 @@ class SearchPlan:
         self.variations = [
             *variations(sample, hints.words),
             *habits(sample, public, hints.words),
+            *(mixed_precision(sample) if hints.recast else ()),
             *shapes(sample, tiles, seed),
         ]
         self.is_users = sample.origin is Origin.WORKLOAD
@@ -167,6 +170,8 @@ class SearchPlan:
 
     def _varied(self, variation: Variation) -> Step:
         hints, key, thorough = self._hints, self._key, self._thorough
+        if variation is WIDE_WEIGHTS:
+            return Step(variation, {"bfloat16": []}, {"bfloat16": key})
         suspect = variation.sort < Sort.BLOCKS and self.is_suspect(variation)
         # PyTorch compiles nothing, so another dtype costs little there.
         worthwhile = self.is_eager or hints.recast or not hints.changed

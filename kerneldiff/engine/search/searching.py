@@ -18,8 +18,9 @@ from kerneldiff.engine.trials import Trials, are_one_program
 from kerneldiff.judging import policy
 from kerneldiff.model import Verdict
 from kerneldiff.operations import DECAYS, Case
+from kerneldiff.support import MIB
 
-_BATCH = 12  # Cases in memory at once.
+_MOST_CASES, _MOST_BYTES = 12, 16 * MIB  # In memory at once.
 
 
 class SampleSearch:
@@ -138,9 +139,10 @@ class SampleSearch:
             elif step.variation is not USUAL and not self._baseline:
                 continue
             cases = configuration.applicable(cases)
-            for start in range(0, len(cases), _BATCH):
+            batch = _batch(ordinary)
+            for start in range(0, len(cases), batch):
                 if not (start and trials.must_stop()):
-                    self._measure(configuration, cases[start : start + _BATCH])
+                    self._measure(configuration, cases[start : start + batch])
             trials.confirm()
         trials.confirm()
         self._settled[step.variation.name] = widest.kernels
@@ -184,6 +186,16 @@ class SampleSearch:
                 for hazard in hidden_overflows(self._result.entry, title, trial, backward):
                     self._result.hazards.setdefault((hazard.path, hazard.line), hazard)
         self._trials.judge(configuration, trials)
+
+
+def _batch(ordinary: Trial) -> int:
+    size = sum(
+        tensor.data.nbytes
+        for run in ordinary.runs
+        for tensors in (run.inputs or {}, run.outcome.outputs, run.outcome.gradients)
+        for tensor in tensors.values()
+    )
+    return min(_MOST_BYTES // (size or 1) + 1, _MOST_CASES)
 
 
 def _may_take_new_path(configuration: Configuration, variation: Variation) -> bool:

@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import Any
 
 from kerneldiff.discovery import SHARDS, Nature, Parameter, Sample, Slot, naming, with_arrays
-from kerneldiff.operations import Kind, base
+from kerneldiff.operations import WEIGHTS, Kind, base
 from kerneldiff.worker.protocol import OPTIMISE, Value
 
 
@@ -91,10 +91,14 @@ def _with_batch(slot: Slot) -> Slot:
 USUAL = Variation("", count=0)
 TRAINING = Variation("in training", traits={"training": True}, cues=("training",))
 _OWN_WEIGHTS = Variation("its own initial weights", traits={"own_weights": True}, cues=("init",))
+_OF_DTYPES = ("dtype", "astype", "type_as", "float", "autocast")
+WIDE_WEIGHTS = Variation(
+    "float32 weights", Sort.BLOCKS, traits={"wide_weights": True}, cues=_OF_DTYPES
+)
 _OF_STRIDES = ("contiguous", "stride", "strides", "view", "reshape", "ensure_contiguous")
 
 _NUMBERS: tuple[tuple[str, tuple[Value, ...]], ...] = (
-    (base.EPSILON_NAMES + r"|\w*mask_value|ignored?_index|.*(_id|idx|bits|splits?)", ()),
+    (base.EPSILON_NAMES + rf"|{base.IGNORE_NAMES}|\w*mask_value|.*(_id|idx|bits|splits?)", ()),
     (r"temperature|temp|tau", (3.0,)),
     (base.SOFT_CAP_NAMES, (5.0,)),
     (r"\w*smoothing", (0.1,)),
@@ -138,6 +142,14 @@ def habits(sample: Sample, public: bool, words: Collection[str]) -> Iterator[Var
             yield Variation(name, Sort.BLOCKS, traits={"layout": layout}, cues=_OF_STRIDES)
         traits = {"cotangent_layout": "sliced"}
         yield Variation("a sliced incoming gradient", Sort.BLOCKS, traits=traits, cues=_OF_STRIDES)
+
+
+def mixed_precision(sample: Sample) -> Iterator[Variation]:
+    """The two ways in which models train in it."""
+    if sample.signature.constructed or any(slot.kind in WEIGHTS for slot in sample.slots):
+        yield WIDE_WEIGHTS
+    if sample.signature.target.framework == "torch" and sample.dtype == "float32":
+        yield Variation("under autocast", Sort.BLOCKS, traits={"autocast": True}, cues=_OF_DTYPES)
 
 
 def is_suspect(variation: Variation, words: Collection[str]) -> bool:

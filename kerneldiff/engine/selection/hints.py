@@ -18,6 +18,7 @@ OF_PRECISION = (Family.CAST, Family.ACCUMULATOR, Family.MATMUL_PRECISION)
 OF_RANGE = (Family.CLIP, Family.STABILISER, Family.MASK, Family.EPSILON, Family.NAN_SCRUB)
 _HIDE_NAN = (Family.NAN_SCRUB, Family.CLIP)
 _DTYPE = re.compile(r"\bb?float\d+|\.dtype\b")
+_OF_AUTOCAST = re.compile("autocast|custom_[fb]wd")
 _MOST_MAGNITUDES, _MOST_TILES = 3, 2
 
 
@@ -60,6 +61,7 @@ def hints(
                         _edited_words(_lines(step.old, pair.old), _lines(step.new, pair.new))
                     )
     sizes = (abs(size) for change in changes for size in change.stress if 1e-30 < abs(size) < 1e30)
+    words |= {"autocast" for word in words if _OF_AUTOCAST.search(word)}
     return Hints(
         aims=tuple(aim for aim in aims if not aim.places.isdisjoint(reach)),
         reach=reach,
@@ -73,7 +75,7 @@ def hints(
     )
 
 
-_HALF_WORDS = ("bf16", "bfloat16", "fp16", "float16", "half")
+_HALF_WORDS = ("bf16", "bfloat16", "fp16", "float16", "half", "autocast")
 
 
 def _tiles(node: ast.AST) -> Iterator[int]:
@@ -113,6 +115,9 @@ def _edited_words(old: list[str], new: list[str]) -> Iterator[str]:
                     depth = _indent(line) + line.lstrip().startswith("el")
             # A signature, or a call that hands everything on, names every option.
             text = " ".join(line for line in edited if line.count(",") < 6)
+            if tag == "replace":  # Of such a line, only the parts that differ say anything.
+                parts = (set(", ".join(one).split(", ")) for one in (old[a:b], new[c:d]))
+                text += " " + " ".join(set.symmetric_difference(*parts))
             yield from map(snake_case, re.findall(r"[A-Za-z_]\w*", text))
 
 

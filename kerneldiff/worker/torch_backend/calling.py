@@ -43,7 +43,9 @@ class Evaluation:
         tensors = named_outputs(arguments, layers.is_plain)
         given = _copies(tensors)
         _seed()
-        result = _apply(method_of(target, call.method), arguments)
+        device = "cuda" if self._session.on_gpu else "cpu"
+        with torch.autocast(device, torch.bfloat16, call.autocast and not self._session.wide):
+            result = _apply(method_of(target, call.method), arguments)
         written = changed(given, _copies(tensors))
         self._outputs = named_outputs(result, torch.is_tensor) or {n: tensors[n] for n in written}
         # Copied now, since a backward kernel may reuse an output's memory.

@@ -103,7 +103,7 @@ class TorchExecutor:
             backend="triton" if session.launched else "torch",
             execution=execution if interpreted else "hardware",
             device=self._gpu_name if session.on_gpu else "cpu",
-            matmul_bits=10 if tf32 else 23,
+            matmul_bits=7 if call.autocast else 10 if tf32 else 23,
             out_of_bounds="; ".join(stray for stray in strays if " reads " in stray),
             overflows=tuple(session.overflows),
             notes=(*outcome.notes, *strays),

@@ -85,6 +85,19 @@ def pretend_gpu(settings: WorkerSettings) -> None:
     torch.set_default_device = answering(None)
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, answering(None))
+    _share_autocast()
+
+
+def _share_autocast() -> None:
+    """The CPU's autocast stands in for the GPU's. It widens fewer operations."""
+    start, enabled, dtype = (
+        torch.autocast.__init__,
+        torch.is_autocast_enabled,
+        torch.get_autocast_dtype,
+    )
+    torch.autocast.__init__ = lambda self, device_type, *a, **k: start(self, "cpu", *a, **k)
+    torch.is_autocast_enabled = lambda device_type="": enabled("cpu")
+    torch.get_autocast_dtype = torch.get_autocast_gpu_dtype = lambda device_type="": dtype("cpu")
 
 
 def turn_compilers_off() -> None:

@@ -1,0 +1,107 @@
+"""Calls that only PyTorch code has: patches of other models, strided gradients."""
+
+import textwrap
+
+import pytest
+
+import kerneldiff
+from tests.support.fixtures import write_files
+from tests.support.torch_env import HOME, torch_python
+
+PATCH = """
+import torch
+
+class FastNorm(torch.nn.Module):
+    def __init__(self, width, eps):
+        super().__init__()
+        self.weight, self.eps = torch.nn.Parameter(torch.ones(width)), eps
+
+    def forward(self, x):
+        wide = x.float()
+        return self.weight * (wide / (wide.square().mean(-1, True) + self.eps).sqrt()).to(x.dtype)
+
+def use_fast_kernel_in_llama(model=None):
+    from transformers.models.llama import modeling_llama
+
+    modeling_llama.LlamaRMSNorm = FastNorm
+    if model is not None:
+        old = model.model.norm
+        model.model.norm = FastNorm(len(old.weight), old.variance_epsilon)
+"""
+PROJECT = '[project]\nname = "fast_kernel"\nversion = "1"\ndependencies = ["torch", "transformers"]'
+
+
+@pytest.fixture
+def releases(tmp_path):
+    def write(source, before, after, module="kernels.py", **others):
+        old = textwrap.dedent(source)
+        assert before in old
+        for name, text in (("old", old), ("new", old.replace(before, after))):
+            write_files(tmp_path / name, {module: text, **others})
+        return tmp_path / "old", tmp_path / "new"
+
+    return write
+
+
+def test_a_patch_is_held_to_the_model_as_it_comes(releases):
+    torch_python()
+    project = {"pyproject.toml": PROJECT}
+    pair = releases(PATCH, "old.variance_epsilon", "0.5", "fast_kernel.py", **project)
+    report = kerneldiff.diff(*pair, cache=HOME / "cache")
+    (found,) = (d for d in report.divergences if (d.dtype, d.pass_) == ("float32", "forward"))
+    assert (found.verdict, found.oracle) == ("introduced", "reference")
+    assert found.entry == "fast_kernel.use_fast_kernel_in_llama"
+    assert "model=True" in found.case
+
+
+def test_a_gradient_that_comes_from_a_sum_is_no_fault(releases, tmp_path):
+    source = """
+        import torch
+        def blend(x):
+            return 0.5 * torch.tanh(x)
+        def cross_entropy(logits, labels):
+            return 2 * 0.5 * torch.nn.functional.cross_entropy(logits, labels, reduction="none")
+    """
+    job = """
+        import torch
+        from kernels import blend, cross_entropy
+        x = torch.randn(8, 32, requires_grad=True)
+        blend(x).sum().backward()
+        cross_entropy(x, torch.arange(8)).sum().backward()
+    """
+    write_files(tmp_path / "job", {"train.py": textwrap.dedent(job)})
+    pair, script = releases(source, "0.5 *", "(1 / 2) * 1 *"), tmp_path / "job/train.py"
+    report = kerneldiff.diff(*pair, workload=script, python=torch_python())
+    assert {one.entry for one in report.checked} == {"kernels.blend", "kernels.cross_entropy"}
+    assert not report.divergences
+
+
+def test_only_what_users_call_must_mind_strides(tmp_path):
+    source = """
+        import torch
+        __all__ = ["doubled", "halved"]
+        def scaled(x):
+            return 2 * x.as_strided((x.numel(),), (1,))
+        def doubled(x):
+            return scaled(x.contiguous())
+        def halved(x):
+            return 0.5 * x.as_strided((x.numel(),), (1,))
+    """
+    write_files(tmp_path, {"kernels.py": textwrap.dedent(source)})
+    report = kerneldiff.check(tmp_path / "kernels.py", python=torch_python())
+    assert {found.entry for found in report.divergences} == {"kernels.halved"}
+
+
+def test_a_fault_that_needs_autocast_is_found_and_reproduced(releases, tmp_path):
+    source = """
+        import torch
+        def gram(x):
+            square, total = x.T @ x, x.new_zeros(x.shape[1], x.shape[1])
+            return total.index_add(0, torch.arange(len(square)), square.to(x.dtype))
+    """
+    pair = releases(source, "square.to(x.dtype)", "square")
+    report = kerneldiff.diff(*pair, python=torch_python(), repro=tmp_path / "bugs")
+    assert {(d.verdict, d.case) for d in report.divergences} == {
+        ("lost", "ordinary input, under autocast")
+    }
+    assert all(found.reproducer and not found.notes for found in report.divergences)
