@@ -99,6 +99,8 @@ def _letter(word: str, shape: Shape, main: Axes) -> str:
     if word.endswith("kv_packing") and "_per_" not in word:
         return "1"  # How many values share 32 bits.
     word = word.partition("_per_kv_packing")[0]
+    if len(word) == 2 and (product := "*".join(word.upper())) in main:
+        return product  # Such as BT, beside an input of B*T rows.
     if re.fullmatch(r"\w*combined\w*heads|\w*heads_x2", word):
         return "2*G"
     if is_image(shape) and (spatial := naming.look_up(naming.IMAGE_AXES, word.lower())):

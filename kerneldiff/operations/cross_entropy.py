@@ -81,7 +81,7 @@ def _binary(problem: Problem) -> dict[str, Traced]:
 
 def _ignore(draft: Draft, every: float) -> None:
     index = draft.options.get("ignore index")
-    if isinstance(index, int) and index < 0:
+    if isinstance(index, int):
         for labels in draft.of(Kind.LABELS):
             labels.values.flat[:: int(every)] = index
 

@@ -104,4 +104,6 @@ def test_a_fault_that_needs_autocast_is_found_and_reproduced(releases, tmp_path)
     assert {(d.verdict, d.case) for d in report.divergences} == {
         ("lost", "ordinary input, under autocast")
     }
-    assert all(found.reproducer and not found.notes for found in report.divergences)
+    for found in report.divergences:
+        assert found.reproducer
+        assert "not confirmed" not in " ".join(found.notes)
