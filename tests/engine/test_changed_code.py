@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from functools import partial
 
 import pytest
 
@@ -172,7 +173,11 @@ def test_the_budget_ends_a_call_that_does_not(diff):
 def test_a_signal_leaves_the_report_so_far(pair, tmp_path, number):
     sides, saved = pair(SLOW, "2 *", "3 *"), tmp_path / "report.json"
     command = [sys.executable, "-m", "kerneldiff", "diff", *sides, "--python", sys.executable]
-    with subprocess.Popen([*command, "-o", saved], stderr=subprocess.PIPE, text=True) as process:
+    # A background job inherits a SIGINT that is ignored.
+    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        [*command, "-o", saved], stderr=subprocess.PIPE, text=True, preexec_fn=listening
+    ) as process:
         next(line for line in process.stderr if "Running" in line)
         time.sleep(0.5)
         process.send_signal(number)

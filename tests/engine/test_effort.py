@@ -9,7 +9,7 @@ from kerneldiff.worker.protocol import Outcome
 EAGER = Outcome("ok", backend="torch")
 SHORT = Outcome("ok", backend="triton", lines={"k.py": tuple(range(20))})
 LONG = Outcome("ok", backend="triton", lines={"k.py": tuple(range(900))})
-ON_GPU = Outcome("ok", backend="triton", device="gpu", lines=LONG.lines)
+ON_GPU = Outcome("ok", backend="triton", device="gpu", guarded_lines=LONG.lines)
 
 
 @pytest.mark.parametrize(
@@ -22,6 +22,7 @@ ON_GPU = Outcome("ok", backend="triton", device="gpu", lines=LONG.lines)
         (Effort.FULL, LONG, True, False, Effort.LIGHT),
         (Effort.LIGHT, LONG, True, False, Effort.BRIEF),
         (Effort.GLANCE, LONG, True, False, Effort.PEEK),
+        (Effort.LIGHT, ON_GPU, True, False, Effort.BRIEF),
         (Effort.FULL, ON_GPU, False, False, Effort.FULL),
     ],
 )

@@ -195,7 +195,10 @@ class ByReevaluation:
         return True
 
     def _second_opinion(self, question: Question, own: Array) -> tuple[Array, Oracle]:
-        theirs = self._reference(question.new, question.key)
+        new, key = question.new, question.key
+        # A kernel may give some of its outputs, such as a last state, no gradient on purpose.
+        several = key[0] is Pass.BACKWARD and len(new.bound.seeded or new.outcome.outputs) > 1
+        theirs = None if several else self._reference(new, key)
         if theirs is None or self._agree(question, own, theirs):
             return own, Oracle.FLOAT64
         return theirs, Oracle.REFERENCE

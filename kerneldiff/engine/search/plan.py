@@ -39,7 +39,9 @@ def effort_for(wanted: Effort, hints: Hints, is_eager: bool, usual: Outcome, fou
     """What a sample is worth, given what its `usual` call cost, and whether it `found` a fault."""
     # Triton's interpreter, and JAX where it cannot compile the whole, are many times slower.
     slow = (usual.backend, usual.device) == ("triton", "cpu") or not (is_eager or usual.program)
-    if slow and hints.crowded and sum(map(len, usual.lines.values())) > _LONG:
+    lines = sum(map(len, (*usual.lines.values(), *usual.guarded_lines.values())))
+    # On a GPU, each option and size is another compilation.
+    if (slow or usual.backend == "triton") and hints.crowded and lines > _LONG:
         if wanted > Effort.LIGHT:
             return Effort.LIGHT
         return Effort.BRIEF if wanted > Effort.GLANCE else Effort.PEEK

@@ -48,12 +48,14 @@ class Variation:
         if not (known.issuperset(self.parameters) and slots.issuperset(self.arrays)):
             return None
         sample = with_arrays(sample, self.arrays)
-        values = {**sample.values, **self.values}
+        values, sizes = {**sample.values, **self.values}, dict(self.sizes)
+        if "T" in sizes and sample.sizes.get("S") == sample.length("T"):
+            sizes.setdefault("S", sizes["T"])  # A real call had as many keys as queries.
         return replace(
             sample,
             slots=tuple(map(_with_batch, sample.slots)) if self.batched else sample.slots,
             values={name: value for name, value in values.items() if name not in self.unset},
-            sizes={**sample.sizes, **self.sizes},
+            sizes={**sample.sizes, **sizes},
             mesh_axis=self.mesh_axis or sample.mesh_axis,
             **self.traits,
         )
