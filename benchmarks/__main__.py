@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import kerneldiff
-from benchmarks import growth, launching, reading, running
+from benchmarks import growth, launching, reading, running, whole
 from benchmarks.measuring import Bench, Failed
 from benchmarks.table import Row, table
 from kerneldiff.errors import KerneldiffError
@@ -20,6 +20,9 @@ BENCHMARKS = {
     "triton": launching.triton_launches,
     "demo": running.demo,
     "history": running.history,
+    "whole-ejkernel": whole.ejkernel,
+    "whole-liger": whole.liger,
+    "whole-fla": whole.fla,
 }
 
 

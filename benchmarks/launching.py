@@ -1,13 +1,11 @@
 """Triton kernels on a CPU, against the worker that ran a grid's programs one by one."""
 
-import io
 import json
 import os
-import subprocess
-import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.earlier import CHECKOUT, EARLIER, earlier_checkout
 from benchmarks.inputs import HOME
 from benchmarks.measuring import PEERS, Bench, Cost, Failed, typical
 from benchmarks.table import Row
@@ -17,8 +15,6 @@ from kerneldiff.options import Options
 from kerneldiff.running import Runner
 from kerneldiff.sources import resolve_one, write_tree
 
-_EARLIER = "65b54a0"
-_CHECKOUT = Path(__file__).resolve().parents[1]
 _WORK = {
     ("liger-kernel", "0.8.4"): "Five row kernels",
     ("fla-core", "0.6.2"): "Four sequence kernels",
@@ -26,7 +22,7 @@ _WORK = {
 
 
 def triton_launches(bench: Bench) -> Iterator[Row]:
-    checkouts = _CHECKOUT, _earlier_checkout(bench)
+    checkouts = CHECKOUT, earlier_checkout(bench)
     for (package, version), kernels in _WORK.items():
         python, root, path = _installed(package, version)
         first: dict[Path, list[Cost]] = {checkout: [] for checkout in checkouts}
@@ -39,18 +35,7 @@ def triton_launches(bench: Bench) -> Iterator[Row]:
                 costs[checkout].append(Cost(seconds))
         for costs, when in ((later, "each further draw"), (first, "the first call")):
             ours, theirs = (typical(costs[checkout]) for checkout in checkouts)
-            yield Row(f"{kernels} of {package} {version}, {when}", ours, _EARLIER, theirs)
-
-
-def _earlier_checkout(bench: Bench) -> Path:
-    command = ["git", "archive", _EARLIER, "kerneldiff/worker"]
-    done = subprocess.run(command, cwd=_CHECKOUT, capture_output=True, check=False)
-    if done.returncode:
-        raise Failed(f"it needs a clone that holds commit {_EARLIER}")
-    folder = bench.folder()
-    with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
-        archive.extractall(folder, filter="data")
-    return folder
+            yield Row(f"{kernels} of {package} {version}, {when}", ours, EARLIER, theirs)
 
 
 def _installed(package: str, version: str) -> tuple[Path, Path, str]:
