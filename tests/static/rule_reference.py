@@ -20,8 +20,8 @@ def page():
     tests = {name: meaning for name, (meaning, _) in TRAITS.items()} | RELATIONS
     lines = ["", "### Tests for `where`", "", "| Test | The capture… |", "|---|---|"]
     lines += [f"| `{name}` | {meaning} |" for name, meaning in tests.items()]
-    lines += ["", "## Built-in rules", "", "| Family | Rule | Looks for |", "|---|---|---|"]
-    lines += [f"| {rule.family} | {rule.name} | {rule.summary} |" for rule in rules]
+    families = ", ".join(dict.fromkeys(f"`{rule.family}`" for rule in rules))
+    lines += ["", "## Families", "", f"{families}. `kerneldiff rules` lists the rules of each."]
     written = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
     return written + MARK + "\n".join(lines) + "\n"
 
