@@ -17,6 +17,7 @@ from .references import bundled_reference as bundled_reference
 from .repairing import in_dtype as in_dtype
 from .repairing import last_resorts as last_resorts
 from .repairing import repairs as repairs
+from .repairing import with_unit_keys as with_unit_keys
 from .repairing import within_unit_interval as within_unit_interval
 from .sample import INPUT_DTYPE as INPUT_DTYPE
 from .sample import SHARDS as SHARDS

@@ -176,6 +176,19 @@ def _as_pairs(sample: Sample, message: str) -> Iterator[Sample]:
             yield _noted(sample, f"two of {name}", values={**sample.values, name: (value, value)})
 
 
+def with_unit_keys(sample: Sample) -> Sample | None:
+    """For a recurrence that diverges on ordinary input, and can normalise its keys itself."""
+    flags = {
+        one.name: True
+        for one in sample.signature.parameters
+        if naming.NORMALISES.fullmatch(one.key) and not sample.values.get(one.name, one.default)
+    }
+    if not flags:
+        return None
+    operation, values = None if sample.tentative else sample.operation, {**sample.values, **flags}
+    return _noted(sample, "unit keys", values=values, operation=operation, tentative=False)
+
+
 def within_unit_interval(sample: Sample) -> Sample | None:
     """For a function that gives NaN on ordinary input: it may take a logarithm or a root."""
     slots = tuple(

@@ -221,6 +221,8 @@ class _ReleasesCheck:
         for_itself = len(selection.codes) != 2 or not selection.aims or self._options.has_job
         chosen: dict[Entry, Effort] = {}
         waiting = [e for e in ran if e.effort > Effort.LIGHT >= self._order[e]]
+        if self._tasks.is_crowded and not for_itself:
+            waiting = [entry for entry in waiting if entry.named or _is_worth_more(done[entry])]
         # A definition is the best judge, and after that the fewer lines run, the plainer the case.
         ranked = sorted(waiting, key=lambda e: (bool(done[e].operation), -len(done[e].trace.lines)))
         best = {aim: entry for entry in ranked for aim in ran[entry]}
@@ -229,7 +231,7 @@ class _ReleasesCheck:
             fresh = {aim for aim in ran[entry] - searched if not aim.is_in(result.same)}
             if self._tasks.is_crowded:
                 fresh = {aim for aim in fresh if best[aim] is entry}
-            news = any(one.divergence.verdict is not Verdict.PRESENT for one in result.findings)
+            news = _has_news(result)
             drifts = any(result.groups.drift.values()) and (fresh or result.operation) and not news
             if room > 0 and ((fresh and not news) or for_itself or entry.named):
                 chosen[entry], room = entry.effort, room - 1
@@ -291,6 +293,17 @@ class _ReleasesCheck:
             if self._many and found.verdict not in quiet and head not in self._told:
                 self._told.add(head)
                 self._options.notice(f"{head}, {found.case}: {figures(found)}")
+
+
+def _has_news(result: EntryResult) -> bool:
+    return any(one.divergence.verdict is not Verdict.PRESENT for one in result.findings)
+
+
+def _is_worth_more(result: EntryResult) -> bool:
+    """In a crowd: not once it has its verdict, nor a long kernel whose results have not moved."""
+    if _has_news(result):
+        return bool(result.undecided) and result.effort > Effort.BRIEF
+    return result.effort > Effort.BRIEF or any(result.groups.drift.values())
 
 
 def _attributed(finding: Witnessed) -> Witnessed:

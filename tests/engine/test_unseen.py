@@ -511,3 +511,12 @@ def test_an_edit_for_complex_input_is_not_called_no_change(diff):
     text = kerneldiff.render(report, "markdown")
     assert "may show only with complex input" in text
     assert "No change" not in text
+
+
+def test_a_recurrence_that_diverges_is_asked_to_normalise_its_keys(diff):
+    source = """
+        def remember(q, k, use_qk_l2norm=False):
+            k = k / jnp.linalg.norm(k, axis=-1, keepdims=True) if use_qk_l2norm else k
+            return 0.5 * q * jnp.exp(8 * (k * k).sum(-1, keepdims=True))
+    """
+    assert ("remember", "forward", "changed") in findings(diff(source, "0.5", "0.6"))

@@ -19,6 +19,7 @@ from kerneldiff.discovery import (
     repairs,
     transfer,
     with_examples,
+    with_unit_keys,
     within_unit_interval,
 )
 from kerneldiff.engine.kernel import Kernel
@@ -211,6 +212,8 @@ class _SampleSearch:
         coded = any(slot.kind in CODES for slot in found.sample.slots)
         if found.finite and not (found.sample.tentative or coded):
             self._usable.append(found)
+        elif not found.finite and (calmed := with_unit_keys(found.sample)):
+            self._queue.appendleft(calmed)
         elif len(self._runs) < _MOST_RUNS and (narrowed := within_unit_interval(found.sample)):
             self._queue.appendleft(narrowed)
         elif len(self._runs) > 2 * _MOST_RUNS:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import math
 import os
 import random
@@ -12,7 +13,7 @@ import signal
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -127,10 +128,28 @@ class _Plugin:
         # Its assertions fail, since no kernel ran.
         with (
             contextlib.suppress(Exception, Enough, OutOfTime, pytest.fail.Exception),
+            _memory_limit() if self._settings.device == "cpu" else contextlib.nullcontext(),
             time_limit(_CPU_SECONDS, signal.ITIMER_PROF, signal.SIGPROF),
         ):
             yield
         self._log.begin("")
+
+
+@contextlib.contextmanager
+def _memory_limit() -> Iterator[None]:
+    """A test that asks for more then fails by itself, and does not take the others with it."""
+    before = _held()
+    resource.setrlimit(resource.RLIMIT_DATA, (before + _MOST_MEMORY, resource.RLIM_INFINITY))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, (resource.RLIM_INFINITY,) * 2)
+        if _held() - before > _MOST_MEMORY // 8:
+            gc.collect()
+
+
+def _held() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
 
 
 def _written_name(item: Any) -> str:
@@ -170,10 +189,6 @@ def run_tests(
             log.spoiled = True
 
         sys.modules["triton.runtime.jit"].JITFunction.run = skip
-    if settings.device == "cpu":
-        # A test that asks for more then fails by itself, and does not take the others with it.
-        held = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_DATA, (held + _MOST_MEMORY, resource.RLIM_INFINITY))
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     if flags := sys.modules.get("absl.flags"):
         flags.FLAGS.mark_as_parsed()
