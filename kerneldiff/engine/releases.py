@@ -125,7 +125,7 @@ class _ReleasesCheck:
         rescued = self._observer.rescue(self._wanting())
         self._check_all({entry: self._order[entry] for entry in rescued})
         self._check_all(self._second_looks())
-        if not self._options.has_job:
+        if not (self._options.has_job or self._tasks.is_crowded):
             self._check_all(self._references())
         self._check_all({entry: Effort.GLANCE for entry in first if entry not in own})
         for result in survey.results:

@@ -520,3 +520,16 @@ def test_a_recurrence_that_diverges_is_asked_to_normalise_its_keys(diff):
             return 0.5 * q * jnp.exp(8 * (k * k).sum(-1, keepdims=True))
     """
     assert ("remember", "forward", "changed") in findings(diff(source, "0.5", "0.6"))
+
+
+def test_a_plan_of_chunks_is_not_made_up(diff):
+    source = """
+        def blend(x, chunk_indices: jax.Array | None = None):
+            if chunk_indices is None:
+                return 0.5 * jnp.tanh(x)
+            return jnp.tanh(x)
+    """
+    edits = ["0.5 * jnp.tanh(x)", "jnp.tanh(x) / 2", "return jnp.tanh(x)\n", "return x * jnp.nan\n"]
+    report = diff(source, *edits)
+    assert report.checked
+    assert not report.divergences
