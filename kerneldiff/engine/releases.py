@@ -300,10 +300,11 @@ def _has_news(result: EntryResult) -> bool:
 
 
 def _is_worth_more(result: EntryResult) -> bool:
-    """In a crowd: not once it has its verdict, nor a long kernel whose results have not moved."""
+    """In a crowd: not once it has its verdict, nor a long, unknown kernel that has not moved."""
     if _has_news(result):
         return bool(result.undecided) and result.effort > Effort.BRIEF
-    return result.effort > Effort.BRIEF or any(result.groups.drift.values())
+    moved = any(result.groups.drift.values())
+    return result.effort > Effort.BRIEF or moved or bool(result.operation)
 
 
 def _attributed(finding: Witnessed) -> Witnessed:
