@@ -29,7 +29,7 @@ lint: $(VENV)/installed-dev ## Check style and types
 	$(BIN)/mypy --strict
 
 test-releases: $(VENV)/installed-dev ## Check known verdicts on published releases (slow)
-	$(BIN)/pytest tests/releases/known_verdicts.py -v $(ARGS)
+	$(BIN)/pytest tests/releases/*.py -v $(ARGS)
 
 bench: $(VENV)/installed ## Measure speed and memory against other ways to do the same (slow)
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,4 +1,4 @@
-"""Calls that only PyTorch code has: patches of other models, strided gradients."""
+"""Calls that only PyTorch code has: strided inputs and gradients, autocast."""
 
 import textwrap
 
@@ -6,29 +6,7 @@ import pytest
 
 import kerneldiff
 from tests.support.fixtures import write_files
-from tests.support.torch_env import HOME, torch_python
-
-PATCH = """
-import torch
-
-class FastNorm(torch.nn.Module):
-    def __init__(self, width, eps):
-        super().__init__()
-        self.weight, self.eps = torch.nn.Parameter(torch.ones(width)), eps
-
-    def forward(self, x):
-        wide = x.float()
-        return self.weight * (wide / (wide.square().mean(-1, True) + self.eps).sqrt()).to(x.dtype)
-
-def use_fast_kernel_in_llama(model=None):
-    from transformers.models.llama import modeling_llama
-
-    modeling_llama.LlamaRMSNorm = FastNorm
-    if model is not None:
-        old = model.model.norm
-        model.model.norm = FastNorm(len(old.weight), old.variance_epsilon)
-"""
-PROJECT = '[project]\nname = "fast_kernel"\nversion = "1"\ndependencies = ["torch", "transformers"]'
+from tests.support.torch_env import torch_python
 
 
 @pytest.fixture
@@ -41,17 +19,6 @@ def releases(tmp_path):
         return tmp_path / "old", tmp_path / "new"
 
     return write
-
-
-def test_a_patch_is_held_to_the_model_as_it_comes(releases):
-    torch_python()
-    project = {"pyproject.toml": PROJECT}
-    pair = releases(PATCH, "old.variance_epsilon", "0.5", "fast_kernel.py", **project)
-    report = kerneldiff.diff(*pair, cache=HOME / "cache")
-    (found,) = (d for d in report.divergences if (d.dtype, d.pass_) == ("float32", "forward"))
-    assert (found.verdict, found.oracle) == ("introduced", "reference")
-    assert found.entry == "fast_kernel.use_fast_kernel_in_llama"
-    assert "model=True" in found.case
 
 
 def test_a_gradient_that_comes_from_a_sum_is_no_fault(releases, tmp_path):

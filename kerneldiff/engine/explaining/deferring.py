@@ -57,16 +57,17 @@ def _drop_guesswork(selection: Selection, result: EntryResult, entry: Entry) -> 
     """A helper owes nothing for inputs that we made up, and that its callers never give it."""
     index, definition = entry.latest
     code = selection.codes[index]
-    is_helper = not entry.named and code.callers(definition) and not code.is_exported(definition)
+    if not result.findings or entry.named:
+        return
+    if code.is_exported(definition) or not code.callers(definition):
+        return
     for finding in list(result.findings):
-        found, sample = finding.divergence, finding.witness.configuration.sample
+        found, configuration = finding.divergence, finding.witness.configuration
         alone = found.verdict is Verdict.PRESENT or found.state_old == "absent"
-        guessed = sample.origin is Origin.INFERRED and found.oracle is not Oracle.DEFINITION
-        strided = sample.layout or sample.cotangent_layout
-        if alone and (
-            (entry.is_part and guessed)
-            or (is_helper and strided and finding.witness.configuration.variation.count)
-        ):
+        guessed = configuration.sample.origin is Origin.INFERRED
+        guessed &= entry.is_part and found.oracle is not Oracle.DEFINITION
+        strided = any("layout" in trait for trait in configuration.variation.traits)
+        if alone and (guessed or strided):
             result.findings.remove(finding)
             result.remarks["it fails on some inputs that its callers may never give it"] = None
 
