@@ -37,7 +37,7 @@ def patched_architecture(code: CodeIndex, definition: Definition) -> str:
 
 def patch_settings(code: CodeIndex, definition: Definition, node: Function) -> dict[str, Evidence]:
     """Its options. The worker supplies a configuration, and a model where `model` is set."""
-    settings = gather(code, definition.path, node)
+    settings = dict(gather(code, definition.path, node))
     settings.pop("config", None)
     if "model" in settings:
         settings["model"] = Evidence(annotation="bool", default=ast.Constant(False))

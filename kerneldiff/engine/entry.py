@@ -130,8 +130,8 @@ def _calls_that_run(task: EntryTask, trials: Trials) -> Iterator[list[BoundKerne
     # Anyone may call a public function in other ways than its package does.
     hurried = is_hurried(task.effort, task.hints)
     guess_first = not origins or (task.public and not is_users and not hurried)
-    guesses = WORK[task.effort].guesses
-    if guess_first and (bounds := _bound(result, bind(result.kernels, guesses))):
+    briefly = task.effort is Effort.BRIEF
+    if guess_first and (bounds := _bound(result, bind(result.kernels, briefly))):
         yield bounds
     for call in task.calls:
         if trials.must_stop():
@@ -144,7 +144,7 @@ def _calls_that_run(task: EntryTask, trials: Trials) -> Iterator[list[BoundKerne
             result.gaps[f"a call of the job's could not be made again: {why}"] = None
             result.missed_call = True
     if not (guess_first or is_users or result.usual):
-        yield from filter(None, [_bound(result, bind(result.kernels, guesses))])
+        yield from filter(None, [_bound(result, bind(result.kernels, briefly))])
 
 
 def _only_shrunk(calls: Sequence[SharedCall]) -> tuple[int, ...]:

@@ -101,11 +101,16 @@ class Measurer:
             fair=not (ours and theirs) or same_question(ours, theirs),
             scrubbed=self._scrubbed,
             stopped=(bool(stopped[0]), bool(stopped[1])),
-            diverged=question.key != next(iter(new.results), None)
-            and not any(gives_numbers(run.outcome) for run in (old, new) if run and run.ran),
+            diverged=partial(_has_diverged, question),
             reformed=reformed or "",
             old_rounding=limits(was)[0] if old and (was := old.dtype(question.key)) else 0.0,
         )
+
+
+def _has_diverged(question: Question) -> bool:
+    ran = [run for run in (question.old, question.new) if run and run.ran]
+    is_first = question.key == next(iter(question.new.results), None)
+    return not is_first and not any(gives_numbers(run.outcome) for run in ran)
 
 
 def _reformed(old: Run, new: Run, key: Key) -> str:

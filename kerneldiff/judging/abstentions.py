@@ -26,29 +26,23 @@ def _is_unfair(found: Judgement, given: Circumstances) -> bool:
     return found.verdict is not None and not given.fair and undefined
 
 
-def _is_alone(found: Judgement) -> bool:
-    """Whether it calls a release wrong, with none beside it that does better."""
-    newly_run = found.verdict is Verdict.INTRODUCED and not (found.old and found.old.ran)
-    return (newly_run or found.verdict is Verdict.PRESENT) and found.oracle is not Oracle.PROBE
-
-
 def _is_out_of_range(found: Judgement, given: Circumstances) -> bool:
     """An overflow that is in the answer itself spreads, to other values and to the gradients."""
     if found.verdict is Verdict.CHANGED:
-        return given.backward and given.diverged and found.valid
-    if not (_is_alone(found) and found.tolerance):
+        return given.backward and found.valid and given.diverged()
+    if not (found.is_alone and found.tolerance):
         return False
     _, smallest, largest = limits(found.tolerance.dtype)
     peak = np.abs(np.nan_to_num(found.tolerance.expected, neginf=0)).max(initial=0)
     if not found.new.broken:
         return bool(0 < peak < smallest)
-    return bool(peak > largest) or (given.diverged and found.oracle is Oracle.FLOAT64)
+    return bool(peak > largest) or (found.oracle is Oracle.FLOAT64 and given.diverged())
 
 
 def _is_unsupported(found: Judgement, given: Circumstances) -> bool:
     """Sensitivity does not see an algorithm's own cancellation: only a better release does."""
     old, new, case = found.old, found.new, given.case
-    if not _is_alone(found):
+    if not found.is_alone:
         return False
     is_new_kernel = old is not None and old.state == "absent" and given.usual
     if case.harsh and found.verdict is Verdict.INTRODUCED and not is_new_kernel:

@@ -31,7 +31,8 @@ class Circumstances:
     fair: bool = True  # Both releases were asked the same.
     scrubbed: bool = False  # The new release adds a NaN scrub.
     stopped: tuple[bool, bool] = (False, False)  # Each side's gradient is always zero.
-    diverged: bool = False  # It is not the first output, and that one is finite in no release.
+    # Whether it is not the first output, and that one is finite in no release.
+    diverged: Callable[[], bool] = lambda: False
     reformed: str = ""  # How the result's dtype, or what the call overwrites, has changed.
     old_rounding: float = 0.0  # The epsilon of the old result's dtype.
 
@@ -47,3 +48,9 @@ class Judgement:
     note: str = ""
     abstention: str = ""  # Why there is no verdict, where something called for one.
     of_form: bool = False  # The values are as they were.
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether it calls a release wrong, with none beside it that does better."""
+        newly_run = self.verdict is Verdict.INTRODUCED and not (self.old and self.old.ran)
+        return (newly_run or self.verdict is Verdict.PRESENT) and self.oracle is not Oracle.PROBE

@@ -63,11 +63,10 @@ def _drop_guesswork(selection: Selection, result: EntryResult, entry: Entry) -> 
         return
     for finding in list(result.findings):
         found, configuration = finding.divergence, finding.witness.configuration
-        alone = found.verdict is Verdict.PRESENT or found.state_old == "absent"
         guessed = configuration.sample.origin is Origin.INFERRED
         guessed &= entry.is_part and found.oracle is not Oracle.DEFINITION
         strided = any("layout" in trait for trait in configuration.variation.traits)
-        if alone and (guessed or strided):
+        if finding.witness.judgement.is_alone and (guessed or strided):
             result.findings.remove(finding)
             result.remarks["it fails on some inputs that its callers may never give it"] = None
 

@@ -31,7 +31,7 @@ from kerneldiff.operations import CODES, ORDINARY
 from kerneldiff.support import in_parallel
 from kerneldiff.worker.protocol import Outcome
 
-_MANY_TRIES = 64
+_MOST_TRIES, _MOST_IN_A_HURRY = 64, 6
 _MOST_REPAIRS = 6  # Of one proposal, one upon the other.
 _MOST_ALIKE = 16  # Failures with one message, which then has nothing to do with our guesses.
 _PATIENCE = 6  # Tries.
@@ -90,7 +90,7 @@ def attempt(
     return Attempt(sample, outcome, found)
 
 
-def bind(kernels: Sequence[Kernel], most: int = _MANY_TRIES) -> list[Attempt]:
+def bind(kernels: Sequence[Kernel], briefly: bool = False) -> list[Attempt]:
     """For each side. All get the same sample, unless one confirms only a layout of its own."""
     present = [kernel for kernel in reversed(kernels) if kernel.definition]
     own: dict[Kernel, Attempt] = {}
@@ -98,14 +98,14 @@ def bind(kernels: Sequence[Kernel], most: int = _MANY_TRIES) -> list[Attempt]:
     def searched(kernel: Kernel) -> Attempt:
         if kernel not in own:
             others = [one for one in present if one is not kernel][:2]
-            own[kernel] = _SampleSearch(kernel, others).run(most)
+            own[kernel] = _SampleSearch(kernel, others).run(briefly)
         return own[kernel]
 
     def spread(lead: Attempt) -> list[Attempt]:
         return in_parallel(lambda kernel: _carry(lead, kernel), kernels)
 
     best: list[Attempt] = []
-    for kernel in present[: 1 if most < _MANY_TRIES else None]:
+    for kernel in present[: 1 if briefly else None]:
         if (lead := searched(kernel)).ran:
             attempts = spread(lead)
             best = max(best, attempts, key=_merit)
@@ -158,12 +158,12 @@ class _SampleSearch:
         self._runs: list[Attempt] = []
         self._usable: list[Attempt] = []
 
-    def run(self, most: int) -> Attempt:
+    def run(self, briefly: bool) -> Attempt:
         try:
             self._propose()
         except NotCallable as error:
             return Attempt(None, Outcome("unavailable", str(error)))
-        briefly = most < _MANY_TRIES
+        most = _MOST_IN_A_HURRY if briefly else _MOST_TRIES
         while self._queue and len(self._tried) < most and not (briefly and self._runs):
             if self._is_worth_trying(sample := self._queue.popleft()):
                 found = self._try(sample)

@@ -9,7 +9,6 @@ from kerneldiff.discovery import Sample
 from kerneldiff.engine.search.sizes import lengthened, shapes
 from kerneldiff.engine.search.variations import (
     USUAL,
-    WIDE_WEIGHTS,
     Sort,
     Variation,
     habits,
@@ -59,7 +58,6 @@ class Work:
     """The most that one sample gets."""
 
     cases: int | None = None  # Of the key ones, in its own dtype only.
-    guesses: int = 64  # Calls to find one that it accepts.
     variations: int = 0
     conditions: int = 0  # Calls to find a way to a changed line.
     branches: int = 1  # Runs to learn which branches the values took.
@@ -71,7 +69,7 @@ class Work:
 WORK = {
     Effort.PEEK: Work(cases=0),
     Effort.GLANCE: Work(),
-    Effort.BRIEF: Work(cases=4, guesses=6, conditions=8),
+    Effort.BRIEF: Work(cases=4, conditions=8),
     Effort.LIGHT: Work(variations=4, conditions=12, branches=2),
     Effort.FRUGAL: Work(variations=22, conditions=20, branches=4, draws=24, forms=3, edges=1),
     Effort.FULL: Work(variations=36, conditions=24, branches=6, draws=64, forms=4, edges=3),
@@ -135,7 +133,7 @@ class SearchPlan:
     def aimed(self, variation: Variation) -> Step:
         return Step(variation, self._thorough, self._thorough)
 
-    def steps(self, defaults: Sequence[Variation], has_news: Callable[[], bool]) -> Iterator[Step]:
+    def steps(self, defaults: Sequence[Variation], answered: Callable[[], bool]) -> Iterator[Step]:
         """After the usual call: the most suspect variations first."""
         yield from map(self.aimed, defaults)
         if self.effort < Effort.LIGHT:
@@ -153,7 +151,7 @@ class SearchPlan:
             found = [*suspects[:2], *sized]
         for one in found[:most]:
             # Once something has been found, one more shape is not worth its compilation.
-            if self.is_eager or one not in sized[1:] or not has_news():
+            if self.is_eager or one not in sized[1:] or not answered():
                 yield self._varied(one)
         if self._hints.recast and not self._confirmed and self.effort >= Effort.FRUGAL:
             # A narrow accumulator shows only over many terms, and any axis may be the one summed.
@@ -172,8 +170,8 @@ class SearchPlan:
 
     def _varied(self, variation: Variation) -> Step:
         hints, key, thorough = self._hints, self._key, self._thorough
-        if variation is WIDE_WEIGHTS:
-            return Step(variation, {"bfloat16": []}, {"bfloat16": key})
+        if variation.dtype:
+            return Step(variation, {variation.dtype: []}, {variation.dtype: key})
         suspect = variation.sort < Sort.BLOCKS and self.is_suspect(variation)
         # PyTorch compiles nothing, so another dtype costs little there.
         worthwhile = self.is_eager or hints.recast or not hints.changed

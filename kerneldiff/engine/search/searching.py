@@ -56,8 +56,9 @@ class SampleSearch:
         plan = self._plan(sample, *opened)
         result.effort = plan.effort
         self._take(plan.usual, opened)
-        plan = self._plan(sample, *opened)
-        for step in plan.steps(self._defaults, self._has_news):
+        if self._has_answer():  # It may now be worth less.
+            plan = self._plan(sample, *opened)
+        for step in plan.steps(self._defaults, self._has_answer):
             if not (trials.must_stop() or self._is_settled()):
                 self._vary(step)
         work = WORK[plan.effort]
@@ -73,18 +74,19 @@ class SampleSearch:
         for step in plan.after(self._openers):
             if not (trials.must_stop() or self._is_settled()):
                 self._vary(step)
-        if len(self._bounds) == 2 and not self._baseline and not self._has_news():
+        if len(self._bounds) == 2 and not self._baseline and not self._has_answer():
             Draws(usual, self._on_target or self._telling, plan, trials).run(work)
 
     def _plan(self, sample: Sample, usual: Configuration, ordinary: Trial) -> SearchPlan:
         outcome = [run.outcome for run in ordinary.runs if run.ran][-1]
         is_eager = sample.signature.target.framework != "jax"
-        found = not self._baseline and self._has_news()
+        found = not self._baseline and self._has_answer()
         effort = effort_for(self._effort, self._hints, is_eager, outcome, found)
         seed = self._bounds[0].seed
         return SearchPlan(sample, usual.has_definition, self._hints, effort, self._public, seed)
 
-    def _has_news(self) -> bool:
+    def _has_answer(self) -> bool:
+        """Whether the releases differ on valid input: for the worse, or on a mild one."""
         return any(
             group[3] is not Verdict.PRESENT
             and witness.judgement.valid

@@ -35,6 +35,7 @@ class Variation:
     unset: tuple[str, ...] = ()  # Left to each release's own default.
     batched: bool = False  # Inputs that all rows of a batch share get a row each.
     cues: tuple[str, ...] = ()  # Words in changed code that call for it.
+    dtype: str = ""  # The only one in which it makes a difference.
     count: int = 1  # Of the ways in which it departs from the usual call.
 
     @property
@@ -94,8 +95,8 @@ USUAL = Variation("", count=0)
 TRAINING = Variation("in training", traits={"training": True}, cues=("training",))
 _OWN_WEIGHTS = Variation("its own initial weights", traits={"own_weights": True}, cues=("init",))
 _OF_DTYPES = ("dtype", "astype", "type_as", "float", "autocast")
-WIDE_WEIGHTS = Variation(
-    "float32 weights", Sort.BLOCKS, traits={"wide_weights": True}, cues=_OF_DTYPES
+_WIDE_WEIGHTS = Variation(
+    "float32 weights", Sort.BLOCKS, traits={"wide_weights": True}, cues=_OF_DTYPES, dtype="bfloat16"
 )
 _OF_STRIDES = ("contiguous", "stride", "strides", "view", "reshape", "ensure_contiguous")
 
@@ -149,7 +150,7 @@ def habits(sample: Sample, public: bool, words: Collection[str]) -> Iterator[Var
 def mixed_precision(sample: Sample) -> Iterator[Variation]:
     """The two ways in which models train in it."""
     if sample.signature.constructed or any(slot.kind in WEIGHTS for slot in sample.slots):
-        yield WIDE_WEIGHTS
+        yield _WIDE_WEIGHTS
     if sample.signature.target.framework == "torch" and sample.dtype == "float32":
         yield Variation("under autocast", Sort.BLOCKS, traits={"autocast": True}, cues=_OF_DTYPES)
 

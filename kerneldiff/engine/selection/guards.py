@@ -72,7 +72,7 @@ def _at_calls(
 def _tests_before(code: CodeIndex, path: str, line: int) -> list[ast.expr]:
     """Of the blocks around the line, and of the earlier ones that leave. The innermost first."""
     tests: list[ast.expr] = []
-    pending: list[ast.AST] = list(filter(None, [tree_of(code, path)]))
+    pending: list[ast.AST] = list(filter(None, [code.tree(path)]))
     while pending:
         for node in ast.iter_child_nodes(pending.pop()):
             start = (
@@ -123,16 +123,10 @@ def _explained(code: CodeIndex, path: str, tests: list[ast.expr]) -> list[ast.AS
 
 
 @lru_cache(maxsize=64)
-def tree_of(code: CodeIndex, path: str) -> ast.Module | None:
-    """Shared: do not alter it."""
-    return code.tree(path)
-
-
-@lru_cache(maxsize=64)
 def _meanings(code: CodeIndex, path: str) -> dict[str, list[ast.AST]]:
     """Assignments, keywords of a launch, Triton's heuristics, and what small functions return."""
     found: dict[str, dict[str, ast.AST]] = defaultdict(dict)
-    for node in ast.walk(tree_of(code, path) or ast.Pass()):
+    for node in ast.walk(code.tree(path) or ast.Pass()):
         pairs: list[tuple[str, ast.expr | None]] = []
         match node:
             case ast.Assign(targets=targets, value=value):

@@ -9,7 +9,7 @@ from itertools import islice
 
 from kerneldiff.discovery import is_kernel_body, snake_case
 from kerneldiff.engine.selection.aims import Aim, Place
-from kerneldiff.engine.selection.guards import constant, tree_of
+from kerneldiff.engine.selection.guards import constant
 from kerneldiff.engine.selection.transition import Transition
 from kerneldiff.model import Action, Change, Family
 from kerneldiff.static import CodeIndex, Definition
@@ -89,7 +89,7 @@ def _caps(code: CodeIndex, kernel: Definition) -> Iterator[int]:
     node = code.node(kernel)
     if isinstance(node, ast.FunctionDef) and is_kernel_body(node):
         loops = any(isinstance(part, ast.For) for part in ast.walk(node))
-        for statement in getattr(tree_of(code, kernel.path), "body", ()) if loops else ():
+        for statement in getattr(code.tree(kernel.path), "body", ()) if loops else ():
             if isinstance(statement, ast.Assign) and constant(statement.value):
                 yield from islice(_tiles(statement.value), 1)
 

@@ -18,6 +18,8 @@ from kerneldiff.static.index.paths import is_test_path
 from kerneldiff.static.index.syntax import parse
 from kerneldiff.support import Memo
 
+_TREES: Memo[tuple["CodeIndex", str], ast.Module] = Memo(64)
+
 
 @dataclass(frozen=True, order=True)
 class Definition:
@@ -83,8 +85,9 @@ class CodeIndex:
             return self._first(self.names.resolve(path, name))
 
     def tree(self, path: str) -> ast.Module | None:
+        """Shared: do not alter it."""
         try:
-            return parse(self.release.text(path))
+            return _TREES.get((self, path), lambda: parse(self.release.text(path)))
         except SyntaxError:
             return None
 

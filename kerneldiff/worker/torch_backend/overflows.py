@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from ..hazard_sites import mask_bound
+from .layers import is_plain
 from .session import Session
 from .tensors import torch_dtype
 from .widening import tensors_in
@@ -74,9 +75,7 @@ def _is_sound(tensor: Any, operation: str) -> Any:
 
 
 def _is_float(tensor: Any) -> bool:
-    return bool(
-        tensor.is_floating_point() and tensor.layout == torch.strided and not tensor.is_meta
-    )
+    return is_plain(tensor) and bool(tensor.is_floating_point())
 
 
 def _spreads_to(shape: tuple[int, ...], whole: tuple[int, ...]) -> bool:

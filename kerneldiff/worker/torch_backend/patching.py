@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import inspect
 import re
@@ -46,11 +47,9 @@ class Patched(torch.nn.Module):  # type: ignore[misc]
 
 def patched_model(patch: Any, architecture: str, settings: Mapping[str, Any]) -> Patched:
     """Without `patch`, the model as it comes. The setting `model` asks to patch a built one."""
-    kind = _language_model(_modelling(architecture))
-    config = kind.config_class(**_shrunk(kind.config_class()), attn_implementation="eager")
-    with torch.device("meta"):
-        if sum(weight.numel() for weight in kind(config).parameters()) > _MOST_WEIGHTS:
-            raise NotImplementedError(f"no small model of the architecture {architecture} is known")
+    if _weights(architecture) > _MOST_WEIGHTS:
+        raise NotImplementedError(f"no small model of the architecture {architecture} is known")
+    kind, config = _small_model(architecture)
     settings = dict(settings)
     if patch and "config" in inspect.signature(patch).parameters:
         return Patched(patch(config, **settings))
@@ -58,6 +57,18 @@ def patched_model(patch: Any, architecture: str, settings: Mapping[str, Any]) ->
     if patch:
         patch(**settings, **({"model": built} if built else {}))
     return Patched(built or kind(config))
+
+
+def _small_model(architecture: str) -> tuple[Any, Any]:
+    kind = _language_model(_modelling(architecture))
+    return kind, kind.config_class(**_shrunk(kind.config_class()), attn_implementation="eager")
+
+
+@functools.cache
+def _weights(architecture: str) -> int:
+    kind, config = _small_model(architecture)
+    with torch.device("meta"):
+        return sum(weight.numel() for weight in kind(config).parameters())
 
 
 def _language_model(module: Any) -> Any:
