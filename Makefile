@@ -21,7 +21,8 @@ demo: $(VENV)/installed ## Compare ejkernel 0.0.76 with 0.0.78
 	$(BIN)/kerneldiff diff ejkernel 0.0.76 0.0.78 --fail-on never $(ARGS)
 
 test: $(VENV)/installed-dev ## Run the tests
-	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile -ra $(ARGS)
+	$(BIN)/python -m compileall -q kerneldiff
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal -ra $(ARGS)
 
 lint: $(VENV)/installed-dev ## Check style and types
 	$(BIN)/ruff check .

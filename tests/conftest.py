@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,12 @@ from tests.support.upstream import Upstream
 
 settings.register_profile("kerneldiff", derandomize=True, database=None, deadline=None)
 settings.load_profile("kerneldiff")
+
+
+def pytest_collection_finish():
+    """As the program does: most objects here live to the end, so collecting is mostly wasted."""
+    gc.freeze()
+    gc.set_threshold(250_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -55,14 +55,15 @@ class _Callee:
 
 
 @lru_cache(maxsize=1024)
-def read_signature(code: CodeIndex, definition: Definition) -> Signature:
+def read_signature(code: CodeIndex, definition: Definition, or_else: str = "") -> Signature:
+    """`or_else` is the framework for code that names none, such as plain arithmetic."""
     callee = _callee(code, definition)
     if callee.function and is_kernel_body(callee.function):
         raise NotCallable("it is a kernel's body, which only its launcher can call")
     if any(_FETCHES.match(name) for name in code.externals(definition)):
         raise NotCallable("it uses the network")
-    library = "torch" if callee.patches else framework(code, callee.imported)
-    if library is None:
+    library = "torch" if callee.patches else framework(code, callee.imported) or or_else
+    if not library:
         raise NotCallable("it uses none of JAX, PyTorch and NumPy")
     if library == "numpy" and code.options.probes:
         raise NotCallable("NumPy code is left to the probes")

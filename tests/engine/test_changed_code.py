@@ -3,43 +3,22 @@
 import signal
 import subprocess
 import sys
-import textwrap
 import time
 from functools import partial
 
 import pytest
 
 import kerneldiff
-from tests.support.fixtures import write_files
+from tests.engine.modules import write_pair
 
-HEADER = "import os\nimport jax\nimport jax.numpy as jnp\n"
 UNREACHABLE = """
     def blend(x):
         if os.getpid() < 0:
-            return 2 * jnp.sin(x)
-        return jnp.tanh(x) / 2
+            return 2 * np.sin(x)
+        return np.tanh(x) / 2
     def ripple(x):
-        return jnp.cos(x) / 4
+        return np.cos(x) / 4
 """
-
-
-@pytest.fixture
-def pair(tmp_path):
-    def write(source, *edits):
-        old = new = HEADER + textwrap.dedent(source)
-        for before, after in zip(edits[::2], edits[1::2], strict=True):
-            assert before in new
-            new = new.replace(before, after)
-        for name, text in (("old", old), ("new", new)):
-            write_files(tmp_path / name, {"kernels.py": text})
-        return tmp_path / "old", tmp_path / "new"
-
-    return write
-
-
-@pytest.fixture
-def diff(upstream, pair):
-    return lambda *edited, **more: kerneldiff.diff(*pair(*edited), **upstream.settings | more)
 
 
 def statuses(report):
@@ -51,7 +30,7 @@ def headline(report):
 
 
 def test_a_branch_that_no_call_takes_is_no_all_clear(diff):
-    report = diff(UNREACHABLE, "2 * jnp.sin", "3 * jnp.sin")
+    report = diff(UNREACHABLE, "2 * np.sin", "3 * np.sin")
     assert statuses(report) == ["unchecked"]
     assert kerneldiff.exit_code(report) == 3
     assert "No change" not in kerneldiff.render(report, "terminal")
@@ -59,7 +38,7 @@ def test_a_branch_that_no_call_takes_is_no_all_clear(diff):
 
 
 def test_a_partial_run_leads_with_its_share_and_fails_only_on_request(diff):
-    edits = (UNREACHABLE, "2 * jnp.sin", "3 * jnp.sin", "jnp.cos(x) / 4", "jnp.cos(x) * 0.25")
+    edits = (UNREACHABLE, "2 * np.sin", "3 * np.sin", "np.cos(x) / 4", "np.cos(x) * 0.25")
     report = diff(*edits)
     assert statuses(report) == ["unchecked", "ran"]
     assert headline(report).startswith("Checked 1 of 2 changed statements (50%).")
@@ -112,16 +91,16 @@ def test_the_conditions_before_a_changed_line_are_met(diff, condition, witness):
     source = f"""
         def blend(x, level: int = 1, fast: bool = False):
             if {condition}:
-                return 2 * jnp.sin(x)
-            return jnp.tanh(x)
+                return 2 * np.sin(x)
+            return np.tanh(x)
     """
-    report = diff(source, "2 * jnp.sin", "3 * jnp.sin")
+    report = diff(source, "2 * np.sin", "3 * np.sin")
     assert statuses(report) == ["ran"]
     assert witness in report.divergences[0].case
 
 
 def test_a_changed_default_is_told_apart_from_the_code(diff):
-    source = "def blend(x, gain: float = 2.0):\n    return gain * jnp.tanh(x)"
+    source = "def blend(x, gain: float = 2.0):\n    return gain * np.tanh(x)"
     report = diff(source, "2.0", "3.0")
     assert {found.verdict for found in report.divergences} == {"changed"}
     assert "default gain (3.0, was 2.0)" in report.divergences[0].case
@@ -136,19 +115,19 @@ def test_an_output_in_another_dtype_is_changed(diff):
 def test_the_cause_among_a_few_executed_edits_is_proven(diff):
     source = """
         def blend(x, unused: bool = False):
-            y = jnp.tanh(x) / 2
+            y = np.tanh(x) / 2
             if os.getpid() < 0:
-                y = jnp.clip(y, -1, 1)
-            return y + jnp.sin(x)
+                y = np.clip(y, -1, 1)
+            return y + np.sin(x)
     """
-    report = diff(source, "/ 2", "* 0.5", "-1, 1", "-2, 2", "y + jnp", "y - jnp")
+    report = diff(source, "/ 2", "* 0.5", "-1, 1", "-2, 2", "y + np", "y - np")
     causes = [cause for found in report.divergences for cause in found.causes]
     assert {cause.line for cause in causes if cause.proven} == {9}
     assert 8 not in {cause.line for cause in causes}
 
 
 def test_a_fault_beyond_training_fails_only_the_furthest_regime(diff):
-    edits = ("def blend(x):\n    return 2 * x", "2 * x", "2 * jnp.clip(x, -5e4, 5e4)")
+    edits = ("def blend(x):\n    return 2 * x", "2 * x", "2 * np.clip(x, -5e4, 5e4)")
     report = diff(*edits)
     assert {found.regime for found in report.divergences} == {"extreme"}
     assert kerneldiff.exit_code(report) == 1
@@ -156,10 +135,9 @@ def test_a_fault_beyond_training_fails_only_the_furthest_regime(diff):
 
 
 SLOW = """
-    import time
     def blend(x):
         time.sleep(1000)
-        return 2 * jnp.tanh(x)
+        return 2 * np.tanh(x)
 """
 
 
@@ -170,8 +148,8 @@ def test_the_budget_ends_a_call_that_does_not(diff):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_leaves_the_report_so_far(pair, tmp_path, number):
-    sides, saved = pair(SLOW, "2 *", "3 *"), tmp_path / "report.json"
+def test_a_signal_leaves_the_report_so_far(tmp_path, number):
+    sides, saved = write_pair(tmp_path, SLOW, "2 *", "3 *"), tmp_path / "report.json"
     command = [sys.executable, "-m", "kerneldiff", "diff", *sides, "--python", sys.executable]
     # A background job inherits a SIGINT that is ignored.
     listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
@@ -189,6 +167,6 @@ def test_a_signal_leaves_the_report_so_far(pair, tmp_path, number):
 
 def test_a_reference_that_ran_does_not_vouch_for_its_kernel(diff):
     source = UNREACHABLE.replace("ripple", "ripple_ref")
-    report = diff(source, "2 * jnp.sin", "3 * jnp.sin", "jnp.cos(x) / 4", "jnp.cos(x) * 0.25")
+    report = diff(source, "2 * np.sin", "3 * np.sin", "np.cos(x) / 4", "np.cos(x) * 0.25")
     assert statuses(report) == ["unchecked", "ran"]
     assert kerneldiff.exit_code(report) == 3

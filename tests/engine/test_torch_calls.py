@@ -2,28 +2,14 @@
 
 import textwrap
 
-import pytest
-
 import kerneldiff
+from tests.engine.modules import write_pair
 from tests.support.fixtures import write_files
 from tests.support.torch_env import torch_python
 
 
-@pytest.fixture
-def releases(tmp_path):
-    def write(source, before, after, module="kernels.py", **others):
-        old = textwrap.dedent(source)
-        assert before in old
-        for name, text in (("old", old), ("new", old.replace(before, after))):
-            write_files(tmp_path / name, {module: text, **others})
-        return tmp_path / "old", tmp_path / "new"
-
-    return write
-
-
-def test_a_gradient_that_comes_from_a_sum_is_no_fault(releases, tmp_path):
+def test_a_gradient_that_comes_from_a_sum_is_no_fault(tmp_path):
     source = """
-        import torch
         def blend(x):
             return 0.5 * torch.tanh(x)
         def cross_entropy(logits, labels):
@@ -37,7 +23,7 @@ def test_a_gradient_that_comes_from_a_sum_is_no_fault(releases, tmp_path):
         cross_entropy(x, torch.arange(8)).sum().backward()
     """
     write_files(tmp_path / "job", {"train.py": textwrap.dedent(job)})
-    pair, script = releases(source, "0.5 *", "(1 / 2) * 1 *"), tmp_path / "job/train.py"
+    pair, script = write_pair(tmp_path, source, "0.5 *", "(1 / 2) * 1 *"), tmp_path / "job/train.py"
     report = kerneldiff.diff(*pair, workload=script, python=torch_python())
     assert {one.entry for one in report.checked} == {"kernels.blend", "kernels.cross_entropy"}
     assert not report.divergences
@@ -59,14 +45,13 @@ def test_only_what_users_call_must_mind_strides(tmp_path):
     assert {found.entry for found in report.divergences} == {"kernels.halved"}
 
 
-def test_a_fault_that_needs_autocast_is_found_and_reproduced(releases, tmp_path):
+def test_a_fault_that_needs_autocast_is_found_and_reproduced(tmp_path):
     source = """
-        import torch
         def gram(x):
             square, total = x.T @ x, x.new_zeros(x.shape[1], x.shape[1])
             return total.index_add(0, torch.arange(len(square)), square.to(x.dtype))
     """
-    pair = releases(source, "square.to(x.dtype)", "square")
+    pair = write_pair(tmp_path, source, "square.to(x.dtype)", "square")
     report = kerneldiff.diff(*pair, python=torch_python(), repro=tmp_path / "bugs")
     assert {(d.verdict, d.case) for d in report.divergences} == {
         ("lost", "ordinary input, under autocast")

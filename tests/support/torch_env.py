@@ -58,7 +58,7 @@ def _build(python):
     (next(folder.glob("lib/*/site-packages")) / "packages.pth").write_text(str(packages))
     # Workers may not write bytecode, and compiling PyTorch takes longer than most tests.
     writing = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
-    imports = "import torch, triton.runtime.interpreter, triton.testing"
+    imports = "import torch._dynamo, triton.runtime.interpreter, triton.testing"
     subprocess.run([python, "-c", imports], env=writing, check=True)
     return packages
 

@@ -129,16 +129,17 @@ def _names_an_operation(lead: Attempt) -> bool:
     return bool(lead.sample and lead.sample.operation)
 
 
-def signature_of(kernel: Kernel) -> Signature:
+def signature_of(kernel: Kernel, or_else: str = "") -> Signature:
     assert kernel.definition
-    return with_examples(kernel.code, read_signature(kernel.code, kernel.definition))
+    return with_examples(kernel.code, read_signature(kernel.code, kernel.definition, or_else))
 
 
 def _carry(lead: Attempt, kernel: Kernel) -> Attempt:
     if not kernel.definition or not lead.sample:
         return ABSENT
     try:
-        sample = transfer(lead.sample, signature_of(kernel))
+        signature = signature_of(kernel, lead.sample.signature.target.framework)
+        sample = transfer(lead.sample, signature)
     except NotCallable as error:
         return Attempt(None, Outcome("unavailable", str(error)))
     if sample is None:

@@ -1,0 +1,181 @@
+"""Faults that need an option, a size, a dtype or a kind of value."""
+
+import pytest
+
+from tests.engine.modules import findings
+
+
+def test_a_fault_behind_an_option_and_an_odd_size_is_found(diff):
+    source = """
+        def rms_norm(x, eps: float = 1e-6, padded: bool = False):
+            wide = x.astype(np.float32)
+            width = x.shape[-1]
+            if padded:
+                width = x.shape[-1]
+            power = np.sum(wide * wide, axis=-1, keepdims=True) / width
+            return (wide / np.sqrt(power + eps)).astype(x.dtype)
+    """
+    report = diff(
+        source,
+        "padded:\n        width = x.shape[-1]",
+        "padded:\n        width = -(-width // 64) * 64",
+    )
+    assert ("rms_norm", "forward", "introduced") in findings(report)
+
+
+def test_the_forward_pass_that_only_inference_takes_is_run(diff):
+    source = """
+        @jax.custom_vjp
+        def sigmoid(x):
+            return 1 / (1 + jnp.exp(-x))
+        sigmoid.defvjp(lambda x: jax.vjp(jax.nn.sigmoid, x), lambda back, g: back(g))
+    """
+    report = diff(source, "1 / (1 + jnp.exp(-x))", "1 / (1.1 + jnp.exp(-x))")
+    assert findings(report) == {("sigmoid", "forward", "introduced")}
+
+
+CARRY = """
+    def smoothed(x):
+        "x: [time, dim]."
+        def step(state, row):
+            state = 0.99 * state + 0.01 * row.astype(state.dtype)
+            return state, state
+        return jax.lax.scan(step, jnp.zeros(x.shape[1:], jnp.float32), x)[1].astype(x.dtype)
+"""
+
+
+POSITIONS = """
+    def smoothed(x):
+        "x: [time, dim]."
+        return (x * jnp.cos(jnp.arange(len(x), dtype=jnp.float32) * 1.0)[:, None]).astype(x.dtype)
+"""
+
+
+TOTALS = """
+    def smoothed(x):
+        "x: [batch, time]."
+        start = jnp.zeros(len(x), jnp.float32)
+        return jax.lax.scan(lambda s, t: (s + t, s + t), start, x.T)[1].T.astype(x.dtype)
+"""
+
+
+@pytest.mark.parametrize("source", [CARRY, POSITIONS, TOTALS], ids=["carry", "positions", "totals"])
+def test_a_narrowed_dtype_shows_over_a_long_sequence(diff, source):
+    report = diff(source, "jnp.float32", "x.dtype")
+    assert ("smoothed", "forward", "introduced") in findings(report, "bfloat16")
+    assert findings(report) == set()
+
+
+def test_a_size_whose_result_would_take_gigabytes_is_not_tried(diff):
+    source = "def spread(x):\n    return np.tanh(x[..., None] * x[..., None, :])"
+    (checked,) = diff(source, "np.tanh(", "np.tanh(1 * ", timeout=20).checked
+    assert max(checked.largest) < 1000
+
+
+def test_labels_for_each_pixel_name_a_channel(diff):
+    source = """
+        def overlap(pred, target):
+            \"\"\"Args:
+                pred: logits of shape (N, C, H, W).
+                target: labels of shape (N, H, W).
+            \"\"\"
+            assert np.issubdtype(target.dtype, np.integer), "it takes no floats"
+            assert target.shape[0] == pred.shape[0] and int(target.max()) < pred.shape[1]
+            return 0.5 * np.take_along_axis(pred, target[:, None], 1).sum((2, 3))
+    """
+    assert ("overlap", "forward", "changed") in findings(diff(source, "0.5", "0.6"))
+
+
+def test_small_probabilities_that_are_skipped_show_over_a_real_vocabulary(diff):
+    source = """
+        def linear_cross_entropy(x, weight, labels):
+            logits = x.astype(jnp.float32) @ weight.astype(jnp.float32)
+            top = jax.lax.stop_gradient(logits.max(-1, keepdims=True))
+            shares = jnp.exp(logits - top)
+            small = shares.max(-1, keepdims=True) < 0 * shares.sum(-1, keepdims=True)
+            shares = jnp.where(small, jax.lax.stop_gradient(shares), shares)
+            chosen = jnp.take_along_axis(logits - top, jnp.maximum(labels, 0)[:, None], -1)
+            return jnp.log(shares.sum(-1)) - chosen[:, 0]
+    """
+    report = diff(source, "< 0 *", "< 1e-3 *")
+    assert ("linear_cross_entropy", "backward", "introduced") in findings(report)
+
+
+def test_a_docstring_says_which_inputs_are_positive_or_decays(diff):
+    source = """
+        def gain(g, noise):
+            \"\"\"Args:
+                g: Forget gates (in log space) of shape [B, T, H].
+                noise: Positive observation noise of shape [B, T, H].
+            \"\"\"
+            return 0.5 * np.log(-g) * np.log(noise)
+    """
+    assert ("gain", "forward", "changed") in findings(diff(source, "0.5", "0.6"))
+
+
+def test_a_witness_has_no_option_that_its_line_does_not_need(diff):
+    source = """
+        def blend(x, shift: float = 0.0, gain: float = 0.0):
+            moved, capped = bool(shift), bool(gain)
+            return _inner(x, moved, capped)
+        def _inner(x, moved, capped):
+            if moved:
+                x = x + 1
+                if not capped:
+                    return x
+            if capped:
+                x = 0.5 * np.tanh(x)
+            return x
+    """
+    cases = {found.case for found in diff(source, "0.5 *", "0.6 *").divergences}
+    assert cases == {"ordinary input, gain=0.25"}
+
+
+def test_group_norm_gets_channels_that_fill_its_groups(diff):
+    source = """
+        def group_norm(x, num_groups: int, eps=1e-5):
+            assert x.ndim == 3
+            parts = x.astype(np.float32).reshape(x.shape[0], num_groups, -1)
+            parts = parts - parts.mean(-1, keepdims=True)
+            scale = 1 / np.sqrt((parts * parts).mean(-1, keepdims=True) + eps)
+            return (parts * scale).reshape(x.shape).astype(x.dtype)
+    """
+    (checked,) = diff(source, "1 / np.sqrt(", "1.0 / np.sqrt(1 * ").checked
+    assert 5004 in checked.largest
+
+
+def test_weights_may_stay_float32_beside_half_activations(diff):
+    source = "def scaled(x, weight):\n    return (jnp.tanh(x) * weight).astype(x.dtype)"
+    (found,) = diff(source, "astype(x.dtype)", "astype(weight.dtype)").divergences
+    assert (found.verdict, found.case) == ("changed", "ordinary input, float32 weights")
+
+
+def test_labels_are_ignored_in_any_callable_that_can_ignore_them(diff):
+    source = """
+        def counted(x, labels, ignore_index=-100):
+            return np.tanh(x).sum(-1) * (labels != ignore_index)
+    """
+    report = diff(source, "labels != ignore_index", "labels[0] != ignore_index")
+    assert ("counted", "forward", "changed") in findings(report)
+
+
+def test_a_recurrence_that_diverges_is_asked_to_normalise_its_keys(diff):
+    source = """
+        def remember(q, k, use_qk_l2norm=False):
+            k = k / np.linalg.norm(k, axis=-1, keepdims=True) if use_qk_l2norm else k
+            return 0.5 * q * np.exp(8 * (k * k).sum(-1, keepdims=True))
+    """
+    assert ("remember", "forward", "changed") in findings(diff(source, "0.5", "0.6"))
+
+
+def test_a_plan_of_chunks_is_not_made_up(diff):
+    source = """
+        def blend(x, chunk_indices: np.ndarray | None = None):
+            if chunk_indices is None:
+                return 0.5 * np.tanh(x)
+            return np.tanh(x)
+    """
+    edits = ["0.5 * np.tanh(x)", "np.tanh(x) / 2", "return np.tanh(x)\n", "return x * np.nan\n"]
+    report = diff(source, *edits)
+    assert report.checked
+    assert not report.divergences
