@@ -48,7 +48,7 @@ class EntryFinder:
     def _obstacle(self, definition: Definition) -> str | None:
         """Why it cannot be called, if it cannot."""
         try:
-            propose(read_signature(self.code, definition), 1)
+            next(propose(read_signature(self.code, definition)))
         except NotCallable as error:
             return str(error)
         return None

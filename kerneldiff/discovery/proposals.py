@@ -26,12 +26,8 @@ _KNOWN_BY_NAME = (Kind.OFFSETS, Kind.COSINE, Kind.SINE, Kind.EXPERTS, Kind.LOG_L
 _ALIKE = ("BQ", "TS", "HGD", "KVDCN", "GE")
 
 
-def propose(signature: Signature, most: int | None = None) -> list[Sample]:
-    """Raises `NotCallable` when there is none."""
-    return list(itertools.islice(_proposals(signature), most))
-
-
-def _proposals(signature: Signature) -> Iterator[Sample]:
+def propose(signature: Signature) -> Iterator[Sample]:
+    """Those for the operation that it names come first. Raises `NotCallable` if there is none."""
     if signature.method == OPTIMISE:
         yield from _for_optimiser(signature)
         return
@@ -222,12 +218,16 @@ def _guess(signature: Signature) -> Iterator[Sample]:
         enumerate((False, True)),
         enumerate((integers, not integers)),
     )
+    seen = set()
     # Every rank comes early: a wrong one is the commonest mistake.
     for choice in sorted(choices, key=lambda c: min(c[0][0], 2) + sum(rank for rank, _ in c[1:])):
         guess = Guess(*(value for _, value in choice))  # type: ignore[arg-type]
         slots = guess_slots(signature, guess)
         if not slots:
             return
+        if tuple(slots) in seen:  # Most choices concern no parameter that it has.
+            continue
+        seen.add(tuple(slots))
         gates = {slot.parameter for slot in slots if slot.kind is Kind.LOG_DECAY}
         passed = {slots[0].parameter, *sorted(gates)[:1]}
         rows = {} if headed or "H" in slots[0].axes else {"T": 16}

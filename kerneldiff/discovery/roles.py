@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from kerneldiff.discovery import naming
 from kerneldiff.discovery.parameters import Nature, Parameter
@@ -80,6 +81,7 @@ def _twin(parameter: Parameter, slots: Sequence[Slot]) -> Slot | None:
     return next((s for s in slots if found and s.parameter.endswith(found[2])), None)
 
 
+@lru_cache(maxsize=4096)
 def stated_axes(shape: Shape, usual: Axes, main: Axes) -> Axes:
     """The authors' words as our letters, where we know them."""
     axes: list[str] = []
@@ -130,11 +132,10 @@ def _kind(parameter: Parameter, signature: Signature, guess: Guess, recurrent: b
         return Kind.COUNT if naming.axis_named(parameter.key) == "Q" else Kind.INDICES
     if naming.axis_named(parameter.key) == "Q":
         return Kind.COUNT
-    ignorable = any(re.fullmatch(base.IGNORE_NAMES, p.key) for p in signature.parameters)
-    if kind is Kind.LABELS and (
-        floats or not (guess.integer_labels or (ignorable and "label" in parameter.key))
-    ):
-        return _float_labels(signature, prose)
+    if kind is Kind.LABELS:
+        ignorable = any(re.fullmatch(base.IGNORE_NAMES, p.key) for p in signature.parameters)
+        if floats or not (guess.integer_labels or (ignorable and "label" in parameter.key)):
+            return _float_labels(signature, prose)
     if kind in INTEGERS and floats:
         return Kind.ACTIVATION
     if re.search(r"(decays?|forget gates?),? \(?in log[ -]space", prose):

@@ -70,6 +70,10 @@ class Run:
     def kernel(self) -> Kernel:
         return self.bound.kernel
 
+    def without_arrays(self) -> "Run":
+        """What it ran and where, small enough to keep for each of hundreds of entry points."""
+        return Run(self.bound, None, None, replace(self.outcome, outputs={}, gradients={}))
+
     @cached_property
     def results(self) -> dict[Key, Key]:
         """Its results, from names that all releases share to its own."""

@@ -44,9 +44,8 @@ class Observer:
             if wrapper := self._wrapper_of(entry):
                 self._wrappers.add(wrapper)
                 run = list(self._survey.entries[wrapper].usual.values())[-1]
-                assert run.call
                 with self._at_worst_a_note(f"The calls beneath {wrapper.name}"):
-                    hear_beneath(self.observed, run.kernel, run.call)
+                    hear_beneath(self.observed, run.bound)
 
     def rescue(self, wanting: Mapping[Entry, EntryResult]) -> list[Entry]:
         """Of entry points that did not run, or missed changed lines: those with new calls."""

@@ -150,7 +150,7 @@ def _skeleton(code: CodeIndex, definition: Definition, why: str) -> str:
 
 def _guess(code: CodeIndex, definition: Definition) -> Call | None:
     try:
-        proposals = propose(read_signature(code, definition))
+        proposals = list(propose(read_signature(code, definition)))
     except NotCallable:
         return None
     sample = min(proposals, key=lambda one: one.tentative)

@@ -19,7 +19,7 @@ def bind(tmp_path):
         path = tmp_path / "kernels.py"
         path.write_text("import jax.numpy as jnp\n" + textwrap.dedent(source))
         code = CodeIndex(resolve_one([str(path)], Options()), Options())
-        return propose(read_signature(code, code.definitions("kernels.py")[0]))[0]
+        return next(propose(read_signature(code, code.definitions("kernels.py")[0])))
 
     return first
 

@@ -26,7 +26,7 @@ def proposals(tmp_path_factory):
     options = Options(cache=folder / "cache")
     code = CodeIndex(resolve_one([str(folder / "kernels.py")], options), options)
     definitions = {one.qualname: one for one in code.definitions("kernels.py")}
-    return lambda name: propose(read_signature(code, definitions[name]))
+    return lambda name: list(propose(read_signature(code, definitions[name])))
 
 
 def confirmed(sample, source):

@@ -182,7 +182,7 @@ class _SampleSearch:
     def _propose(self) -> None:
         kernel = self._kernel
         assert kernel.definition
-        self._proposals = proposals = propose(signature_of(kernel))
+        self._proposals = proposals = list(propose(signature_of(kernel)))
         guess = next((one for one in proposals if not one.operation), proposals[0])
         documented = as_documented(kernel.code, kernel.definition, guess)
         first = [*proposals[:4], *filter(None, [documented]), *last_resorts(proposals[0])]

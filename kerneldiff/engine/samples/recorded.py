@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -125,9 +126,9 @@ class _Conversion:
 
     def _proposals(self) -> Iterator[Sample]:
         with contextlib.suppress(NotCallable):
-            for proposal in propose(self._static) if self._static else ():
-                if proposal.operation and not proposal.tentative and not self._fixed:
-                    yield proposal
+            if self._static and not self._fixed:
+                proposals = propose(self._static)
+                yield from takewhile(lambda one: one.operation and not one.tentative, proposals)
 
     def _fit(self, proposal: Sample) -> Sample | None:
         """The call as this proposal sees it, if its shapes and ranges allow that."""

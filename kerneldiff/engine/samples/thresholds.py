@@ -11,20 +11,23 @@ _OPERATORS = {ast.Mult: operator.mul, ast.Pow: operator.pow, ast.LShift: operato
 _LARGEST_EXPONENT = 40
 
 
-@lru_cache(maxsize=256)
 def thresholds(code: CodeIndex, definition: Definition) -> frozenset[int]:
     """The integers that its code compares anything with, or takes the least of."""
+    return frozenset(n for one in code.reach(definition) for n in _compared(code, one))
+
+
+@lru_cache(maxsize=4096)
+def _compared(code: CodeIndex, definition: Definition) -> frozenset[int]:
     found = set()
-    for one in code.reach(definition):
-        for node in ast.walk(code.node(one)):
-            match node:
-                case ast.Compare(left=left, comparators=rest):
-                    operands = [left, *rest]
-                case ast.Call(func=ast.Name(id="min"), args=operands):
-                    pass
-                case _:
-                    continue
-            found |= {_integer(operand, _constants(code, one.path)) for operand in operands}
+    for node in ast.walk(code.node(definition)):
+        match node:
+            case ast.Compare(left=left, comparators=rest):
+                operands = [left, *rest]
+            case ast.Call(func=ast.Name(id="min"), args=operands):
+                pass
+            case _:
+                continue
+        found |= {_integer(operand, _constants(code, definition.path)) for operand in operands}
     return frozenset(found - {0})
 
 

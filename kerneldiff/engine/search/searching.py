@@ -168,7 +168,8 @@ class SampleSearch:
 
     def _note_usual(self, ordinary: Trial) -> None:
         result = self._result
-        result.usual = {run.kernel: run for run in ordinary.runs if run.ran} | result.usual
+        ran = {run.kernel: run.without_arrays() for run in ordinary.runs if run.ran}
+        result.usual = ran | result.usual
         last = [run.outcome for run in ordinary.runs if run.ran][-1]
         if last.gradient_status != "ok":
             lines = result.gaps if last.gradient_status == "crashed" else result.remarks

@@ -86,7 +86,7 @@ class Entries:
         index, definition = entry.latest
         if self.obstacle(index, definition):
             return False
-        best = propose(read_signature(self.codes[index], definition), 1)[0]
+        best = next(propose(read_signature(self.codes[index], definition)))
         return bool(best.operation) and not best.tentative
 
     def obstacle(self, index: int, definition: Definition) -> str | None:

@@ -33,16 +33,17 @@ class Guard:
 
 
 def guard_of(aims: Iterable[Aim], reach: Collection[Place]) -> Guard:
-    nodes: list[ast.AST] = []
+    nodes: dict[ast.AST, None] = {}
     for aim in aims:
         statement = aim.statement
         code, lines = (
             (aim.step.new, statement.new) if statement.new else (aim.step.old, statement.old)
         )
         if lines and statement.kind == "statement":
-            nodes += _explained(code, lines.path, _tests_before(code, lines.path, lines.first))
+            tests = _tests_before(code, lines.path, lines.first)
+            nodes |= dict.fromkeys(_explained(code, lines.path, tests))
         for user in statement.users:
-            nodes += _at_calls(aim.step.new, user, reach, _CALLS_UP)
+            nodes |= dict.fromkeys(_at_calls(aim.step.new, user, reach, _CALLS_UP))
     parts = [part for node in nodes for part in ast.walk(node)]
     variables = dict.fromkeys(filter(None, map(_variable, parts)))
     texts = [p.value for p in parts if isinstance(p, ast.Constant) and isinstance(p.value, str)]
@@ -59,14 +60,20 @@ def guard_of(aims: Iterable[Aim], reach: Collection[Place]) -> Guard:
 def _at_calls(
     code: CodeIndex, callee: Definition, reach: Collection[Place], depth: int
 ) -> Iterator[ast.AST]:
-    name = callee.qualname.rpartition(".")[2]
     for caller in sorted(code.callers(callee)) if depth else ():
         if (caller.path, caller.qualname) in reach:
-            for node in ast.walk(code.node(caller)):
-                if name in (getattr(node, "id", None), getattr(node, "attr", None)):
-                    tests = _tests_before(code, caller.path, getattr(node, "lineno", 0))
-                    yield from _explained(code, caller.path, tests)
+            yield from _before_uses(code, caller, callee.qualname.rpartition(".")[2])
             yield from _at_calls(code, caller, reach, depth - 1)
+
+
+@lru_cache(maxsize=1024)
+def _before_uses(code: CodeIndex, caller: Definition, name: str) -> list[ast.AST]:
+    found: list[ast.AST] = []
+    for node in ast.walk(code.node(caller)):
+        if name in (getattr(node, "id", None), getattr(node, "attr", None)):
+            tests = _tests_before(code, caller.path, getattr(node, "lineno", 0))
+            found += _explained(code, caller.path, tests)
+    return found
 
 
 def _tests_before(code: CodeIndex, path: str, line: int) -> list[ast.expr]:
