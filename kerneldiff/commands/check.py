@@ -14,7 +14,7 @@ def check_release(release: Release, options: Options) -> Report:
     options.progress(f"Reading {release.name} {release.version}")
     code = CodeIndex(release, options)
     result = survey_code(code, options)
-    require_match(result.matched, options)
+    require_match(result.matched, release, options)
     report = static_report("check", [release], [result], options)
     if options.static:
         return report

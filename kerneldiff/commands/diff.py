@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from kerneldiff.engine import Transition, files_in_use, static_report, with_survey
@@ -16,11 +17,20 @@ if TYPE_CHECKING:  # --static does without them, and starts twice as fast.
     from kerneldiff.running import Runner
 
 
-def require_match(matched: bool, options: Options) -> None:
+def require_match(matched: bool, newest: Release, options: Options) -> None:
     if not matched:
         given = [f"--path {options.path!r}"] if options.path else []
         given += [f"--only {text!r}" for text in options.only if options.static]
-        raise InputError(f"{' with '.join(given)} matches nothing in any release")
+        hint = _path_hint(newest, (options.path or "").strip("/"))
+        raise InputError(f"{' with '.join(given)} matches nothing in any release{hint}")
+
+
+def _path_hint(release: Release, part: str) -> str:
+    """An sdist often keeps its package in `src/`, where the installed one has no such folder."""
+    for path in sorted(release.files):
+        if part and (start := f"{path}/".find(f"/{part}/")) > 0:
+            return f". Did you mean {path[:start]}/{part}?"
+    return ""
 
 
 def read_pair(old: Release, new: Release, options: Options, *, for_run: bool = True) -> Transition:
@@ -29,8 +39,9 @@ def read_pair(old: Release, new: Release, options: Options, *, for_run: bool = T
     files = None
     if options.only and not (options.static or options.probes):
         files = files_in_use((before, after), options.only)
-    result = diff_code(before, after, options, files, for_run=for_run)
-    require_match(result.matched, options)
+    deadline = options.deadline if for_run else math.inf
+    result = diff_code(before, after, options, files, for_run=for_run, deadline=deadline)
+    require_match(result.matched, new, options)
     return Transition(before, after, result)
 
 

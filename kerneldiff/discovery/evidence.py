@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import dropwhile
 
 from kerneldiff.discovery import docstrings, shapes
 from kerneldiff.discovery.shapes import Shape
@@ -63,7 +64,7 @@ def arguments(function: Function) -> list[tuple[ast.arg, ast.expr | None]]:
     positional = [*spec.posonlyargs, *spec.args]
     defaults = [None] * (len(positional) - len(spec.defaults)) + list(spec.defaults)
     pairs = list(zip([*positional, *spec.kwonlyargs], [*defaults, *spec.kw_defaults], strict=True))
-    return pairs[1:] if pairs and pairs[0][0].arg in ("self", "cls", "ctx") else pairs
+    return list(dropwhile(lambda pair: pair[0].arg in ("self", "cls", "ctx"), pairs))
 
 
 def method(code: CodeIndex, owner: Definition, *names: str) -> tuple[Definition, Function] | None:

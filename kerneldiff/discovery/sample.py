@@ -121,15 +121,28 @@ class Sample:
             sizes.setdefault(axis, sizes[same])
         sizes.setdefault("M", math.ceil(sizes["S"] / sizes["Z"]))
         sizes.setdefault("P", sizes["M"] * max(sizes["B"], sizes["Q"]))
-        if self.operation and self.operation.tied:
-            settings = {
-                role: sizes.get(value.axis) if isinstance(value, Size) else value
-                for role, value in self._settings().items()
-            }
-            tied = dict(self.operation.tied(sizes, settings))
-            # A call that was seen is valid as it is.
-            sizes |= tied if self.origin is Origin.INFERRED else tied | dict(self.sizes)
-        return sizes
+        # A call that was seen is valid as it is.
+        seen = {} if self.origin is Origin.INFERRED else dict(self.sizes)
+        return sizes | self._tied(sizes) | seen
+
+    def resized(self, sizes: Mapping[str, int]) -> "Sample":
+        """With these lengths, except where that would break a tie of its operation's."""
+        changed = replace(self, sizes={**self.sizes, **sizes})
+        if self.origin is Origin.INFERRED:
+            return changed
+        before, after = self.all_sizes(), changed.all_sizes()
+        held = {axis for axis, length in self._tied(before).items() if length == before.get(axis)}
+        kept = {axis: length for axis, length in changed._tied(after).items() if axis in held}
+        return replace(self, sizes={**changed.sizes, **kept}) if sizes else self
+
+    def _tied(self, sizes: Mapping[str, int]) -> dict[str, int]:
+        if not (self.operation and self.operation.tied):
+            return {}
+        settings = {
+            role: sizes.get(value.axis) if isinstance(value, Size) else value
+            for role, value in self._settings().items()
+        }
+        return dict(self.operation.tied(sizes, settings))
 
     def length(self, axis: str) -> int:
         sizes = self.all_sizes()

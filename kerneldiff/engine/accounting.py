@@ -49,7 +49,9 @@ def account(survey: Survey) -> dict[Aim, ChangedCode]:
             return CodeStatus.UNCHECKED, "it ran only in calls that failed, or that told nothing"
         if aim.is_entered(ran):
             return CodeStatus.UNCHECKED, "its function ran, but no call met its conditions"
-        return CodeStatus.UNCHECKED, why_unreached(selection.targets_of(aim), survey)
+        unread = (one.why for one in aim.step.static.skipped if one.what == aim.statement.path)
+        why = "" if aim.statement.line else next(unread, "")
+        return CodeStatus.UNCHECKED, why or why_unreached(selection.targets_of(aim), survey)
 
     found = {}
     for aim in selection.aims:

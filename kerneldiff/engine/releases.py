@@ -55,6 +55,8 @@ def check_releases(
     probes = [Probe(path) for path in options.probes]
     options.progress("Finding entry points")
     survey = Survey(Selection(codes, transitions, options))
+    if time.monotonic() > options.deadline:  # Some changed code may have no routes.
+        survey.halted = OVER_BUDGET
     share = min(share, _BEFORE_SCRIPTS) if options.repro else share
     last_start = options.deadline - (1 - share) * (options.budget or 0)
     observer = Observer(survey, options, runner)

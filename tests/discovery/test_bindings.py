@@ -89,6 +89,19 @@ def test_what_cannot_be_called_says_why(bind, source, why):
         bind(source)
 
 
+def test_shapes_come_from_a_forward_that_takes_both_a_class_and_a_context(bind):
+    sample = bind(
+        """
+        def mix(x, table):
+            return Mix.apply(x, table)
+        class Mix:
+            @classmethod
+            def forward(cls, ctx, x: Float[Array, "B T D"], table: Float[Array, "D"]): ...
+        """
+    )
+    assert layout(sample) == {"x": "BTD", "table": "D"}
+
+
 def test_options_blocks_and_shards_are_varied_but_plumbing_is_not(bind):
     sample = bind(
         """

@@ -88,7 +88,15 @@ def test_a_spent_budget_says_what_was_left_out(upstream):
         "diff", "tinykernels", "1.1.1", "1.2.0", "--budget", 1e-3, "--format", "json"
     )
     assert run.code == 3
-    assert all("budget" in skipped["why"] for skipped in run.report["skipped"])
+    assert {skipped["why"] for skipped in run.report["skipped"] if ".py" in skipped["what"]} == {
+        "the budget ended before all of it was read"
+    }
+    assert all("budget" in one["why"] for one in run.report["skipped"] + run.report["changed_code"])
+
+
+def test_a_path_without_its_first_folder_gets_a_hint(upstream):
+    with pytest.raises(InputError, match=r"Did you mean tinykernels/xla\?"):
+        kerneldiff.diff("tinykernels", "1.0.0", "1.1.0", path="xla", **upstream.settings)
 
 
 def test_only_must_match_something(upstream):

@@ -50,6 +50,7 @@ def test_a_kernel_that_stops_working_midway_is_listed_as_not_checked(diff):
 
 def test_a_release_that_does_not_parse_is_no_all_clear(diff):
     report = diff("def ripple(x):\n    return jnp.sin(x)", "sin(x)", "sin(x")
+    assert "does not parse in new" in report.changed_code[0].why
     assert kerneldiff.exit_code(report) == 3
 
 

@@ -98,3 +98,10 @@ def test_emulation_rounds_the_operands_of_default_matmuls(numerics, bits):
     expected = (2 * lost - 1, 15) if numerics == "tpu" else (1, 10)
     assert (result(high)[1, 1], high.matmul_bits) == expected
     assert (result(wide)[1, 1], wide.execution) == (lost**2, "hardware")
+
+
+@pytest.mark.parametrize("semaphore", ["of a copy", "plain"])
+def test_a_wait_that_nothing_can_end_is_given_up_and_the_worker_goes_on(kernels, semaphore):
+    outcome = kernels("waiting", X | {"semaphore": semaphore})
+    assert "never started" in outcome.message
+    assert_array_equal(result(kernels("flatten", {"x": tensor(3 * MATRIX)})), [3 * MATRIX.ravel()])

@@ -44,7 +44,7 @@ def read_series(span: Span, listed: Sequence[Listed], options: Options) -> Serie
     ]
     results = results or [survey_code(codes[0], options)]
     # A step that was read beyond `--path` cannot say whether the path matches.
-    require_match(any(result.matched for result in steps or results), options)
+    require_match(any(result.matched for result in steps or results), releases[-1], options)
 
     report = static_report("history", releases, results, options)
     unread = (Skipped(what=f"{report.package} {v}", why=str(why)) for v, why in failures.items())

@@ -53,10 +53,9 @@ class Variation:
         if "T" in sizes and sample.sizes.get("S") == sample.length("T"):
             sizes.setdefault("S", sizes["T"])  # A real call had as many keys as queries.
         return replace(
-            sample,
+            sample.resized(sizes),
             slots=tuple(map(_with_batch, sample.slots)) if self.batched else sample.slots,
             values={name: value for name, value in values.items() if name not in self.unset},
-            sizes={**sample.sizes, **sizes},
             mesh_axis=self.mesh_axis or sample.mesh_axis,
             **self.traits,
         )

@@ -42,7 +42,7 @@ class Selection(Entries):
             named = ByName(self, options)
             (self.first, self.changed), self.uncallable = named.choose(), named.uncallable
         else:
-            self.first, self.changed = by_change(self)
+            self.first, self.changed = by_change(self, options.deadline)
         self.first.sort(key=self._priority)
 
     @property

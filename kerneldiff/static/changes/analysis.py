@@ -1,6 +1,8 @@
 """What changed between two releases, or what one release holds, from reading alone."""
 
 import gc
+import math
+import time
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +23,7 @@ from kerneldiff.static.native.changes import NativeComparison, defines, survey_n
 
 # Young objects are collected while they are still in the processor's cache, and old ones seldom.
 _THRESHOLDS = (5_000, 100, 100)
+_OUT_OF_TIME = "the budget ended before all of it was read"
 
 
 @dataclass(frozen=True)
@@ -61,8 +64,9 @@ def diff_code(
     files: Container[str] | None = None,
     *,
     for_run: bool = True,
+    deadline: float = math.inf,
 ) -> StaticResult:
-    """With `files`, other Python files are left unread.
+    """With `files`, other Python files are left unread. So is whatever remains at `deadline`.
 
     Only `for_run` does the result hold `changed` and `statements`, which no report shows.
     """
@@ -80,7 +84,7 @@ def diff_code(
         python = [path for path in python if path not in broken]
         pairing = Pairing(old, new, [path for path in python if not is_test_path(path)])
         listing = StatementListing(pairing, for_run=for_run)
-        matches = _compare(pairing, review, listing, options, broken)
+        matches = _compare(pairing, review, listing, options, broken, deadline)
         _compare_tests(Pairing(old, new, list(filter(is_test_path, python))), review, options)
         rebound = list(rebindings(pairing, matches))
         review.rebindings(pairing, [one for one in rebound if _is_wanted(old, new, one, options)])
@@ -154,10 +158,14 @@ def _compare(
     listing: StatementListing,
     options: Options,
     broken: dict[str, str],
+    deadline: float,
 ) -> list[SymbolPair]:
-    """Returns all that differs, and adds to `broken` the files in which some does not parse."""
+    """Returns all that differs, and adds to `broken` the files in which some was not read."""
     matches = []
     for match in filter(lambda one: _is_within(one, options), pairing.differing()):
+        if time.monotonic() > deadline:
+            broken |= {symbol.path: _OUT_OF_TIME for symbol in match if symbol}
+            continue
         matches.append(match)
         for path, error in (errors := _errors(pairing, match)).items():
             broken.setdefault(path, error)

@@ -15,7 +15,7 @@ from jax._src import callback, dispatch, effects
 from jax._src.interpreters import mlir
 from jax.interpreters import mlir as public_mlir
 
-from . import ref_views
+from . import deadlocks, ref_views
 from .chips import Pretence
 from .hooks import when_imported
 from .jaxprs import equations, inner_jaxprs, stack_of
@@ -56,6 +56,8 @@ class Interpreters:
             when_imported(module, ref_views.install)
             when_imported(module, _pad_float64)
             when_imported(module, _allow_callbacks)
+        for module in (_TPU_INTERPRETER[0], f"{_TPU_INTERPRETER[0]}.shared_memory"):
+            when_imported(module, deadlocks.install)
         when_imported("triton.runtime.autotuner", pin_autotuning)
 
     def kernels_in(self, jaxpr: Any) -> set[PallasLaunch]:

@@ -76,6 +76,19 @@ def flatten(x):
     return pl.pallas_call(kernel, out_shape=shape, scratch_shapes=[pltpu.SemaphoreType.DMA])(x)
 
 
+def waiting(x, semaphore):
+    def kernel(x_ref, out_ref, copied, signalled):
+        pltpu.prng_seed(0)
+        if semaphore == "of a copy":
+            pltpu.make_async_copy(x_ref, out_ref, copied).wait()
+        else:
+            pl.semaphore_wait(signalled)
+
+    scratch = [pltpu.SemaphoreType.DMA, pltpu.SemaphoreType.REGULAR]
+    shape = jax.ShapeDtypeStruct(x.shape, x.dtype)
+    return pl.pallas_call(kernel, out_shape=shape, scratch_shapes=scratch)(x)
+
+
 def half_written(x):
     def kernel(x_ref, out_ref):
         out_ref[0] = x_ref[0]
