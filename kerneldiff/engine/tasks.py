@@ -24,6 +24,8 @@ from kerneldiff.running import Runner
 
 _MOST_WIDENINGS, _MOST_EXTRA_FILES = 3, 6
 _CROWD = 24
+# A package that serves both frameworks needs only one for an entry point.
+_RIVALS = {"jax": {"torch"}, "torch": {"jax", "jax_triton", "flax"}}
 _FOR_IMPORTS = 60  # So many entry points choose an environment's packages. It is mended for others.
 
 
@@ -106,8 +108,7 @@ class Tasks:
                     if entry.framework == framework:
                         code = self._codes[index]
                         packages |= code.imported_packages({d.path for d in code.reach(definition)})
-                # A package that serves both frameworks needs only one for these entry points.
-                packages -= {"torch"} if framework == "jax" else {"jax", "jax_triton", "flax"}
+                packages -= _RIVALS.get(framework, set())
                 releases = [code.release for code in self._codes]
                 self._prepared[framework] = self._runner.prepare(releases, frozenset(packages))
             return self._prepared[framework]

@@ -4,7 +4,16 @@ import re
 from collections.abc import Sequence
 
 from kerneldiff.judging import is_complete
-from kerneldiff.model import Backend, Checked, Divergence, Execution, Family, Report, Verdict
+from kerneldiff.model import (
+    Action,
+    Backend,
+    Checked,
+    Divergence,
+    Execution,
+    Family,
+    Report,
+    Verdict,
+)
 from kerneldiff.report.folding import Story
 from kerneldiff.report.outline import Tone
 from kerneldiff.report.sections.coverage import (
@@ -91,12 +100,17 @@ def answer(report: Report, found: Sequence[Story]) -> tuple[str, Tone]:
 
 
 def _beyond_the_cases(report: Report) -> str:
-    """Such an edit runs in every call, and yet no case can show what it does."""
+    """Such an edit runs in every call, and yet no case has shown what it does."""
     edits = [change for change in report.changes if change.live and report.command != "check"]
     families = {change.family for change in edits}
     needs = {
         "billions of elements": Family.INDEX_WIDTH in families,
         "a race": Family.SYNCHRONISATION in families,
+        "values past their limit": not families.isdisjoint((Family.CLIP, Family.ITERATION_CAP)),
+        "a NaN": Family.NAN_SCRUB in families,
+        "input that is now refused": any(
+            (one.family, one.action) == (Family.GUARD, Action.ADDED) for one in edits
+        ),
         "complex input": any(
             len(_COMPLEX.findall(one.before or "")) != len(_COMPLEX.findall(one.after or ""))
             for one in edits

@@ -124,7 +124,7 @@ class Call:
     own_weights: bool = False  # A layer keeps the weights that it starts with.
     autocast: bool = False  # PyTorch's forward pass runs under autocast to bfloat16.
     environment: dict[str, str] = field(default_factory=dict)  # Variables, also during import.
-    cotangent_layout: str = ""  # Or "transposed", "sliced" or "broadcast"; see `laid_out`.
+    cotangent_layout: str = ""  # Or "scaled", or one of `laid_out`'s.
     differentiate: tuple[str, ...] = ()  # Arguments whose gradients are wanted.
     seeded_outputs: tuple[str, ...] | None = None  # These get a cotangent; None: all floats.
     sharding: Sharding | None = None
@@ -196,7 +196,7 @@ class Outcome:
 def laid_out(tensor: Tensor, layout: str) -> Tensor:
     """The same values, transposed or sliced in memory; or its first row, broadcast."""
     data = tensor.data
-    if layout in ("", "repeated") or not data.ndim or not data.size:
+    if layout in ("", "repeated", "scaled") or not data.ndim or not data.size:
         return tensor
     if layout == "broadcast":
         view = np.broadcast_to(np.ascontiguousarray(data[:1]), data.shape)
@@ -218,4 +218,6 @@ def cotangent(position: int, shape: tuple[int, ...], layout: str = "") -> Array:
     stream = np.random.RandomState(1000 + position)
     size = stream.randint(16, 97, size=shape) / 64
     values = np.asarray(size * (2 * stream.randint(0, 2, size=shape) - 1), dtype=np.float32)
+    if layout == "scaled":  # As by a loss scale.
+        values *= 4096
     return np.repeat(values[:1], shape[0], 0) if shape and layout in _ALIKE_ROWS else values

@@ -135,3 +135,20 @@ def test_a_route_for_other_hardware_does_not_hold_up_the_others(upstream, tmp_pa
     pair = write_pair(tmp_path, part, "0.5", "0.6", npu=route)
     report = kerneldiff.diff(*pair, **upstream.settings)
     assert ("_squash", "forward", "changed") in findings(report)
+
+
+def test_a_function_that_no_longer_computes_is_changed_code(diff):
+    report = diff("def blend(x):\n    return np.tanh(x)", "np.tanh(x)", "x")
+    assert report.changed_code
+    assert kerneldiff.exit_code(report) != 0
+
+
+def test_a_function_of_numpy_arrays_gets_them_in_a_file_that_uses_jax(diff):
+    source = """
+        import numpy as np
+        def squash(x):
+            return jnp.tanh(x)
+        def table(x: np.ndarray):
+            return 0.5 * np.cos(x)
+    """
+    assert [one.backend for one in diff(source, "0.5", "0.6").checked] == ["numpy"]

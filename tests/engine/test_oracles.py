@@ -152,10 +152,14 @@ def test_a_references_other_outputs_may_mean_other_things(diff):
     assert not report.divergences
 
 
-def test_an_edit_for_complex_input_is_not_called_no_change(diff):
-    report = diff("def gram(x):\n    return np.tanh(x @ x.T / 64)", "x.T", "x.T.conj()")
-    text = kerneldiff.render(report, "markdown")
-    assert "may show only with complex input" in text
+@pytest.mark.parametrize(
+    ("edit", "need"),
+    [("y.conj()", "complex input"), ("np.clip(y, -2, 2)", "values past their limit")],
+)
+def test_an_edit_that_no_case_made_act_is_not_called_no_change(diff, edit, need):
+    source = "def squash(x):\n    y = np.tanh(x)\n    return y"
+    text = kerneldiff.render(diff(source, "return y", f"return {edit}"), "markdown")
+    assert f"may show only with {need}" in text
     assert "No change" not in text
 
 

@@ -179,3 +179,42 @@ def test_a_plan_of_chunks_is_not_made_up(diff):
     report = diff(source, *edits)
     assert report.checked
     assert not report.divergences
+
+
+def test_a_clipped_gradient_shows_under_a_loss_scale(diff):
+    source = """
+        @jax.custom_vjp
+        def ripple(x):
+            return jnp.sin(x)
+        def ripple_bwd(x, g):
+            assert x.dtype == jnp.float32 and x.shape == (16, 128)
+            return (g * jnp.cos(x),)
+        ripple.defvjp(lambda x: (jnp.sin(x), x), ripple_bwd)
+    """
+    (found,) = diff(source, "g * jnp.cos(x)", "jnp.clip(g * jnp.cos(x), -20, 20)").divergences
+    assert (found.verdict, found.pass_) == ("introduced", "backward")
+    assert "a scaled incoming gradient" in found.case
+
+
+def test_a_new_check_of_divisibility_is_given_a_size_that_fails_it(diff):
+    source = """
+        def blend(q, k):
+            assert q.shape[-1] >= 24
+            return np.tanh(q) * k
+    """
+    report = diff(source, "    return", "    assert q.shape[-1] % 8 == 0\n    return")
+    assert findings(report) == {("blend", "forward", "lost")}
+
+
+def test_a_group_has_more_heads_than_there_are_groups(diff):
+    source = """
+        def mix(q, k):
+            '''Args:
+                q: [B, T, num_heads, K].
+                k: [B, T, num_kv_heads, K].
+            '''
+            group = q.shape[2] // k.shape[2]
+            return np.tanh(q) * k[:, :, np.arange(q.shape[2]) // group % k.shape[2]]
+    """
+    report = diff(source, "// group", "// (k.shape[2] if group > 1 else 1)")
+    assert findings(report) == {("mix", "forward", "changed")}

@@ -12,6 +12,8 @@ from kerneldiff.model import Oracle, Pass
 from kerneldiff.operations import Domain
 from kerneldiff.worker.protocol import Array
 
+_DENSE = {"broadcast": "repeated", "scaled": "scaled"}  # Incoming gradients with the same values.
+
 
 class ByInvariant:
     """Strided equals contiguous. Blocks, earlier calls and other rows seldom matter."""
@@ -24,7 +26,7 @@ class ByInvariant:
         if question.trial.case.domain is not Domain.VALID:
             return None
         plainly = partial(self._plainly, question=question)
-        if sample.layout or sample.cotangent_layout:
+        if sample.layout or sample.cotangent_layout not in ("", "scaled"):
             return self._held(question, plainly, "contiguous arrays", always=True)
         if sample.earlier and not sample.training and not key[1].startswith("state."):
             return self._held(question, plainly, "a fresh object")
@@ -70,7 +72,7 @@ class ByInvariant:
         if run.inputs is None or run.bound.sample is None:
             return None
         values = {**run.bound.sample.values, **self._blocks()}
-        dense = "repeated" if run.bound.sample.cotangent_layout == "broadcast" else ""
+        dense = _DENSE.get(run.bound.sample.cotangent_layout, "")
         sample = replace(
             run.bound.sample, values=values, layout="", cotangent_layout=dense, earlier=()
         )

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from kerneldiff.discovery import Sample
-from kerneldiff.engine.search.sizes import lengthened, shapes
+from kerneldiff.engine.search.sizes import indivisible, lengthened, shapes
 from kerneldiff.engine.search.variations import (
+    LOSS_SCALE,
     USUAL,
     Sort,
     Variation,
@@ -111,6 +112,8 @@ class SearchPlan:
             *variations(sample, hints.words),
             *habits(sample, public, hints.words),
             *(mixed_precision(sample) if hints.recast else ()),
+            *([LOSS_SCALE] if hints.scrubbed and sample.dtype == "float32" else ()),
+            *indivisible(sample, hints.divisors),
             *shapes(sample, tiles, seed),
         ]
         self.is_users = sample.origin is Origin.WORKLOAD

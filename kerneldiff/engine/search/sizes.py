@@ -50,6 +50,13 @@ def lengthened(sample: Sample) -> Iterator[Variation]:
             yield resized(sample, axis, _LONG)
 
 
+def indivisible(sample: Sample, divisors: Sequence[int]) -> Iterator[Variation]:
+    """Even where it can be, since much code takes its values in pairs."""
+    for divisor in divisors:
+        for axis in [one for one in free_axes(sample) if not sample.length(one) % divisor][:3]:
+            yield resized(sample, axis, sample.length(axis) + min(divisor - 1, 2))
+
+
 def shapes(sample: Sample, tiles: Sequence[int], seed: int) -> Iterator[Variation]:
     """`tiles` are sizes that the changed code names."""
     yield from _remainders(sample, random.Random(seed))
@@ -86,7 +93,7 @@ def _remainders(sample: Sample, stream: random.Random) -> Iterator[Variation]:
     elif "T" in axes:
         yield named("67 rows", T=67)
     if axes >= {"G", "H"}:
-        yield named("grouped heads", H=4, G=2)
+        yield named("grouped heads", H=8, G=2)
     if axes >= {"S", "T"}:
         yield named("more keys than queries", S=2 * tokens)
     if "K" in axes:

@@ -97,6 +97,12 @@ _OF_DTYPES = ("dtype", "astype", "type_as", "float", "autocast")
 _WIDE_WEIGHTS = Variation(
     "float32 weights", Sort.BLOCKS, traits={"wide_weights": True}, cues=_OF_DTYPES, dtype="bfloat16"
 )
+LOSS_SCALE = Variation(
+    "a scaled incoming gradient",
+    Sort.BLOCKS,
+    traits={"cotangent_layout": "scaled"},
+    cues=("clip", "clamp", "minimum", "maximum"),
+)
 _OF_STRIDES = ("contiguous", "stride", "strides", "view", "reshape", "ensure_contiguous")
 
 _NUMBERS: tuple[tuple[str, tuple[Value, ...]], ...] = (

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from kerneldiff.discovery import Candidate, EntryFinder, counterpart, propose, read_signature
 from kerneldiff.engine.search.plan import Effort
@@ -68,9 +69,9 @@ class Entries:
         self._reaches: dict[Entry, frozenset[Place]] = {}
         self.aims = [
             Aim(statement, step)
-            for step, finder in zip(transitions, self.finders[1:], strict=True)
+            for step, finders in zip(transitions, pairwise(self.finders), strict=True)
             for statement in step.static.statements
-            if can_affect_numbers(statement, finder)
+            if can_affect_numbers(statement, *finders)
         ]
 
     def reach(self, entry: Entry) -> frozenset[Place]:

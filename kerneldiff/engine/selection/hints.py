@@ -18,6 +18,7 @@ OF_PRECISION = (Family.CAST, Family.ACCUMULATOR, Family.MATMUL_PRECISION)
 OF_RANGE = (Family.CLIP, Family.STABILISER, Family.MASK, Family.EPSILON, Family.NAN_SCRUB)
 _HIDE_NAN = (Family.NAN_SCRUB, Family.CLIP)
 _DTYPE = re.compile(r"\bb?float\d+|\.dtype\b")
+_DIVISOR = re.compile(r"% (\d{1,4})\b")
 _OF_AUTOCAST = re.compile("autocast|custom_[fb]wd")
 _MOST_MAGNITUDES, _MOST_TILES = 3, 2
 
@@ -29,6 +30,7 @@ class Hints:
     words: frozenset[str] = frozenset()  # The names that its changed code reads.
     magnitudes: tuple[float, ...] = ()
     tiles: tuple[int, ...] = ()  # Sizes that its changed functions name.
+    divisors: tuple[int, ...] = ()  # Of the remainders that its edits add or remove.
     scrubbed: bool = False
     recast: bool = False  # A dtype changed, which shows only in a narrow one.
     changed: frozenset[Place] = frozenset()  # Each function's path and bare name.
@@ -68,6 +70,7 @@ def hints(
         words=frozenset(words),
         magnitudes=tuple(dict.fromkeys(sizes))[:_MOST_MAGNITUDES],
         tiles=tuple(sorted(tiles, reverse=True)[:_MOST_TILES]),
+        divisors=tuple(sorted({n for change in changes for n in _divisors(change)})[:_MOST_TILES]),
         scrubbed=any(c.family in _HIDE_NAN and c.action is Action.ADDED for c in changes),
         recast=any(map(_is_about_dtypes, changes)) or not words.isdisjoint(_HALF_WORDS),
         changed=frozenset(changed),
@@ -82,6 +85,11 @@ def _tiles(node: ast.AST) -> Iterator[int]:
     for value in map(constant, ast.walk(node)):
         if isinstance(value, int) and 64 <= value <= 1 << 16 and not value & (value - 1):
             yield value
+
+
+def _divisors(change: Change) -> set[int]:
+    before, after = (set(_DIVISOR.findall(text or "")) for text in (change.before, change.after))
+    return {int(n) for n in before ^ after} - {0, 1}
 
 
 def _caps(code: CodeIndex, kernel: Definition) -> Iterator[int]:

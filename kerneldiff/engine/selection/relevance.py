@@ -16,11 +16,14 @@ def is_peripheral(path: str) -> bool:
     return _ELSEWHERE.search(path.lower()) is not None
 
 
-def can_affect_numbers(statement: ChangedStatement, finder: EntryFinder) -> bool:
-    """Unless all that use it are far from any arithmetic on arrays, as a command line is."""
+def can_affect_numbers(statement: ChangedStatement, old: EntryFinder, new: EntryFinder) -> bool:
+    """Unless all that use it are and were far from arithmetic on arrays, as a command line is."""
     if statement.kind in ("data", "native") or not statement.users:
         return True
-    return any(_is_near_arrays(user, finder) for user in statement.users)
+    if any(_is_near_arrays(user, new) for user in statement.users):
+        return True
+    before = (old.code.lookup(user.dotted) for user in statement.users)
+    return any(old.computes(user) for user in before if user)
 
 
 def _is_near_arrays(start: Definition, finder: EntryFinder) -> bool:

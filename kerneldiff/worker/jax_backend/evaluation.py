@@ -106,7 +106,7 @@ def _differentiate(layer: layers.Layer, steps: layers.Steps, call: Call) -> Resu
 
 
 def _cotangent(place: int, output: Any, layout: str) -> Any:
-    seed = laid_out(Tensor(cotangent(place, output.shape), "float32"), layout)
+    seed = laid_out(Tensor(cotangent(place, output.shape, layout), "float32"), layout)
     return jnp.asarray(seed.data.astype(output.dtype))
 
 
