@@ -2,6 +2,7 @@
 
 import pytest
 
+from kerneldiff.operations import IGNORED_LABELS
 from tests.engine.modules import findings
 
 
@@ -115,20 +116,17 @@ def test_a_docstring_says_which_inputs_are_positive_or_decays(diff):
 
 def test_a_witness_has_no_option_that_its_line_does_not_need(diff):
     source = """
-        def blend(x, shift: float = 0.0, gain: float = 0.0):
-            moved, capped = bool(shift), bool(gain)
-            return _inner(x, moved, capped)
-        def _inner(x, moved, capped):
-            if moved:
-                x = x + 1
-                if not capped:
+        def blend(x, shift: int = 1, level: int = 1):
+            if shift > 4:
+                x = np.sin(x)
+                if level < 0:
                     return x
-            if capped:
+            if level == 7:
                 x = 0.5 * np.tanh(x)
             return x
     """
     cases = {found.case for found in diff(source, "0.5 *", "0.6 *").divergences}
-    assert cases == {"ordinary input, gain=0.25"}
+    assert cases == {"ordinary input, level=7"}
 
 
 def test_group_norm_gets_channels_that_fill_its_groups(diff):
@@ -157,6 +155,7 @@ def test_labels_are_ignored_in_any_callable_that_can_ignore_them(diff):
     """
     report = diff(source, "labels != ignore_index", "labels[0] != ignore_index")
     assert ("counted", "forward", "changed") in findings(report)
+    assert report.divergences[0].case == IGNORED_LABELS.title
 
 
 def test_a_recurrence_that_diverges_is_asked_to_normalise_its_keys(diff):
