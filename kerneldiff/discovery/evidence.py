@@ -2,14 +2,15 @@
 
 import ast
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import dropwhile
 
 from kerneldiff.discovery import docstrings, shapes
 from kerneldiff.discovery.shapes import Shape
 from kerneldiff.static import CodeIndex, Definition
+from kerneldiff.support import Memo
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -42,9 +43,9 @@ class Evidence:
     path: str = ""  # The file in which its annotation and default are written.
 
     def extend(self, other: "Evidence") -> None:
-        self.shapes += other.shapes
-        self.choices += other.choices
-        self.attributes += other.attributes
+        self.shapes = self.shapes + other.shapes  # Not in place: a copy shares the lists.
+        self.choices = self.choices + other.choices
+        self.attributes = self.attributes + other.attributes
         if other.annotation and not self.annotation:
             self.annotation = other.annotation
             self.path = other.path if self.default is None else self.path
@@ -56,6 +57,27 @@ class Evidence:
         self.unpacked = self.unpacked or other.unpacked
         self.used_as_flag |= other.used_as_flag
         self.may_be_none |= other.may_be_none
+
+
+@dataclass(frozen=True)
+class _Passing:
+    """A call that is given some of a function's parameters, by place or keyword."""
+
+    callee: Definition
+    applied: bool  # By way of an `autograd.Function`.
+    launched: bool
+    names: list[tuple[int | str | None, str]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Reading:
+    """What one body says by itself. It is far smaller than the tree, which is not kept."""
+
+    evidence: dict[str, Evidence]
+    passings: list[_Passing]
+
+
+_READINGS: Memo[object, _Reading] = Memo(4096)
 
 
 def arguments(function: Function) -> list[tuple[ast.arg, ast.expr | None]]:
@@ -82,10 +104,19 @@ def method(code: CodeIndex, owner: Definition, *names: str) -> tuple[Definition,
     return None
 
 
-@lru_cache(maxsize=2048)
-def gather(
-    code: CodeIndex, path: str, function: Function, depth: int = _CALLS_DEEP
-) -> dict[str, Evidence]:
+def gather(code: CodeIndex, path: str, function: Function) -> dict[str, Evidence]:
+    return _with_callees(code, _reading(code, path, function), _CALLS_DEEP)
+
+
+def _reading(code: CodeIndex, path: str, function: Function) -> _Reading:
+    def read() -> _Reading:
+        found = _own_evidence(code, path, function)
+        return _Reading(found, list(_passings(code, path, function, found)))
+
+    return _READINGS.get((code, path, function.name, function.lineno), read)
+
+
+def _own_evidence(code: CodeIndex, path: str, function: Function) -> dict[str, Evidence]:
     pairs = arguments(function)
     found = {argument.arg: Evidence(default=default, path=path) for argument, default in pairs}
     prose = docstrings.entries(ast.get_docstring(function) or "", found)
@@ -106,9 +137,6 @@ def gather(
     for statement in function.body:
         for node in ast.walk(statement):
             _note_use(node, found)
-    for name, evidence in _passed_on(code, path, function, depth) if depth else ():
-        if name in found:
-            found[name].extend(evidence)
     return found
 
 
@@ -198,36 +226,46 @@ def _number_in(condition: ast.Compare) -> str:
     return left.id if isinstance(left, ast.Name) and is_number else ""
 
 
-def _passed_on(
-    code: CodeIndex, path: str, function: Function, depth: int
-) -> Iterator[tuple[str, Evidence]]:
+def _passings(
+    code: CodeIndex, path: str, function: Function, parameters: Container[str]
+) -> Iterator[_Passing]:
     rebound = shapes.reshaped(function)
     for call in (node for node in ast.walk(function) if isinstance(node, ast.Call)):
-        given = [
-            *enumerate(call.args),
-            *((keyword.arg, keyword.value) for keyword in call.keywords),
+        given = [*enumerate(call.args), *((one.arg, one.value) for one in call.keywords)]
+        names = [
+            (place, value.id)
+            for place, value in given
+            if isinstance(value, ast.Name) and value.id in parameters
+            if call.lineno <= rebound.get(value.id, call.lineno)
         ]
-        named = [(place, value.id) for place, value in given if isinstance(value, ast.Name)]
-        if not named or not (callee := _callee(code, path, call)):
-            continue
-        theirs = gather(code, callee[0].path, callee[1], depth - 1)
+        called = call.func.value if isinstance(call.func, ast.Subscript) else call.func
+        if names and re.fullmatch(r"[\w.]+", name := ast.unparse(called)):
+            callee = code.resolve(path, name.removesuffix(".apply"))
+            if isinstance(callee, Definition):
+                yield _Passing(callee, name.endswith(".apply"), called is not call.func, names)
+
+
+@lru_cache(maxsize=2048)
+def _with_callees(code: CodeIndex, reading: _Reading, depth: int) -> dict[str, Evidence]:
+    if not (depth and reading.passings):
+        return reading.evidence
+    found = {name: replace(evidence) for name, evidence in reading.evidence.items()}
+    for passing in reading.passings:
+        callee = _callee(code, passing.callee, passing.applied)
+        theirs = _with_callees(code, callee, depth - 1) if callee else {}
         order = list(theirs)
-        for place, name in named:
+        for place, name in passing.names:
             key = order[place] if isinstance(place, int) and place < len(order) else place
-            if key in theirs and call.lineno <= rebound.get(name, call.lineno):
+            if key in theirs:
                 # What a Triton kernel's own annotations and comments say is of pointers.
-                launched = isinstance(call.func, ast.Subscript)
-                yield name, Evidence(loaded=theirs[key].loaded) if launched else theirs[key]
+                other = theirs[key]
+                found[name].extend(Evidence(loaded=other.loaded) if passing.launched else other)
+    return found
 
 
-def _callee(code: CodeIndex, path: str, call: ast.Call) -> tuple[Definition, Function] | None:
-    name = ast.unparse(call.func.value if isinstance(call.func, ast.Subscript) else call.func)
-    if not re.fullmatch(r"[\w.]+", name):
+@lru_cache(maxsize=4096)
+def _callee(code: CodeIndex, definition: Definition, applied: bool) -> _Reading | None:
+    found = method(code, definition, "forward") if applied else (definition, code.node(definition))
+    if not found or not isinstance(found[1], Function):
         return None
-    found = code.resolve(path, name.removesuffix(".apply"))
-    if not isinstance(found, Definition):
-        return None
-    if name.endswith(".apply"):
-        return method(code, found, "forward")
-    node = code.node(found)
-    return (found, node) if isinstance(node, Function) else None
+    return _reading(code, found[0].path, found[1])

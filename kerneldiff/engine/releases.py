@@ -264,14 +264,17 @@ class _ReleasesCheck:
                 return
             self._order |= efforts
             self._survey.left_out |= {e: None for e in efforts if e not in self._survey.entries}
-        in_parallel(lambda entry: self._check(entry, efforts[entry]), efforts, self._options.jobs)
+        settled = set(self._selection.aims).difference(self._unchecked)
+        in_parallel(lambda e: self._check(e, efforts[e], settled), efforts, self._options.jobs)
 
-    def _check(self, entry: Entry, effort: Effort) -> None:
+    def _check(self, entry: Entry, effort: Effort, settled: set[Aim]) -> None:
         survey = self._survey
         if self._must_stop():
             return
         self._options.progress(f"{self._bar()}Running {entry.name}")
-        result = self._tasks.check(entry, effort)
+        if earlier := survey.entries.get(entry):
+            settled = {aim for aim in settled if not aim.is_in(earlier.trace)}
+        result = self._tasks.check(entry, effort, settled)
         with self._lock:
             if self._concluded or (result.cut_short and entry in survey.entries):
                 return

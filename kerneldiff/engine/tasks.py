@@ -1,8 +1,9 @@
 """Gives an entry point its environments and its task, and its findings their suspects."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
+from functools import partial
 
 from kerneldiff.engine.digests import Escaped, Keyed, keyed_by, whole_digest
 from kerneldiff.engine.entry import EntryTask, check_entry
@@ -13,6 +14,7 @@ from kerneldiff.engine.result import EntryResult
 from kerneldiff.engine.samples.observed import Observed
 from kerneldiff.engine.samples.probes import Probe
 from kerneldiff.engine.search.plan import Effort
+from kerneldiff.engine.selection.aims import Aim
 from kerneldiff.engine.selection.entries import Entry
 from kerneldiff.engine.selection.hints import Hints, hints
 from kerneldiff.engine.selection.relevance import is_peripheral
@@ -50,23 +52,32 @@ class Tasks:
     def is_crowded(self) -> bool:
         return len(self._selection.first) > _CROWD
 
-    def hints(self, entry: Entry) -> Hints:
+    def hints(self, entry: Entry, settled: Set[Aim]) -> Hints:
         reach = self._selection.reach(entry)
         found = hints(self._transitions, self._selection.aims, reach, self._options.focus)
-        return replace(found, crowded=self.is_crowded and not entry.named)
+        if entry.named or not self.is_crowded:
+            return found
+        # A shared helper lies beneath dozens, and each would search for the same line of it.
+        own = {aim for one in self._selection.changed if entry in one.routes for aim in one.aims}
+        own = {aim for aim in own - settled if not is_peripheral(aim.statement.path)}
+        return replace(found, crowded=True, others=frozenset(found.aims) - own)
 
-    def check(self, entry: Entry, effort: Effort) -> EntryResult:
+    def check(self, entry: Entry, effort: Effort, settled: Set[Aim]) -> EntryResult:
+        """`settled` are the changed statements that other entry points have checked."""
+        check = partial(self._check, entry, effort, self.hints(entry, settled))
         extra: frozenset[str] = frozenset()
         for _ in range(_MOST_WIDENINGS):
             try:
-                return self._check(entry, effort, extra)
+                return check(extra)
             except Escaped as escaped:
                 extra |= escaped.paths
                 if len(extra) > _MOST_EXTRA_FILES:
                     break
-        return self._check(entry, effort, None)
+        return check(None)
 
-    def _check(self, entry: Entry, effort: Effort, extra: frozenset[str] | None) -> EntryResult:
+    def _check(
+        self, entry: Entry, effort: Effort, hints: Hints, extra: frozenset[str] | None
+    ) -> EntryResult:
         """`extra` are files that it is known to run besides its reach; None: any may be."""
         pairs = zip(self._codes, entry.definitions, strict=True)
         keys = [keyed_by(code, found, extra) if found else ("", None) for code, found in pairs]
@@ -74,7 +85,7 @@ class Tasks:
         task = EntryTask(
             entry.name,
             kernels,
-            self.hints(entry),
+            hints,
             effort,
             public=not entry.is_part,
             baseline=self._baseline or len(kernels) == 1,

@@ -1,17 +1,18 @@
 """Carries an outcome's line numbers to another release, where the same functions have moved."""
 
 import ast
-import functools
 from collections.abc import Iterator
 from dataclasses import replace
 
 from kerneldiff.environments import fingerprint
 from kerneldiff.sources import Release
+from kerneldiff.support import Memo
 from kerneldiff.worker.protocol import Outcome
 
 Span = tuple[int, int]
 # By path: the file's digest, and where each function that has a reported line lay in it.
 Anchors = dict[str, tuple[str, dict[str, Span]]]
+_SPANS: Memo[str, dict[str, Span]] = Memo(1024)
 
 
 def anchors_of(outcome: Outcome, release: Release) -> Anchors:
@@ -61,10 +62,9 @@ def _holding(lines: set[int], spans: dict[str, Span]) -> dict[str, Span]:
 
 
 def _spans(release: Release, path: str) -> dict[str, Span]:
-    return _spans_in(release.read(path))
+    return _SPANS.get(release.files[path], lambda: _spans_in(release.read(path)))
 
 
-@functools.lru_cache(maxsize=256)
 def _spans_in(source: bytes) -> dict[str, Span]:
     """Each function, or other statement of the module or a class, by a digest of its text."""
     try:

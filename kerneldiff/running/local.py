@@ -66,7 +66,8 @@ class LocalExecutor:
                 except CouldNotCheck as error:
                     self.troubled = True
                     self._given_up[kind] = Outcome("unavailable", str(error))
-            with self._pool.turn(kind, batch[0].target) as turn:
+            rare = bool(batch[0].environment) or batch[0].target.framework == "recording"
+            with self._pool.turn(kind, batch[0].target, rare) as turn:
                 for call in batch:
                     outcome = self._call(turn, ready, call)
                     self._pool.check_open()  # Else the outcome may be that of our own kill.

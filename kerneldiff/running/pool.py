@@ -23,6 +23,7 @@ class Turn:
 
     kind: Hashable
     topic: Hashable
+    rare: bool = False  # Few calls will want its worker, so that is the first to go.
     worker: Worker | None = None
     ended: int = 0  # Turns are numbered from 1 as they end.
     topics: set[Hashable] = field(default_factory=set)  # The worker has compiled code for these.
@@ -42,9 +43,9 @@ class Pool:
         self._closed = False
 
     @contextlib.contextmanager
-    def turn(self, kind: Hashable, topic: Hashable) -> Iterator[Turn]:
+    def turn(self, kind: Hashable, topic: Hashable, rare: bool = False) -> Iterator[Turn]:
         """Waits for a free core. The turn comes with a warm worker, if one is idle."""
-        turn = Turn(kind, topic)
+        turn = Turn(kind, topic, rare)
         try:
             with self._changed:
                 self._waiting.append(turn)
@@ -91,6 +92,9 @@ class Pool:
 
     def _evict(self, newcomer: Hashable) -> Turn:
         """A history goes round its releases, and there the longest idle is the next one needed."""
+        if rare := next((turn for turn in self._idle if turn.rare), None):
+            self._idle.remove(rare)
+            return rare
         last = self._last_ended.get(newcomer)
         in_a_round = last is not None and self._idle[0].ended > last
         return self._idle.pop(-1 if in_a_round else 0)

@@ -12,8 +12,8 @@ V = TypeVar("V")
 class Memo(Generic[K, V]):
     """Unlike `lru_cache`, it keeps only the key, not what the value was computed from."""
 
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+    def __init__(self, capacity: int, weigh: Callable[[V], int] = lambda value: 1) -> None:
+        self._room, self._weigh = capacity, weigh
         self._values: OrderedDict[K, V] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -24,7 +24,10 @@ class Memo(Generic[K, V]):
                 return self._values[key]
         value = compute()
         with self._lock:
-            value = self._values.setdefault(key, value)
-            if len(self._values) > self._capacity:
-                self._values.popitem(last=False)
+            if key in self._values:
+                return self._values[key]
+            self._values[key] = value
+            self._room -= self._weigh(value)
+            while self._room < 0:
+                self._room += self._weigh(self._values.popitem(last=False)[1])
             return value

@@ -133,6 +133,9 @@ class Call:
     trace: bool = False  # Report the release's functions and lines that ran.
     branches: bool = False  # With `trace`: settle `guarded_lines`, at the cost of another run.
     lower_only: bool = False  # Spare the compiler. JAX then reports `program`, and runs nothing.
+    sought: tuple[
+        str, ...
+    ] = ()  # If given, Triton kernels with no code in these files are left out.
 
 
 @dataclass(frozen=True)
@@ -180,6 +183,7 @@ class Outcome:
     device: str = "cpu"  # Such as "gpu (NVIDIA H100, driver 580.1)".
     matmul_bits: int = 23  # Mantissa bits that float32 operands keep in its coarsest matmul.
     program: str = ""  # Digest of the lowered program and its outputs' names; or empty.
+    operations: int = 0  # Calls into PyTorch: a measure of cost that repeats, unlike time.
     executed: tuple[tuple[str, str], ...] = ()  # Path and bare name, with `trace`.
     lines: dict[str, tuple[int, ...]] = field(default_factory=dict)  # With `trace`.
     guarded_lines: dict[str, tuple[int, ...]] = field(default_factory=dict)

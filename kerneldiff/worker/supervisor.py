@@ -79,10 +79,10 @@ def _resident(group: int) -> int:
     if not Path("/proc/self/statm").exists():
         return resident_by_ps(group)
     pages = 0
-    for process in Path("/proc").glob("[0-9]*"):
+    for process in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208  Paths cost more.
         with contextlib.suppress(OSError, IndexError):
-            if os.getpgid(int(process.name)) == group:
-                pages += int((process / "statm").read_bytes().split()[1])
+            if os.getpgid(int(process)) == group:
+                pages += int(Path("/proc", process, "statm").read_bytes().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE")
 
 

@@ -4,7 +4,6 @@ import hashlib
 import math
 import zlib
 from collections.abc import Mapping
-from functools import lru_cache
 
 import ml_dtypes
 import numpy as np
@@ -22,14 +21,13 @@ from kerneldiff.operations import (
     encode,
     ordinary,
 )
-from kerneldiff.worker.protocol import (
-    Array,
-    Tensor,
-)
+from kerneldiff.support import MIB, Memo
+from kerneldiff.worker.protocol import Array, Tensor
 
 Inputs = Mapping[str, Tensor]  # By parameter.
 _MOST_VALUES = 1 << 21
 MOST_ON_DEVICE = 1 << 24  # Inputs and results pass through pipes, and are judged in float64.
+_UNBENT: Memo[object, Array] = Memo(24 * MIB, lambda values: values.nbytes + 1024)
 
 
 @np.errstate(all="ignore")
@@ -44,14 +42,7 @@ def draw(sample: Sample, case: Case, dtype: str) -> Inputs | None:
         sizes["C"] = sample.length(_axis_of_classes(sample))
     fields = []
     for slot in sample.slots:
-        if slot.observed and slot.observed.statistics:
-            values = redrawn(slot, sample.shape(slot), sample.length, case.seed)
-        elif slot.seen:
-            values = fitted(slot.seen.data, sample.shape(slot))
-        else:
-            values = _ordinary(
-                slot.role, slot.kind, sample.shape(slot), tuple(sizes.items()), case.seed
-            )
+        values = _unbent(sample, slot, sizes, case.seed)
         fields.append(Field(slot.role, slot.kind, slot.axes, values.copy()))
     draft = Draft(fields, sample.options(), dtype, np.random.default_rng(case.seed))
     case.bend(draft, case.magnitude)
@@ -83,13 +74,22 @@ def layout(sample: Sample) -> str:
     return repr((operation, sample.slots, seen, sizes, sample.options(), framework))
 
 
-@lru_cache(maxsize=32)
-def _ordinary(
-    role: str, kind: Kind, shape: tuple[int, ...], sizes: tuple[tuple[str, int], ...], seed: int
-) -> Array:
-    return ordinary(
-        kind, shape, dict(sizes), np.random.default_rng(zlib.crc32(role.encode()) + seed)
-    )
+def _unbent(sample: Sample, slot: Slot, sizes: dict[str, int], seed: int) -> Array:
+    """Every case with this seed starts from them."""
+    shape = sample.shape(slot)
+    if slot.seen and not (slot.observed and slot.observed.statistics):
+        return fitted(slot.seen.data, shape)
+    if slot.observed and slot.observed.statistics:
+        if slot.seen or slot.kind in INTEGERS:
+            return redrawn(slot, shape, sample.length, seed)
+        key = slot.role, slot.kind, shape, slot.observed.statistics, seed
+        return _UNBENT.get(key, lambda: redrawn(slot, shape, sample.length, seed))
+
+    def drawn() -> Array:
+        rng = np.random.default_rng(zlib.crc32(slot.role.encode()) + seed)
+        return ordinary(slot.kind, shape, dict(sizes), rng)
+
+    return _UNBENT.get((slot.role, slot.kind, shape, *sizes.items(), seed), drawn)
 
 
 @np.errstate(all="ignore")
@@ -122,5 +122,6 @@ def _dtype_of(sample: Sample, slot: Slot, dtype: str) -> str:
 def digest(inputs: Inputs) -> str:
     hashed = hashlib.sha256()
     for tensor in inputs.values():
-        hashed.update(f"{tensor.dtype}{tensor.data.shape}".encode() + tensor.data.tobytes())
+        hashed.update(f"{tensor.dtype}{tensor.data.shape}".encode())
+        hashed.update(tensor.data.tobytes())
     return hashed.hexdigest()

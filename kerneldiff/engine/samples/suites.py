@@ -2,8 +2,9 @@
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
@@ -11,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 from kerneldiff.options import Options
 from kerneldiff.sources import Release, open_repository, resolve_one
 from kerneldiff.static import CodeIndex, Definition, is_test_path, parse
+from kerneldiff.support import cache_key
 
 _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?)\.py$")
 _MOST_FILES_READ, _LEVELS, _MOST_WRAPPERS = 4, 4, 12  # For one entry point.
@@ -22,6 +24,12 @@ class ChosenTest:
     path: str
     name: str
     changed: bool  # The newer release adds or changes it.
+
+
+@dataclass(frozen=True)
+class _Test:
+    digest: str
+    uses: set[str] = field(compare=False)  # Names, also by way of its file's helpers.
 
 
 def with_tests(release: Release, options: Options) -> Release:
@@ -70,17 +78,19 @@ def _version(tag: str) -> Version | None:
 class Suite:
     def __init__(self, release: Release, older: Release | None) -> None:
         self.release, self._older = release, older
-        self._texts = {p: release.text(p) for p in sorted(release.files) if _TEST_FILE.search(p)}
+        paths = filter(_TEST_FILE.search, sorted(release.files))
+        self._words = {path: set(re.findall(r"\w+", release.text(path))) for path in paths}
+        self._tests_in = cache(_tests_in)
 
     @property
     def is_empty(self) -> bool:
-        return not self._texts
+        return not self._words
 
     def tests_of(
         self, code: CodeIndex, definition: Definition, only_changed: bool
     ) -> list[ChosenTest]:
         """Those that name it or else its nearest wrappers, the changed ones first."""
-        paths = [path for path in self._texts if self._is_changed(path) or not only_changed]
+        paths = [path for path in self._words if self._is_changed(path) or not only_changed]
         found: list[ChosenTest] = []
         for level in _levels_above(code, definition) if paths else ():
             naming = self._naming(level, paths)
@@ -92,22 +102,18 @@ class Suite:
     def _naming(self, definitions: Sequence[Definition], paths: list[str]) -> list[ChosenTest]:
         names = {one.qualname.partition(".")[0] for one in definitions}
         words = {word for one in definitions for word in re.split(r"[._]", one.module)}
-        pattern = re.compile(rf"\b({'|'.join(map(re.escape, names))})\b")
-        paths = [path for path in paths if pattern.search(self._texts[path])]
+        paths = [path for path in paths if names & self._words[path]]
 
         def remoteness(path: str) -> tuple[bool, int]:
             return not self._is_changed(path), -len(words & set(re.split(r"[/._]", path)))
 
         found = []
         for path in sorted(paths, key=remoteness)[:_MOST_FILES_READ]:
-            now, before = _tests(self._texts[path], names), None
-            if self._older and self._is_changed(path):
-                text = self._older.text(path) if path in self._older.files else ""
-                before = _tests(text, names)
-            for name, source in now.items():
-                found.append(
-                    ChosenTest(path, name, before is not None and before.get(name) != source)
-                )
+            older = self._older if self._is_changed(path) else None
+            before = self._tests_in(older or self.release, path)
+            for name, test in self._tests_in(self.release, path).items():
+                if names & test.uses:
+                    found.append(ChosenTest(path, name, before.get(name) != test))
         return found
 
     def _is_changed(self, path: str) -> bool:
@@ -125,24 +131,23 @@ def _levels_above(code: CodeIndex, definition: Definition) -> Iterator[list[Defi
             return
 
 
-def _tests(text: str, names: Collection[str]) -> Mapping[str, str]:
-    """The source of each test that uses one of the names, also by way of its file's helpers."""
+def _tests_in(release: Release, path: str) -> Mapping[str, _Test]:
     try:
-        tree = parse(text)
+        tree = parse(release.text(path) if path in release.files else "")
     except SyntaxError:
         return {}
-    aliases = (node for node in ast.walk(tree) if isinstance(node, ast.alias))
-    sought = {*names, *(one.asname for one in aliases if one.name in names and one.asname)}
     members = [m for node in tree.body if isinstance(node, ast.ClassDef) for m in node.body]
     named = [one for one in (*tree.body, *members) if isinstance(one, _Function | ast.ClassDef)]
     uses: dict[str, list[str]] = {}
     for node in named:
         uses.setdefault(node.name, []).extend(_words(node))
+    for alias in ast.walk(tree):
+        if isinstance(alias, ast.alias) and alias.asname:
+            uses.setdefault(alias.asname, []).append(alias.name)
     return {
-        node.name: ast.dump(node)
+        node.name: _Test(cache_key(ast.dump(node)), _reached(node.name, uses))
         for node in named
         if isinstance(node, _Function) and node.name.startswith("test")
-        if sought & _reached(node.name, uses)
     }
 
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations, islice, product
 
 from kerneldiff.discovery import Nature, Parameter, Sample
@@ -32,29 +33,35 @@ def ways_to(
     usual: Sequence[BoundKernel],
     reach: Collection[Place],
     most: int,
+    hurried: bool,
 ) -> Iterator[Variation]:
-    """Each reaches or nears a line that is still missing. `most` bounds the calls tried."""
+    """Each reaches or nears a line that is still missing. `most` bounds the calls tried.
+
+    If `hurried`, a try leaves out the kernels of other files. It only proposes: what it finds is
+    then run whole.
+    """
     able = [bound for bound in usual if bound.sample and not bound.refusal]
     aims = [aim for aim in missing() if aim.statement.kind == "statement"] if most else []
     if not (aims and able and able[-1].sample):
         return
     steps = list({v.name: v for v in _candidates(able[-1].sample, guard_of(aims, reach))}.values())
     paths = {aim.statement.path for aim in aims}
-    seen = _traced(able, Variation(""), aims).lines if steps else set()
+    traced = partial(_traced, able, tuple(sorted(paths)) if hurried else ())
+    seen = traced(Variation(""), aims).lines if steps else set()
     queue = deque((one, one) for one in steps)  # Each with the last step that it took.
     for _ in range(most):
         aims = [aim for aim in missing() if aim in aims]
         if not (aims and queue):
             return
         variation, last = queue.popleft()
-        trace = _traced(able, variation, aims)
+        trace = traced(variation, aims)
         further = any(path in paths for _, path, _ in trace.lines - seen)
         # In the line's own function, a value such as an ignored label may take the last step.
         nearer = variation.arrays and any(a.is_entered(Trace(trace.lines - seen)) for a in aims)
         seen |= trace.lines
         reached = [aim for aim in aims if aim.is_in(trace)]
         if further and reached and last is not variation:  # The earlier steps may be needless.
-            alone = _traced(able, last, aims)
+            alone = traced(last, aims)
             variation = last if all(aim.is_in(alone) for aim in reached) else variation
         if further and (nearer or reached):
             yield variation
@@ -63,14 +70,16 @@ def ways_to(
             queue.extendleft((variation & one, one) for one in reversed(others))
 
 
-def _traced(bounds: list[BoundKernel], variation: Variation, aims: list[Aim]) -> Trace:
+def _traced(
+    bounds: list[BoundKernel], sought: tuple[str, ...], variation: Variation, aims: list[Aim]
+) -> Trace:
     trace, homes = Trace(), {aim.home for aim in aims}
     for bound in (bound for bound in bounds if bound.kernel.code in homes):
         sample = bound.varied(variation)
         inputs = draw(sample, ORDINARY, sample.dtype) if sample else None
         if sample and inputs is not None:
             call = replace(bound, sample=sample, seeded=None).call(inputs, sample.dtype)
-            outcome = bound.kernel.call(replace(call, trace=True, lower_only=True))
+            outcome = bound.kernel.call(replace(call, trace=True, lower_only=True, sought=sought))
             if outcome.status == "ok":
                 trace.add_with_guarded(bound.kernel.code, outcome)
     return trace
@@ -79,7 +88,8 @@ def _traced(bounds: list[BoundKernel], variation: Variation, aims: list[Aim]) ->
 def _candidates(sample: Sample, guard: Guard) -> Iterator[Variation]:
     if sample.signature.constructed and "training" in guard.words and not sample.training:
         yield TRAINING
-    texts = dict.fromkeys(("1", *guard.texts[:3], "0"))
+    stated = [text for text in guard.compared if text not in guard.variables]
+    texts = dict.fromkeys(("1", *stated[:3], "0"))
     for text, name in islice(product(texts, guard.variables), _MOST_ENVIRONMENTS):
         yield Variation(f"{name}={text}", traits={"environment": {name: text}})
     named = [

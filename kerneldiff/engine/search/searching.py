@@ -66,7 +66,8 @@ class SampleSearch:
         usual = self._settled[USUAL.name]
         # Each try is made in every release that has a line to reach.
         conditions = 0 if plan.is_users else work.conditions // max(len(usual) // 2, 1)
-        for variation in ways_to(trials.missing, usual, self._hints.reach, conditions):
+        hints = self._hints
+        for variation in ways_to(self._sought, usual, hints.reach, conditions, hints.crowded):
             if trials.must_stop():
                 break
             self._vary(plan.aimed(variation))
@@ -76,6 +77,9 @@ class SampleSearch:
                 self._vary(step)
         if len(self._bounds) == 2 and not self._baseline and not self._has_answer():
             Draws(usual, self._on_target or self._telling, plan, trials).run(work)
+
+    def _sought(self) -> list[Aim]:
+        return [aim for aim in self._trials.missing() if aim not in self._hints.others]
 
     def _plan(self, sample: Sample, usual: Configuration, ordinary: Trial) -> SearchPlan:
         outcome = [run.outcome for run in ordinary.runs if run.ran][-1]

@@ -30,6 +30,7 @@ class Guard:
     numbers: tuple[float, ...] = ()  # The nearest to the line first.
     texts: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()  # Of the environment.
+    compared: tuple[str, ...] = ()  # The texts that are operands of a comparison, and no keys.
 
 
 def guard_of(aims: Iterable[Aim], reach: Collection[Place]) -> Guard:
@@ -54,7 +55,15 @@ def guard_of(aims: Iterable[Aim], reach: Collection[Place]) -> Guard:
         tuple(dict.fromkeys(number for node in nodes for number in _numbers(node))),
         tuple(dict.fromkeys(text for text in texts if text not in variables)),
         tuple(variables),
+        tuple(dict.fromkeys(text for part in parts for text in _compared(part))),
     )
+
+
+def _compared(node: ast.AST) -> Iterator[str]:
+    for side in (node.left, *node.comparators) if isinstance(node, ast.Compare) else ():
+        for one in getattr(side, "elts", [side]):
+            if isinstance(one, ast.Constant) and isinstance(one.value, str):
+                yield one.value
 
 
 def _at_calls(
@@ -129,7 +138,7 @@ def _explained(code: CodeIndex, path: str, tests: list[ast.expr]) -> list[ast.AS
     return list(found)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=32)
 def _meanings(code: CodeIndex, path: str) -> dict[str, list[ast.AST]]:
     """Assignments, keywords of a launch, Triton's heuristics, and what small functions return."""
     found: dict[str, dict[str, ast.AST]] = defaultdict(dict)

@@ -36,6 +36,7 @@ class Hints:
     changed: frozenset[Place] = frozenset()  # Each function's path and bare name.
     focus: frozenset[str] = frozenset()  # Claims, and the names of the cases that they call for.
     crowded: bool = False  # Dozens of other entry points wait for their turn.
+    others: frozenset[Aim] = frozenset()  # Of the aims: those that it need not find a way to.
 
 
 def hints(

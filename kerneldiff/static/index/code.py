@@ -18,7 +18,7 @@ from kerneldiff.static.index.paths import is_test_path
 from kerneldiff.static.index.syntax import parse
 from kerneldiff.support import Memo
 
-_TREES: Memo[tuple["CodeIndex", str], ast.Module] = Memo(64)
+_TREES: Memo[tuple["CodeIndex", str], ast.Module] = Memo(8)
 
 
 @dataclass(frozen=True, order=True)

@@ -83,7 +83,7 @@ def outline(text: str) -> "Scope":
     return scope
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=96)
 def _statement(text: str, start: int) -> ast.stmt:
     return parse(text, start).body[0]
 

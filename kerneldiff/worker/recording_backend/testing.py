@@ -44,6 +44,7 @@ class TestLog(CallLog):
         )
         self._wanted = frozenset(given["wanted"])
         self._plain = re.compile(given["references"])
+        self.sparing: Callable[[], Any] = contextlib.nullcontext  # Entered around a reference.
         self.begin("")
 
     def begin(self, test: str) -> None:
@@ -56,11 +57,10 @@ class TestLog(CallLog):
     def wants(self, module: str, qualname: str) -> bool:
         if f"{module}.{qualname}" in self._wanted:
             return not (self._depth and self.spoiled)
-        return not self._depth and self._is_reference(module, qualname)
+        return not self._depth and (module in self.test_modules or self._is_plain(module, qualname))
 
-    def _is_reference(self, module: str, qualname: str) -> bool:
-        local = f"{module.partition('.')[2]}.{qualname}"
-        return module in self.test_modules or bool(self._plain.search(local))
+    def _is_plain(self, module: str, qualname: str) -> bool:
+        return bool(self._plain.search(f"{module.partition('.')[2]}.{qualname}"))
 
     def perform(self, call: Data, run: Callable[[], Any]) -> Any:
         """A test has told all once it has called a kernel and then the package's reference."""
@@ -70,7 +70,10 @@ class TestLog(CallLog):
         if not is_kernel:
             if self._met_kernel and call["module"] not in self.test_modules:
                 raise Enough
-            return run()
+            # A test's other helpers may be making the kernel's inputs.
+            is_plain = self._is_plain(call["module"], call["qualname"])
+            with self.sparing() if is_plain else contextlib.nullcontext():
+                return run()
         self._met_kernel = True
         self._depth += 1
         try:
@@ -189,6 +192,11 @@ def run_tests(
             log.spoiled = True
 
         sys.modules["triton.runtime.jit"].JITFunction.run = skip
+    if given["framework"] == "torch":
+        from .sparing import WithoutLargeProducts, skip_long_backward_passes
+
+        skip_long_backward_passes()
+        log.sparing = WithoutLargeProducts
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     if flags := sys.modules.get("absl.flags"):
         flags.FLAGS.mark_as_parsed()

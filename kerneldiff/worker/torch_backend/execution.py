@@ -61,7 +61,7 @@ class TorchExecutor:
     def execute(self, call: Call) -> Outcome:
         if self._settings.device == "tpu":
             return Outcome("unavailable", "PyTorch code does not run on a TPU")
-        interpreted = call.float64 or call.hazards or call.branches
+        interpreted = call.float64 or call.hazards or call.branches or call.sought
         if self._settings.device == "gpu" and not interpreted:
             return self._on_gpu(call)
         outcome = self._attempt(call, self._session(call, pretend=True))
@@ -83,7 +83,8 @@ class TorchExecutor:
         given = [v.dtype for v in call.arguments.values() if isinstance(v, Tensor)]
         dtype = next((name for name in given if "float" in name), call.dtype)
         compile = not (call.float64 or call.lower_only)
-        return Session(self._settings, on_gpu, pretend, call.float64, call.hazards, dtype, compile)
+        modes = on_gpu, pretend, call.float64, call.hazards
+        return Session(self._settings, *modes, dtype, compile, call.sought)
 
     def _attempt(self, call: Call, session: Session) -> Outcome:
         recorder = Recorder(self._settings)
@@ -104,6 +105,7 @@ class TorchExecutor:
             execution=execution if interpreted else "hardware",
             device=self._gpu_name if session.on_gpu else "cpu",
             matmul_bits=7 if call.autocast else 10 if tf32 else 23,
+            operations=session.operations,
             out_of_bounds="; ".join(stray for stray in strays if " reads " in stray),
             overflows=tuple(session.overflows),
             notes=(*outcome.notes, *strays),

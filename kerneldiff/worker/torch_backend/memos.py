@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import sys
 from types import FunctionType
 
@@ -18,7 +19,7 @@ def forget_tensors(settings: WorkerSettings) -> None:
         for value in list(names.values()):
             if hasattr(type(value), "cache_clear") or _is_our_cache(value):
                 value.cache_clear()
-            elif isinstance(value, dict):
+            elif isinstance(value, dict) and value is not vars(builtins):
                 # Only these are known to come from a call rather than from the import.
                 for key in [k for k, v in dict.items(value) if any(map(is_widened, tensors_in(v)))]:
                     del value[key]

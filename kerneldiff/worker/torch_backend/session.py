@@ -22,8 +22,10 @@ class Session:
     watch: bool = False  # Look for overflows.
     dtype: str = "float32"  # What a wide tensor claims when nothing says otherwise.
     compile: bool = True  # Ask Triton's compiler about each interpreted kernel.
+    sought: tuple[str, ...] = ()
 
     launched: bool = False
+    operations: int = 0
     used_tf32: bool = False
     steps: set[SourceLine] = field(default_factory=set)  # Of interpreted kernels.
     guarded: set[SourceLine] = field(default_factory=set)  # Compiled for a GPU, or masked off.

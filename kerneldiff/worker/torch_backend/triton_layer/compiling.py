@@ -6,6 +6,7 @@ that changes its type.
 
 from __future__ import annotations
 
+import ast
 import inspect
 from collections import defaultdict
 from collections.abc import Callable
@@ -32,6 +33,7 @@ class Compiler:
         self._backend = make_backend(_TARGET)
         self._accepted: dict[Any, set[Any]] = defaultdict(set)
         _accept_annotated_globals()
+        CodeGenerator.visit = _visit_without_locations
 
     def has_accepted(self, kernel: Any, arguments: dict[str, Any], path: frozenset[Any]) -> bool:
         """Whether it compiled for these types, in launches that did all that this one did.
@@ -94,6 +96,19 @@ def _kind(value: Any) -> Any:
     if callable(value):
         return id(value)
     return kind, str(getattr(getattr(value, "base", value), "dtype", ""))
+
+
+def _visit_without_locations(generator: Any, node: ast.AST | None) -> Any:
+    """Labelling the IR with its places in the source is a quarter of the front end's work."""
+    if node is None:
+        return None
+    generator.cur_node = node
+    try:
+        return ast.NodeVisitor.visit(generator, node)
+    except CompilationError:
+        raise
+    except Exception as error:
+        raise CompilationError(generator.jit_fn.src, node, repr(error)) from None
 
 
 def _accept_annotated_globals() -> None:

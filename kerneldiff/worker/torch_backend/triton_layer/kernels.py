@@ -44,6 +44,8 @@ class Kernels:
     def running(self, session: Session) -> Iterator[None]:
         def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
             session.launched = session.launched or not warmup
+            if session.sought and not warmup and not _is_sought(kernel, session):
+                return None
             if not session.on_gpu:
                 return self._interpreter.launch(session, kernel, grid, warmup, args, kwargs)
             compiled = self._compile_and_run(kernel, *args, grid=grid, warmup=warmup, **kwargs)
@@ -82,6 +84,11 @@ class Kernels:
             message = f"Triton {triton.__version__} failed the interpreter's self-test: {error}"
             raise Unavailable(message) from error
         return interpreter
+
+
+def _is_sought(kernel: Any, session: Session) -> bool:
+    files = {code.co_filename for code in compiled_code(kernel)}
+    return any(session.settings.relative(file) in session.sought for file in files)
 
 
 def _pin_autotuning() -> None:
