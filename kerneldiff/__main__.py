@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import ctypes
 import gc
 import os
 import signal
@@ -12,6 +13,8 @@ from collections.abc import Sequence
 from kerneldiff.errors import CouldNotCheck, InputError, KerneldiffError
 from kerneldiff.report import visible, without_commands
 from kerneldiff.support import redact
+
+_M_ARENA_MAX = -8
 
 
 class _Stopping:
@@ -33,6 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Imports and syntax trees make many objects and few cycles, so collecting is mostly wasted.
     gc.set_threshold(250_000)
     atexit.register(gc.freeze)
+    _share_one_heap()
     stopping = _Stopping()
     try:
         return _run(sys.argv[1:] if arguments is None else arguments)
@@ -43,6 +47,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         text = without_commands(visible(redact(traceback.format_exc())))
         print(f"kerneldiff: could not check, because of this fault:\n{text}", file=sys.stderr)
         return CouldNotCheck.exit_code
+
+
+def _share_one_heap() -> None:
+    """glibc gives each thread its own, and what one has freed is of no use to the next."""
+    if sys.platform == "linux" and (configure := getattr(ctypes.CDLL(None), "mallopt", None)):
+        configure(_M_ARENA_MAX, 1)
 
 
 def _run(arguments: Sequence[str]) -> int:

@@ -1,6 +1,7 @@
 """One entry point under one variation and dtype, across the releases."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -22,6 +23,9 @@ from kerneldiff.worker.protocol import Array, Call, Outcome
 
 HALVES = ("bfloat16", "float16")
 _MOST_OUTPUTS = 1 << 23  # Values.
+_OF_SHAPE = re.compile(
+    r"(?i)shape|size of tensor|size mismatch|invalid gradient|dimension|integer division"
+)
 _ALIKE = 0.25  # Of the error that is allowed.
 
 
@@ -131,6 +135,11 @@ def result_of(outcome: Outcome, key: Key) -> Result:
     return status if status in ("refused", "crashed", "absent") else "unknown"
 
 
+def is_misshapen(outcome: Outcome) -> bool:
+    """Whether its gradient could not be taken, for a reason of shape."""
+    return outcome.gradient_status == "crashed" and bool(_OF_SHAPE.search(outcome.gradient_message))
+
+
 def neighbours(runs: Sequence[Run], baseline: bool) -> list[tuple[Run | None, Run]]:
     """Each release that could be asked, after the one before it. With `baseline`, or where it is
     the newest, the first stands alone.
@@ -232,14 +241,14 @@ class Configuration:
         ]
 
     def is_invalid(self, trial: Trial) -> bool:
-        """Whether we made up a call on which every release reads outside its arguments."""
-        seen = self.sample.origin is not Origin.INFERRED and not self.variation.count
-        ran = [run for run in trial.runs if run.ran]
-        return (
-            not (seen and trial.case is ORDINARY)
-            and all(run.outcome.out_of_bounds for run in ran)
-            and bool(ran)
-        )
+        """Whether we made up a call that no release was written for."""
+        sample, ran = self.sample, [run.outcome for run in trial.runs if run.ran]
+        seen = sample.origin is not Origin.INFERRED and not self.variation.count
+        if ran and all(one.out_of_bounds for one in ran):
+            return not (seen and trial.case is ORDINARY)
+        shrunk = any(s.observed and s.observed.shape != sample.shape(s) for s in sample.slots)
+        resized = self.variation.sizes or (shrunk and sample.origin is Origin.TESTS)
+        return bool(resized and ran) and all(map(is_misshapen, ran))
 
     def format_of(self, trial: Trial, key: Key) -> str:
         """Returning a narrower type is a fault only if some release returns the wider one."""

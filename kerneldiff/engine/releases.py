@@ -8,6 +8,7 @@ from concurrent.futures import Future, wait
 
 from kerneldiff.discovery import Candidate, bundled_reference
 from kerneldiff.engine.accounting import OVER_BUDGET
+from kerneldiff.engine.ahead import Ahead
 from kerneldiff.engine.explaining.attribution import attribute
 from kerneldiff.engine.explaining.deferring import defer_to_callers
 from kerneldiff.engine.groups import Witnessed
@@ -96,6 +97,9 @@ class _ReleasesCheck:
         self._told: set[str] = set()
         self._unchecked: list[Aim] = []
         self._in_scope = 0
+        self._ran: dict[Entry, set[Aim]] = {}
+        self._awaited = 0  # Checks of this round that have not ended.
+        self._ahead = Ahead(options.jobs, self._likely_next, self._rehearse)
 
     @property
     def _many(self) -> bool:
@@ -113,7 +117,8 @@ class _ReleasesCheck:
         for probe in probes:
             self._options.progress(f"Running the probe {probe.name}")
             survey.probes.append(self._tasks.probe(probe))
-        own = [entry for entry in first if not is_peripheral(entry.place[0]) or entry.named]
+        last = self._glances()
+        own = [entry for entry in first if entry not in last]
         kernels = {entry: entry.effort for entry in own if not entry.wrapped}
         at_once = _AT_ONCE if len(self._selection.codes) == 2 else _FEW
         self._look(kernels, Effort.FULL if len(kernels) <= at_once else Effort.LIGHT)
@@ -129,7 +134,7 @@ class _ReleasesCheck:
         self._check_all(self._second_looks())
         if not (self._options.has_job or self._tasks.is_crowded):
             self._check_all(self._references())
-        self._check_all({entry: Effort.GLANCE for entry in first if entry not in own})
+        self._check_all(last)
         for result in survey.results:
             result.findings = in_parallel(_attributed, result.findings, self._options.jobs)
 
@@ -212,11 +217,7 @@ class _ReleasesCheck:
     def _second_looks(self) -> dict[Entry, Effort]:
         """For the first to run a suspect or latent edit, and for any whose results moved."""
         selection, done = self._selection, self._survey.entries
-        ran = {
-            entry: {aim for aim in selection.aims if aim.is_in(done[entry].trace)}
-            for entry in self._order
-            if entry in done and done[entry].usual
-        }
+        ran = {e: self._ran[e] for e in self._order if e in done and done[e].usual}
         searched = {aim for entry in ran if self._order[entry] > Effort.LIGHT for aim in ran[entry]}
         room = _FEW - sum(self._order[entry] is Effort.FULL for entry in ran)
         # Only a pair's question is answered once its changed lines have been searched.
@@ -258,27 +259,54 @@ class _ReleasesCheck:
                 found[selection.entry(index, Candidate(reference, 0, True))] = Effort.LIGHT
         return {entry: effort for entry, effort in found.items() if entry not in self._order}
 
+    def _glances(self) -> dict[Entry, Effort]:
+        others = (e for e in self._selection.first if is_peripheral(e.place[0]) and not e.named)
+        return dict.fromkeys(others, Effort.GLANCE)
+
+    def _likely_next(self) -> dict[Entry, Effort]:
+        with self._lock:
+            if self._concluded or not self._awaited or self._must_stop():
+                return {}
+            firsts = {e: min(one, Effort.LIGHT) for e, one in self._fallbacks().items() if e.public}
+            return firsts | self._second_looks() | self._glances()
+
+    def _rehearse(self, entry: Entry, effort: Effort) -> None:
+        self._tasks.check(entry, effort, self._settled())
+
+    def _settled(self) -> set[Aim]:
+        return set(self._selection.aims).difference(self._unchecked)
+
     def _check_all(self, efforts: Mapping[Entry, Effort]) -> None:
         with self._lock:
             if self._concluded:
                 return
             self._order |= efforts
             self._survey.left_out |= {e: None for e in efforts if e not in self._survey.entries}
-        settled = set(self._selection.aims).difference(self._unchecked)
-        in_parallel(lambda e: self._check(e, efforts[e], settled), efforts, self._options.jobs)
+            self._awaited = len(efforts)
+        settled = self._settled()
+
+        def check(entry: Entry) -> None:
+            self._check(entry, efforts[entry], settled)
+            with self._lock:
+                self._awaited -= 1
+            self._ahead.release()
+            self._ahead.fill()
+
+        self._ahead.expect(efforts)
+        in_parallel(check, efforts, self._options.jobs)
 
     def _check(self, entry: Entry, effort: Effort, settled: set[Aim]) -> None:
         survey = self._survey
         if self._must_stop():
             return
         self._options.progress(f"{self._bar()}Running {entry.name}")
-        if earlier := survey.entries.get(entry):
-            settled = {aim for aim in settled if not aim.is_in(earlier.trace)}
+        settled = settled - self._ran.get(entry, set())
         result = self._tasks.check(entry, effort, settled)
+        ran = {aim for aim in self._selection.aims if aim.is_in(result.trace)}
         with self._lock:
             if self._concluded or (result.cut_short and entry in survey.entries):
                 return
-            survey.entries[entry] = result
+            survey.entries[entry], self._ran[entry] = result, ran
             survey.left_out.pop(entry, None)
             covered = result.trace | result.same
             self._unchecked = [aim for aim in self._unchecked if not aim.is_in(covered)]

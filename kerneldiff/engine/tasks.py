@@ -52,19 +52,21 @@ class Tasks:
     def is_crowded(self) -> bool:
         return len(self._selection.first) > _CROWD
 
-    def hints(self, entry: Entry, settled: Set[Aim]) -> Hints:
+    def _hints(self, entry: Entry, effort: Effort, settled: Set[Aim]) -> Hints:
         reach = self._selection.reach(entry)
         found = hints(self._transitions, self._selection.aims, reach, self._options.focus)
         if entry.named or not self.is_crowded:
             return found
         # A shared helper lies beneath dozens, and each would search for the same line of it.
         own = {aim for one in self._selection.changed if entry in one.routes for aim in one.aims}
-        own = {aim for aim in own - settled if not is_peripheral(aim.statement.path)}
+        # But the option that leads there may be the one to stress, so a closer look seeks them all.
+        own = own - settled if effort <= Effort.LIGHT else set(found.aims)
+        own = {aim for aim in own if not is_peripheral(aim.statement.path)}
         return replace(found, crowded=True, others=frozenset(found.aims) - own)
 
     def check(self, entry: Entry, effort: Effort, settled: Set[Aim]) -> EntryResult:
         """`settled` are the changed statements that other entry points have checked."""
-        check = partial(self._check, entry, effort, self.hints(entry, settled))
+        check = partial(self._check, entry, effort, self._hints(entry, effort, settled))
         extra: frozenset[str] = frozenset()
         for _ in range(_MOST_WIDENINGS):
             try:

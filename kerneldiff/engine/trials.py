@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 from kerneldiff.engine.configuration import Configuration, Run, Trial, neighbours
 from kerneldiff.engine.explaining.repeating import repeats
@@ -24,8 +24,9 @@ _MOST_UNSETTLED = 12
 class Trials:
     def __init__(self, result: EntryResult, hints: Hints, baseline: bool, deadline: float) -> None:
         self.result, self._hints = result, hints
-        self._baseline, self._deadline = baseline, deadline
-        self._measurers: dict[Configuration, Measurer] = {}
+        self._deadline = deadline
+        # Each holds float64 answers for its latest trial, so few are kept.
+        self._measurer = lru_cache(2)(partial(Measurer, baseline=baseline, scrubbed=hints.scrubbed))
         self._unsettled: list[tuple[bool, Run]] = []
         self._timeouts = 0
 
@@ -47,10 +48,7 @@ class Trials:
     def judge(
         self, configuration: Configuration, trials: Sequence[Trial], thrifty: bool = False
     ) -> list[Measurement]:
-        if configuration not in self._measurers:
-            measurer = Measurer(configuration, self._baseline, self._hints.scrubbed)
-            self._measurers[configuration] = measurer
-        found = []
+        measurer, found = self._measurer(configuration), []
         for trial in trials:
             for run in trial.runs:
                 run.kernel.require_covered(run.outcome)
@@ -58,7 +56,7 @@ class Trials:
                     self._timeouts += 1
                     where = f"{configuration.title(trial.case)} in {run.kernel.version}"
                     self.result.gaps[f"{where}: {run.outcome.message}"] = None
-            measurements = list(self._measurers[configuration].measure(trial, thrifty))
+            measurements = list(measurer.measure(trial, thrifty))
             for one in measurements:
                 # Among the many points of a sweep, some differ by a few times through chance.
                 slight = one.judgement.verdict in (Verdict.IMPROVED, Verdict.WORSENED)

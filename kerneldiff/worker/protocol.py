@@ -136,6 +136,7 @@ class Call:
     sought: tuple[
         str, ...
     ] = ()  # If given, Triton kernels with no code in these files are left out.
+    launches: bool = False  # Report what each interpreted Triton launch compiles to.
 
 
 @dataclass(frozen=True)
@@ -145,6 +146,12 @@ class Overflow:
     path: str
     line: int
     operation: str
+
+
+@dataclass(frozen=True)
+class Launch:
+    digest: str  # Of a Triton kernel's IR, grid, options and arguments. Empty if it has no IR.
+    lines: dict[str, tuple[int, ...]]  # By path: where each statement that was compiled begins.
 
 
 @dataclass(frozen=True)
@@ -183,13 +190,13 @@ class Outcome:
     device: str = "cpu"  # Such as "gpu (NVIDIA H100, driver 580.1)".
     matmul_bits: int = 23  # Mantissa bits that float32 operands keep in its coarsest matmul.
     program: str = ""  # Digest of the lowered program and its outputs' names; or empty.
-    operations: int = 0  # Calls into PyTorch: a measure of cost that repeats, unlike time.
     executed: tuple[tuple[str, str], ...] = ()  # Path and bare name, with `trace`.
     lines: dict[str, tuple[int, ...]] = field(default_factory=dict)  # With `trace`.
     guarded_lines: dict[str, tuple[int, ...]] = field(default_factory=dict)
     native_libraries: tuple[str, ...] = ()  # The release's binaries that it executed, by path.
     out_of_bounds: str = ""  # Such as "_scan reads out of bounds", from Triton's interpreter.
     overflows: tuple[Overflow, ...] = ()
+    launches: tuple[Launch, ...] = ()
     missing_module: str = ""  # With `unavailable`: the import that failed.
     # On an accelerator: a repeat's relative L2 distance, by output or "gradient of NAME".
     noise: dict[str, float] = field(default_factory=dict)

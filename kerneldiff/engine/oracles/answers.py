@@ -1,6 +1,7 @@
 """A definition's answers, computed once for all the releases and entry points that share them."""
 
 import hashlib
+import threading
 from functools import cache
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 from kerneldiff import operations
 from kerneldiff.discovery import Sample
 from kerneldiff.engine.oracles import definition
+from kerneldiff.engine.oracles.beside import beside
 from kerneldiff.engine.oracles.definition import DefinitionMatch, Key, Seeds
 from kerneldiff.engine.samples.drawing import Inputs, digest
 from kerneldiff.model import Pass
@@ -16,6 +18,8 @@ from kerneldiff.options import Options
 from kerneldiff.support import cache_key, mark_used, read_checked, write_checked
 from kerneldiff.worker import wire
 from kerneldiff.worker.protocol import Array
+
+_TURNS = [threading.Lock() for _ in range(256)]  # By key: a second thread waits for the answer.
 
 
 @cache
@@ -41,10 +45,12 @@ def answer(
     path = options.cache / "answers-v1" / key[:2] / key
     if (stored := _read(path)) is not None:
         return stored
-    with definition.one_at_a_time:
+    with _TURNS[int(key[:2], 16)]:
         if (stored := _read(path)) is not None:
             return stored
-        results = definition.evaluate(sample, inputs, found, seeds, gradients, precision)
+        results = beside(
+            options, definition.evaluate, sample, inputs, found, seeds, gradients, precision
+        )
         body = wire.encode([(str(which), name, array) for (which, name), array in results.items()])
         write_checked(path, body)
     return results

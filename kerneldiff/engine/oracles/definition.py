@@ -32,8 +32,8 @@ _AS_GOOD_AS_INFINITE = 1e29
 _UNDEFINED = (ValueError, IndexError, TypeError, ZeroDivisionError)  # For these shapes or options.
 _EXPLORED: Memo[object, list[_Explored]] = Memo(2)
 _OPEN: Memo[object, list[Conventions]] = Memo(256)
-# Definitions are Python loops, so a second thread gains nothing, and might repeat the first's.
-one_at_a_time = threading.Lock()
+# A second thread would repeat the first's work.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ def _under_every_convention(
     explored = _explore(sample, inputs, define, {})
     if sum(tensor.data.size for tensor in inputs.values()) > _MOST_KEPT_VALUES:
         return explored
-    with one_at_a_time:
+    with _ONE_AT_A_TIME:
         return _EXPLORED.get((layout(sample), define, digest(inputs)), lambda: list(explored))
 
 

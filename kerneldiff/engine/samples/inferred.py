@@ -1,6 +1,5 @@
 """Finds, by trying them on a benign input, a sample that each release accepts."""
 
-import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +21,9 @@ from kerneldiff.discovery import (
     with_unit_keys,
     within_unit_interval,
 )
+from kerneldiff.engine.configuration import is_misshapen
 from kerneldiff.engine.kernel import Kernel
+from kerneldiff.engine.oracles.beside import beside
 from kerneldiff.engine.oracles.definition import DefinitionMatch, match
 from kerneldiff.engine.samples.calls import make_call
 from kerneldiff.engine.samples.drawing import draw
@@ -35,7 +36,6 @@ _MOST_TRIES, _MOST_IN_A_HURRY = 64, 6
 _MOST_REPAIRS = 6  # Of one proposal, one upon the other.
 _MOST_ALIKE = 16  # Failures with one message, which then has nothing to do with our guesses.
 _PATIENCE = 6  # Tries.
-_OF_SHAPE = re.compile(r"(?i)shape|size of tensor|size mismatch|invalid gradient|dimension")
 _MOST_RUNS = 5  # A try that runs costs a compilation; one that fails is quick.
 _ONLY_ROUNDING = 1e-4
 _TOO_LARGE = Outcome("unavailable", "the guessed inputs are too large")
@@ -73,19 +73,20 @@ def attempt(
     if not inputs:
         return Attempt(sample, _TOO_LARGE)
     call = replace(make_call(sample, inputs, sample.dtype), trace=True)
-    on_gpu = kernel.code.options.device == "gpu" and call.target.framework == "torch"
+    options = kernel.code.options
+    on_gpu = options.device == "gpu" and call.target.framework == "torch"
     if on_gpu and sample.origin is Origin.INFERRED:
         # A device reads past an array in silence. The interpreter sees it.
         interpreted = kernel.call(replace(call, branches=True, differentiate=()))
         if interpreted.out_of_bounds:
             return Attempt(sample, interpreted)
     outcome = kernel.call(call if gradients else replace(call, differentiate=()))
-    found = match(sample, inputs, outcome, mistakes)
+    found = beside(options, match, sample, inputs, outcome, mistakes)
     if found and found.error > _ONLY_ROUNDING:
         # Close, but is it rounding or another formula? In float64 only a formula's error stays.
         exact = kernel.call(replace(call, float64=True, trace=False, differentiate=()))
         if exact.status == "ok":
-            again = match(sample, inputs, exact, mistakes)
+            again = beside(options, match, sample, inputs, exact, mistakes)
             found = again if again and again.error <= _ONLY_ROUNDING else None
     return Attempt(sample, outcome, found)
 
@@ -265,5 +266,4 @@ def _fault(found: Attempt) -> str:
     outcome = found.outcome
     if not found.ran:
         return ""
-    misshapen = outcome.gradient_status == "crashed" and _OF_SHAPE.search(outcome.gradient_message)
-    return outcome.out_of_bounds or (outcome.gradient_message if misshapen else "")
+    return outcome.out_of_bounds or (outcome.gradient_message if is_misshapen(outcome) else "")

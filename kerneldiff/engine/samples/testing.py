@@ -1,5 +1,6 @@
 """Records the calls that the newest release's tests make of some entry points."""
 
+import math
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,7 +20,7 @@ from kerneldiff.sources import answers, named_repository
 from kerneldiff.static import CodeIndex, Definition
 from kerneldiff.support import in_parallel, short
 
-_TESTS_FOR_ONE, _AT_ONCE = 3, 30
+_TESTS_FOR_ONE, _FEW, _AT_ONCE = 3, 12, 30
 _PARAMETER_SETS, _OF_A_CHANGED_TEST = 3, 6
 _MOST_VALUES = 1 << 14  # Of one array: enough for its indices, offsets and masks.
 _SHARE_OF_TIMEOUT = 0.3
@@ -46,7 +47,10 @@ class PackageTests:
         tests.sort(key=lambda test: test.path)
         if tests:
             self._options.progress(f"Recording the calls of {len(tests)} tests")
-        batches = [tests[start : start + _AT_ONCE] for start in range(0, len(tests), _AT_ONCE)]
+        # An even number, whatever --jobs is, so that two cores are busy and recordings repeat.
+        count = 2 * math.ceil(len(tests) / (2 * _AT_ONCE)) if len(tests) > _FEW else 1
+        size = math.ceil(len(tests) / count) or 1
+        batches = [tests[start : start + size] for start in range(0, len(tests), size)]
         chosen = [[pair for pair in ranked if pair[1] in batch] for batch in batches]
         results = in_parallel(self._record, chosen, self._options.jobs)
         for pairs, result in zip(chosen, results, strict=True):

@@ -1,15 +1,17 @@
 """From one sample: the planned cases, then the way to the changed lines, then joint draws."""
 
+import ast
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kerneldiff.discovery import Sample
+from kerneldiff.discovery import Sample, is_kernel_body
 from kerneldiff.engine.configuration import BoundKernel, Configuration, Trial
 from kerneldiff.engine.search.calibration import in_another_dtype, open_configuration
 from kerneldiff.engine.search.conditions import ways_to
 from kerneldiff.engine.search.defaults import with_equal_defaults
 from kerneldiff.engine.search.draws import Draws
 from kerneldiff.engine.search.hazards import hidden_overflows
+from kerneldiff.engine.search.launches import proven_same
 from kerneldiff.engine.search.plan import WORK, Effort, SearchPlan, Step, effort_for
 from kerneldiff.engine.search.variations import USUAL, Sort, Variation
 from kerneldiff.engine.selection.aims import Aim, Trace
@@ -77,6 +79,18 @@ class SampleSearch:
                 self._vary(step)
         if len(self._bounds) == 2 and not self._baseline and not self._has_answer():
             Draws(usual, self._on_target or self._telling, plan, trials).run(work)
+            if plan.effort >= Effort.FRUGAL and self._may_be_same(opened[1]):
+                result.same |= proven_same(self._telling)
+
+    def _may_be_same(self, ordinary: Trial) -> bool:
+        """Whether nothing moved, and changed lines remain in Triton kernels that were entered."""
+        result, outcome = self._result, ordinary.runs[-1].outcome
+        if (outcome.backend, outcome.device) != ("triton", "cpu") or self._trials.must_stop():
+            return False
+        left = (aim for aim in self._trials.missing() if aim.is_entered(result.trace))
+        nodes = (aim.step.new.node(user) for aim in left for user in aim.statement.users)
+        in_kernel = (isinstance(one, ast.FunctionDef) and is_kernel_body(one) for one in nodes)
+        return not any(result.groups.drift.values()) and any(in_kernel)
 
     def _sought(self) -> list[Aim]:
         return [aim for aim in self._trials.missing() if aim not in self._hints.others]

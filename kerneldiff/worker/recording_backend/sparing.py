@@ -2,31 +2,43 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
-_PRODUCTS = frozenset(["matmul", "__matmul__", "mm", "bmm", "einsum", "linear"])
-_LARGE = 1 << 17  # Elements.
+_PRODUCTS = frozenset(["matmul", "__matmul__", "mm", "bmm", "addmm", "einsum", "linear"])
+_LARGE, _COSTLY = 1 << 16, 1 << 28  # Elements, and multiplications.
 _LONG_GRAPH = 200  # Operations.
 
 
 class WithoutLargeProducts(TorchFunctionMode):  # type: ignore[misc]
     """One in half precision can take a CPU minutes, and no time limit interrupts it."""
 
+    def __init__(self, spoil: Callable[[], None]) -> None:
+        super().__init__()
+        self._spoil = spoil
+
     def __torch_function__(
         self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        is_product = getattr(function, "__name__", "") in _PRODUCTS and not kwargs
+        kwargs = kwargs or {}
+        is_product = getattr(function, "__name__", "") in _PRODUCTS
         operands = [one for one in args if isinstance(one, torch.Tensor)] if is_product else []
-        if len(operands) < 2 or max(one.numel() for one in operands) < _LARGE:
-            return function(*args, **(kwargs or {}))
-        empty = (one.to("meta") if isinstance(one, torch.Tensor) else one for one in args)
-        result = function(*empty)
-        # Each operand must still get a gradient.
-        link = sum(one[(0,) * one.dim()] for one in operands) * 0
-        return torch.zeros(result.shape, dtype=result.dtype, device=operands[0].device) + link
+        sizes = sorted(one.numel() for one in operands)[-2:]
+        if len(sizes) < 2 or sizes[-1] < _LARGE:
+            return function(*args, **kwargs)
+        result = function(*(a.to("meta") if isinstance(a, torch.Tensor) else a for a in args))
+        if math.prod(sizes) * result.numel() < _COSTLY**2:
+            return function(*args, **kwargs)
+        self._spoil()
+        if kwargs.get("out") is not None:
+            return kwargs["out"]
+        link: Any = sum(one[(0,) * one.dim()] for one in operands) * 0  # Each must get a gradient.
+        dtype = kwargs.get("out_dtype") or result.dtype
+        return torch.zeros(result.shape, dtype=dtype, device=link.device) + link
 
 
 def skip_long_backward_passes() -> None:

@@ -44,19 +44,22 @@ class TestLog(CallLog):
         )
         self._wanted = frozenset(given["wanted"])
         self._plain = re.compile(given["references"])
-        self.sparing: Callable[[], Any] = contextlib.nullcontext  # Entered around a reference.
+        self.sparing: Callable[[], Any] = contextlib.nullcontext
         self.begin("")
 
     def begin(self, test: str) -> None:
         super().begin(test)
         self._met_kernel = False
         self._depth = 0
-        self.spoiled = False  # A launch was skipped, so what it should have written is not there.
+        self._spoiled = False  # Work was skipped, so what it should have written is not there.
         self.stack.muted = not test
+
+    def spoil(self) -> None:
+        self._spoiled = True
 
     def wants(self, module: str, qualname: str) -> bool:
         if f"{module}.{qualname}" in self._wanted:
-            return not (self._depth and self.spoiled)
+            return not (self._depth and self._spoiled)
         return not self._depth and (module in self.test_modules or self._is_plain(module, qualname))
 
     def _is_plain(self, module: str, qualname: str) -> bool:
@@ -77,7 +80,8 @@ class TestLog(CallLog):
         self._met_kernel = True
         self._depth += 1
         try:
-            return _zeros_like_result(run) if call["framework"] == "jax" else run()
+            with self.sparing():
+                return _zeros_like_result(run) if call["framework"] == "jax" else run()
         finally:
             self._depth -= 1
 
@@ -187,16 +191,12 @@ def run_tests(
     given: Mapping[str, Any], settings: WorkerSettings, log: TestLog, watcher: Watcher
 ) -> list[str]:
     if "triton.runtime.jit" in sys.modules:
-
-        def skip(*args: object, **kwargs: object) -> None:
-            log.spoiled = True
-
-        sys.modules["triton.runtime.jit"].JITFunction.run = skip
+        sys.modules["triton.runtime.jit"].JITFunction.run = lambda *args, **kwargs: log.spoil()
     if given["framework"] == "torch":
         from .sparing import WithoutLargeProducts, skip_long_backward_passes
 
         skip_long_backward_passes()
-        log.sparing = WithoutLargeProducts
+        log.sparing = lambda: WithoutLargeProducts(log.spoil)
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     if flags := sys.modules.get("absl.flags"):
         flags.FLAGS.mark_as_parsed()

@@ -16,7 +16,7 @@ from ..failures import failure
 from ..loading import load
 from ..outputs import with_noise
 from ..probes import run_probe
-from ..protocol import Call, Outcome, Tensor
+from ..protocol import Call, Launch, Outcome, Tensor
 from ..settings import WorkerSettings
 from ..stand_ins import refusing_stand_ins
 from ..tracing import Recorder, with_lines
@@ -84,7 +84,8 @@ class TorchExecutor:
         dtype = next((name for name in given if "float" in name), call.dtype)
         compile = not (call.float64 or call.lower_only)
         modes = on_gpu, pretend, call.float64, call.hazards
-        return Session(self._settings, *modes, dtype, compile, call.sought)
+        launches: list[Launch] | None = [] if call.launches else None
+        return Session(self._settings, *modes, dtype, compile, call.sought, launches)
 
     def _attempt(self, call: Call, session: Session) -> Outcome:
         recorder = Recorder(self._settings)
@@ -105,7 +106,7 @@ class TorchExecutor:
             execution=execution if interpreted else "hardware",
             device=self._gpu_name if session.on_gpu else "cpu",
             matmul_bits=7 if call.autocast else 10 if tf32 else 23,
-            operations=session.operations,
+            launches=tuple(session.launches or ()),
             out_of_bounds="; ".join(stray for stray in strays if " reads " in stray),
             overflows=tuple(session.overflows),
             notes=(*outcome.notes, *strays),

@@ -43,7 +43,6 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
             if (altered or attribute == "dtype") and is_users(caller, session.settings):
                 return _PRETENDED.get(attribute, claimed_dtype(args[0], session))
             return function(*args)
-        session.operations += 1
         if not session.on_gpu and name != "device":
             if name in ("cuda", "pin_memory"):
                 return args[0]

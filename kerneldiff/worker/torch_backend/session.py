@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from types import FrameType
 
 from ..hazard_sites import NEVER_OVERFLOW, hazard_at
-from ..protocol import Overflow
+from ..protocol import Launch, Overflow
 from ..settings import WorkerSettings
 from ..tracing import SourceLine
 
@@ -23,9 +23,9 @@ class Session:
     dtype: str = "float32"  # What a wide tensor claims when nothing says otherwise.
     compile: bool = True  # Ask Triton's compiler about each interpreted kernel.
     sought: tuple[str, ...] = ()
+    launches: list[Launch] | None = None  # If they are wanted.
 
     launched: bool = False
-    operations: int = 0
     used_tf32: bool = False
     steps: set[SourceLine] = field(default_factory=set)  # Of interpreted kernels.
     guarded: set[SourceLine] = field(default_factory=set)  # Compiled for a GPU, or masked off.

@@ -10,6 +10,7 @@ import ast
 import inspect
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -32,8 +33,9 @@ class Compiler:
         self._run = tritons_run
         self._backend = make_backend(_TARGET)
         self._accepted: dict[Any, set[Any]] = defaultdict(set)
+        self._visited: set[tuple[str, int]] = set()
         _accept_annotated_globals()
-        CodeGenerator.visit = _visit_without_locations
+        CodeGenerator.visit = lambda generator, node: self._visit(generator, node)
 
     def has_accepted(self, kernel: Any, arguments: dict[str, Any], path: frozenset[Any]) -> bool:
         """Whether it compiled for these types, in launches that did all that this one did.
@@ -47,16 +49,47 @@ class Compiler:
 
     def check(self, kernel: Any, arguments: dict[str, Any]) -> None:
         """Raises what stops it from compiling. Triton specialises it, and keeps each answer."""
-        kernel.device_caches[0]  # The first look-up sets `compile`.
-        hooks, kernel.pre_run_hooks, kernel.compile = kernel.pre_run_hooks, [], self._front_end
-        try:
-            kind, reason = self._run(kernel, grid=None, warmup=True, **arguments)
-        finally:
-            kernel.pre_run_hooks = hooks
+        kind, reason = self._specialised(kernel, arguments, self._front_end)
         if kind:
             raise kind(f"{kernel.__name__} does not compile: {reason}")
 
-    def _front_end(self, source: Any, **_: Any) -> tuple[type[Exception] | None, str]:
+    def program(self, kernel: Any, arguments: dict[str, Any]) -> tuple[str, set[tuple[str, int]]]:
+        """Its optimised IR, if it has any, and the file and line of each statement in that."""
+        self._visited, texts = set(), [""]
+
+        def keep(module: Any, options: Any) -> None:
+            self._backend.make_ttir(module, {}, options, _TARGET.arch)
+            texts.append(module.str_nodebug().replace(f"@{kernel.__name__}(", "@("))
+
+        kernel.device_caches.clear()
+        self._specialised(kernel, arguments, partial(self._front_end, then=keep))
+        return texts[-1], self._visited
+
+    def _specialised(self, kernel: Any, arguments: dict[str, Any], compile: Any) -> Any:
+        kernel.device_caches[0]  # The first look-up sets `compile`.
+        hooks, kernel.pre_run_hooks, kernel.compile = kernel.pre_run_hooks, [], compile
+        try:
+            return self._run(kernel, grid=None, warmup=True, **arguments)
+        finally:
+            kernel.pre_run_hooks = hooks
+
+    def _visit(self, generator: Any, node: ast.AST | None) -> Any:
+        """Triton's own also labels the IR with its places, which is a quarter of its work."""
+        if node is None:
+            return None
+        generator.cur_node = node
+        if isinstance(node, ast.stmt):
+            self._visited.add((generator.file_name, generator.begin_line + node.lineno))
+        try:
+            return ast.NodeVisitor.visit(generator, node)
+        except CompilationError:
+            raise
+        except Exception as error:
+            raise CompilationError(generator.jit_fn.src, node, repr(error)) from None
+
+    def _front_end(
+        self, source: Any, then: Callable[[Any, Any], None] | None = None, **_: Any
+    ) -> tuple[type[Exception] | None, str]:
         backend, context = self._backend, ir.context()
         options = backend.parse_options({"sanitize_overflow": False})
         ir.load_dialects(context)
@@ -74,7 +107,11 @@ class Compiler:
             return StaticAssertion if refused else DoesNotCompile, reason
         except RuntimeError:  # Newer versions verify it themselves.
             module = None
-        return (None, "") if module and module.verify() else (DoesNotCompile, "its IR is not valid")
+        if not (module and module.verify()):
+            return DoesNotCompile, "its IR is not valid"
+        if then:
+            then(module, options)
+        return None, ""
 
 
 def _signature(kernel: Any, arguments: dict[str, Any]) -> tuple[Any, ...]:
@@ -96,19 +133,6 @@ def _kind(value: Any) -> Any:
     if callable(value):
         return id(value)
     return kind, str(getattr(getattr(value, "base", value), "dtype", ""))
-
-
-def _visit_without_locations(generator: Any, node: ast.AST | None) -> Any:
-    """Labelling the IR with its places in the source is a quarter of the front end's work."""
-    if node is None:
-        return None
-    generator.cur_node = node
-    try:
-        return ast.NodeVisitor.visit(generator, node)
-    except CompilationError:
-        raise
-    except Exception as error:
-        raise CompilationError(generator.jit_fn.src, node, repr(error)) from None
 
 
 def _accept_annotated_globals() -> None:

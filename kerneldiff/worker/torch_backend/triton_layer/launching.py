@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import inspect
 import numbers
 from typing import Any
@@ -14,6 +15,7 @@ from triton.runtime.jit import TensorWrapper
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from ...failures import Unavailable, describe
+from ...protocol import Launch
 from ...tracing import untraced
 from ..session import Session
 from ..tensors import claimed_dtype
@@ -78,6 +80,12 @@ class Interpreter:
             if compiler and not compiler.has_accepted(kernel, arguments, path):
                 self._compile(compiler, kernel, arguments)
                 compiler.accept(kernel, arguments, path)
+            if compiler and session.launches is not None:
+                self._language.remove(from_classes=True)
+                options = sorted((name, v) for name, v in kwargs.items() if name not in named)
+                given = [_described(arguments[p.name]) for p in kernel.params if not p.is_constexpr]
+                program = compiler.program(kernel, arguments)
+                session.launches.append(_launch(*program, (sizes, options, given), session))
 
     def _interpret(
         self, session: Session, kernel: Any, arguments: dict[str, Any]
@@ -135,6 +143,20 @@ class Interpreter:
             raise Unavailable("a kernel is given a tensor that was made on the GPU")
         address = self._builder.memory.address(tensor, pointer.element_ty.name)
         return block(np.array([address], np.int64), pointer)
+
+
+def _described(value: Any) -> object:
+    if isinstance(value, torch.Tensor):
+        return value.dtype, value.shape, value.stride()
+    return value
+
+
+def _launch(program: str, lines: set[tuple[str, int]], given: object, session: Session) -> Launch:
+    by_path: dict[str, tuple[int, ...]] = {}
+    for file, line in sorted(lines):
+        if path := session.settings.relative(file):
+            by_path[path] = (*by_path.get(path, ()), line)
+    return Launch(program and hashlib.sha256(f"{program}{given}".encode()).hexdigest(), by_path)
 
 
 @functools.cache

@@ -1,0 +1,50 @@
+"""Puts cores to use while a round waits for its slowest entry point.
+
+What a round checks depends on all the results before it, so that runs repeat. Meanwhile, the checks
+that will probably come next are made and thrown away: their calls and compiled code stay cached.
+"""
+
+import contextlib
+import threading
+from collections.abc import Callable, Mapping
+
+from kerneldiff.engine.search.plan import Effort
+from kerneldiff.engine.selection.entries import Entry
+
+
+class Ahead:
+    def __init__(
+        self,
+        jobs: int,
+        guess: Callable[[], Mapping[Entry, Effort]],
+        check: Callable[[Entry, Effort], object],
+    ) -> None:
+        self._guess, self._check = guess, check
+        self._free = jobs // 2  # Each check keeps two releases busy.
+        self._made: set[tuple[Entry, Effort]] = set()
+        self._lock = threading.Lock()
+
+    def expect(self, efforts: Mapping[Entry, Effort]) -> None:
+        """The checks of a round that begins."""
+        with self._lock:
+            self._free -= len(efforts)
+            self._made.update(efforts.items())
+
+    def release(self) -> None:
+        """A check has ended."""
+        with self._lock:
+            self._free += 1
+
+    def fill(self) -> None:
+        with self._lock:
+            guesses = self._guess().items() if self._free > 0 else ()
+            for guess in [one for one in guesses if one not in self._made][: self._free]:
+                self._free -= 1
+                self._made.add(guess)
+                threading.Thread(target=self._rehearse, args=guess, daemon=True).start()
+
+    def _rehearse(self, entry: Entry, effort: Effort) -> None:
+        with contextlib.suppress(Exception):  # If it matters, the real check meets it too.
+            self._check(entry, effort)
+        self.release()
+        self.fill()
