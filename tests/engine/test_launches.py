@@ -16,7 +16,8 @@ SOURCE = """
         x = raw.to(tl.float32)
         if tl.program_id(0) == 987654:
             x = x * 3.0 + (raw * raw)
-        tl.store(target + at, x * 0.5, mask=at < n)
+        x *= 0.5
+        tl.store(target + at, x, mask=at < n)
     def blend(x):
         x = x.contiguous()
         y = torch.empty_like(x)

@@ -78,7 +78,7 @@ class Compiler:
         if node is None:
             return None
         generator.cur_node = node
-        if isinstance(node, ast.stmt):
+        if isinstance(node, ast.stmt) and hasattr(node, "lineno"):  # Triton makes up some.
             self._visited.add((generator.file_name, generator.begin_line + node.lineno))
         try:
             return ast.NodeVisitor.visit(generator, node)
