@@ -17,6 +17,16 @@ Numerics = Literal["native", "gpu", "tpu"]
 Progress = Callable[[str], None]
 
 
+def machine_memory() -> int:
+    """In bytes. Windows does not say, and no worker starts there."""
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if os.name == "posix" else 2
+
+
+def _default_jobs() -> int:
+    """Each keeps two workers warm, so a second eight need a large machine."""
+    return min(os.cpu_count() or 1, 16 if machine_memory() >= 96 << 30 else 8)
+
+
 def default_cache() -> Path:
     # platformdirs honours XDG_CACHE_HOME on Linux alone.
     if base := os.environ.get("XDG_CACHE_HOME"):
@@ -64,7 +74,7 @@ class Options:
     started: float = field(default_factory=time.monotonic, compare=False)
     timeout: float = 300.0  # Seconds for one call of a kernel.
     memory: float | None = None  # GiB for one worker; by default half of the machine's.
-    jobs: int = field(default_factory=lambda: min(os.cpu_count() or 1, 8))
+    jobs: int = field(default_factory=_default_jobs)
     sandbox: bool = True
     scheduler: str | None = None
     repro: Path | None = None

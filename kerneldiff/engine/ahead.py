@@ -5,8 +5,9 @@ that will probably come next are made and thrown away: their calls and compiled 
 """
 
 import contextlib
+import functools
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from kerneldiff.engine.search.plan import Effort
 from kerneldiff.engine.selection.entries import Entry
@@ -23,6 +24,20 @@ class Ahead:
         self._free = jobs // 2  # Each check keeps two releases busy.
         self._made: set[tuple[Entry, Effort]] = set()
         self._lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def besides(self, cores: int, guess: Callable[[], Mapping[Entry, Effort]]) -> Iterator[None]:
+        """While other work keeps these cores busy, the rest follow this guess."""
+        with self._lock:
+            usual, self._guess = self._guess, functools.cache(guess)
+            self._free -= cores // 2
+        self.fill()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._guess = usual
+                self._free += cores // 2
 
     def expect(self, efforts: Mapping[Entry, Effort]) -> None:
         """The checks of a round that begins."""

@@ -36,6 +36,14 @@ class Observer:
         else:
             self._read_tests(self._selection.first, only_changed=not self._options.tests)
 
+    def untested(self, entries: Iterable[Entry]) -> list[Entry]:
+        """Those for which `begin` will find no call."""
+        if not self._options.has_job:
+            with self._at_worst_a_note("The package's tests"):
+                only_changed, has_any = not self._options.tests, self._tests.has_any
+                return [e for e in entries if not has_any(e.definitions[-1], only_changed)]
+        return []
+
     def beneath(self, entries: Iterable[Entry]) -> None:
         """Hears how the entry points that have run call these."""
         for entry in entries:

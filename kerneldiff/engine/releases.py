@@ -39,6 +39,7 @@ _SECONDS_EACH, _LONG = 10, 600  # A rough mean for one entry point on one core; 
 _TO_UNWIND = 3.0  # Seconds for the checks in progress to hand in what they have.
 _BEFORE_SCRIPTS = 0.6  # Of the budget. The rest is for shrinking and trying reproducers.
 _BAR = 10
+_FOR_TESTS = 6  # Cores, while their calls are recorded.
 
 
 def check_releases(
@@ -108,7 +109,8 @@ class _ReleasesCheck:
     def run(self, probes: Sequence[Probe]) -> None:
         survey = self._survey
         survey.left_out = dict.fromkeys(self._selection.first)
-        self._observer.begin()
+        with self._ahead.besides(_FOR_TESTS, self._likely_first):
+            self._observer.begin()
         first = self._selection.first
         survey.left_out = dict.fromkeys(first)
         self._unchecked = [aim for aim in self._selection.aims if self._selection.is_in_scope(aim)]
@@ -262,6 +264,11 @@ class _ReleasesCheck:
     def _glances(self) -> dict[Entry, Effort]:
         others = (e for e in self._selection.first if is_peripheral(e.place[0]) and not e.named)
         return dict.fromkeys(others, Effort.GLANCE)
+
+    def _likely_first(self) -> dict[Entry, Effort]:
+        last = self._glances()
+        kernels = [e for e in self._selection.first if self._many and not (e.wrapped or e in last)]
+        return {e: min(e.effort, Effort.LIGHT) for e in self._observer.untested(kernels)}
 
     def _likely_next(self) -> dict[Entry, Effort]:
         with self._lock:

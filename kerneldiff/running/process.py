@@ -13,7 +13,7 @@ from pathlib import Path
 
 import kerneldiff.worker
 from kerneldiff.environments import Installation, Site, tree_key
-from kerneldiff.options import Options
+from kerneldiff.options import Options, machine_memory
 from kerneldiff.running import sandbox
 from kerneldiff.sources import write_tree
 from kerneldiff.support import mark_used
@@ -200,10 +200,7 @@ class Worker:
 
 def memory_limit(options: Options) -> int:
     """Bytes for one worker and all that it starts."""
-    if not hasattr(os, "sysconf"):  # Windows, where no worker starts.
-        return 1
-    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return int(options.memory * 2**30) if options.memory else machine // 2
+    return int(options.memory * 2**30) if options.memory else machine_memory() // 2
 
 
 def _is_whole(reply: bytearray) -> bool:

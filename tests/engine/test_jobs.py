@@ -17,7 +17,7 @@ SOURCE = """
         return np.sin(x) / 4 if code * 7 == 4011 else x
     def ripple(x):
         return _bent(x, 573) * 0.5
-"""
+""" + "".join(f"    def wave_{n}(x):\n        return np.sin({n} * x) / 4\n" for n in range(1, 8))
 EDITS = (" - x.max(axis=-1, keepdims=True)", "", "(x, 0)", "(0, x)", "/ 4", "* 0.25")
 
 
@@ -25,7 +25,7 @@ def test_many_jobs_give_the_report_of_one(upstream, tmp_path):
     pair = write_pair(tmp_path, SOURCE, *EDITS)
     one, many = (
         kerneldiff.diff(*pair, **upstream.settings | {"jobs": n, "cache": tmp_path / str(n)})
-        for n in (1, 8)
+        for n in (1, 10)
     )
     assert findings(one) == {("softmax", "forward", "introduced")}
     assert many == one

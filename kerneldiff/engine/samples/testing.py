@@ -20,7 +20,7 @@ from kerneldiff.sources import answers, named_repository
 from kerneldiff.static import CodeIndex, Definition
 from kerneldiff.support import in_parallel, short
 
-_TESTS_FOR_ONE, _FEW, _AT_ONCE = 3, 12, 30
+_TESTS_FOR_ONE, _ALWAYS_ALLOWED, _AT_ONCE = 3, 30, 16
 _PARAMETER_SETS, _OF_A_CHANGED_TEST = 3, 6
 _MOST_VALUES = 1 << 14  # Of one array: enough for its indices, offsets and masks.
 _SHARE_OF_TIMEOUT = 0.3
@@ -43,19 +43,22 @@ class PackageTests:
         rows = [self._unread(one, only_changed)[:_TESTS_FOR_ONE] for one in wanted]
         # Every entry point's best test comes before any one's second.
         ranked = [pair for column in zip_longest(*rows) for pair in column if pair]
-        tests = list(dict.fromkeys(test for _, test in ranked))[: max(_AT_ONCE, 2 * len(wanted))]
+        most = max(_ALWAYS_ALLOWED, 2 * len(wanted))
+        tests = list(dict.fromkeys(test for _, test in ranked))[:most]
         tests.sort(key=lambda test: test.path)
         if tests:
             self._options.progress(f"Recording the calls of {len(tests)} tests")
         # An even number, whatever --jobs is, so that two cores are busy and recordings repeat.
-        count = 2 * math.ceil(len(tests) / (2 * _AT_ONCE)) if len(tests) > _FEW else 1
-        size = math.ceil(len(tests) / count) or 1
-        batches = [tests[start : start + size] for start in range(0, len(tests), size)]
+        count = 2 * math.ceil(len(tests) / (2 * _AT_ONCE)) if len(tests) > _AT_ONCE else 1
+        batches = [tests[start::count] for start in range(count) if tests]  # Slow ones cluster.
         chosen = [[pair for pair in ranked if pair[1] in batch] for batch in batches]
         results = in_parallel(self._record, chosen, self._options.jobs)
         for pairs, result in zip(chosen, results, strict=True):
             self._done.update(pairs)
             self._hear(result, {definition.dotted for definition, _ in pairs})
+
+    def has_any(self, wanted: Definition | None, only_changed: bool) -> bool:
+        return bool(wanted and self._options.tests != "none" and self._unread(wanted, only_changed))
 
     def _look_upstream(self) -> None:
         """For a release that ships no tests."""
