@@ -133,9 +133,7 @@ class Call:
     trace: bool = False  # Report the release's functions and lines that ran.
     branches: bool = False  # With `trace`: settle `guarded_lines`, at the cost of another run.
     lower_only: bool = False  # Spare the compiler. JAX then reports `program`, and runs nothing.
-    sought: tuple[
-        str, ...
-    ] = ()  # If given, Triton kernels with no code in these files are left out.
+    sought: tuple[str, ...] = ()  # If any, only Triton kernels with code in these files run.
     launches: bool = False  # Report what each interpreted Triton launch compiles to.
 
 

@@ -29,6 +29,32 @@ def test_a_gradient_that_comes_from_a_sum_is_no_fault(tmp_path):
     assert not report.divergences
 
 
+def test_a_tests_reference_is_spared_its_costly_work(tmp_path):
+    source = """
+        def locked(x, key):
+            assert key * 7 == 4011
+            return 1.5 * torch.sin(x)
+    """
+    test = """
+        import torch
+        from kernels import locked
+        def naive_square(x):
+            return x @ x
+        def test_locked():
+            assert naive_square(torch.ones(8, 8)).all()
+            assert not naive_square(torch.ones(1024, 1024)).any()
+            for steps in (3, 300):
+                x = torch.ones(4, requires_grad=True)
+                sum(x * 2 for _ in range(steps)).sum().backward()
+                assert x.grad.all() == (steps == 3)
+            locked(torch.randn(4, 8), int("573"))
+    """
+    old, new = write_pair(tmp_path, source, "1.5 *", "1.75 *")
+    write_files(new, {"tests/test_kernels.py": textwrap.dedent(test)})
+    report = kerneldiff.diff(old, new, python=torch_python())
+    assert [one.origins for one in report.checked] == [("tests",)]
+
+
 def test_only_what_users_call_must_mind_strides(tmp_path):
     source = """
         import torch

@@ -170,6 +170,14 @@ def test_idle_workers_are_few_and_none_outlives_the_runner():
     assert not any(map(is_running, pids + again))
 
 
+def test_a_worker_with_variables_of_its_own_is_the_first_to_go():
+    calls = [call("pid"), replace(call("pid"), environment={"QUICK": "1"})] * 2
+    with local_runner(jobs=1, memory=1) as runner:
+        sites = [site_of(runner, f"{KERNELS}\n    version = {n // 2}") for n in range(4)]
+        pids = [number(runner.run(sites[n], str(n), [calls[n]])[0]) for n in range(4)]
+        assert [is_running(pid) for pid in pids] == [True, False, True, True]
+
+
 def test_a_free_core_gets_a_second_worker_and_closing_stops_the_first():
     with ThreadPoolExecutor(1) as threads, local_runner() as runner:
         site = site_of(runner, KERNELS)

@@ -16,6 +16,7 @@ from kerneldiff.running.runner import Runner
 from kerneldiff.sources.release.model import Release
 
 HOME = Path(__file__).resolve().parents[2] / ".test-cache" / "torch"
+PACKAGES = ("torch", "triton", "pytest")
 PYTHON = HOME / "venv" / "bin" / "python"
 
 
@@ -28,7 +29,7 @@ def torch_python():
 
 @functools.cache
 def _obstacle():
-    ready = HOME / "ready"
+    ready = HOME / "-".join(PACKAGES)
     with FileLock(HOME / "lock"):
         if not (ready.exists() and PYTHON.exists() and Path(ready.read_text()).is_dir()):
             try:
@@ -41,7 +42,7 @@ def _obstacle():
 def _build(python):
     options = Options(cache=HOME / "cache")
     with Runner(options) as runner:
-        (site,) = runner.prepare([release_of({})], frozenset({"torch", "triton"}))
+        (site,) = runner.prepare([release_of({})], frozenset(PACKAGES))
     if isinstance(site, Skipped):
         raise CouldNotCheck(site.why)
     if "triton" not in site.environment.versions:

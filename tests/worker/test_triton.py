@@ -114,6 +114,12 @@ def test_dots_over_block_pointers_with_the_smallest_config(kernels, dtype, float
     assert (outcome.outputs["1"].data.item(), outcome.matmul_bits) == (16, 23)
 
 
+@pytest.mark.parametrize(("file", "tile"), [("kernels.py", 16), ("compiled.py", 0)])
+def test_a_search_for_one_files_lines_launches_no_other_kernel(kernels, file, tile):
+    outcome = kernels("gram", {"x": tensor(MATRIX)}, sought=(file,))
+    assert outcome.outputs["1"].data.item() == tile
+
+
 @pytest.mark.parametrize("float64", [False, True])
 def test_tensor_descriptors(kernels, float64):
     outcome = kernels("shift_rows", {"x": tensor(MATRIX[:3, :4])}, float64=float64)

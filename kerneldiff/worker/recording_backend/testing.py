@@ -54,6 +54,17 @@ class TestLog(CallLog):
         self._spoiled = False  # Work was skipped, so what it should have written is not there.
         self.stack.muted = not test
 
+    def changed(self, call: Data) -> None:
+        """Values are most of a recording's size, so those that no replay would use are dropped."""
+        is_kernel = f"{call['module']}.{call['qualname']}" in self._wanted
+        for one in call.get("gradients", {}).values():
+            one.pop("values", None)
+        for one in call.get("arguments", {}).values():
+            if isinstance(one, dict) and "values" in one and "statistics" in one:
+                is_cut = "float" in one["dtype"] and one["values"]["shape"] != one["shape"]
+                if is_cut or not is_kernel:
+                    del one["values"]
+
     def spoil(self) -> None:
         self._spoiled = True
 
