@@ -88,7 +88,7 @@ def diff_code(
         _compare_tests(Pairing(old, new, list(filter(is_test_path, python))), review, options)
         rebound = list(rebindings(pairing, matches))
         review.rebindings(pairing, [one for one in rebound if _is_wanted(old, new, one, options)])
-        native = NativeComparison(old, new, options, review.rules).of(paths)
+        native = NativeComparison(old, new, options, review.rules, for_run).of(paths)
         review.include(native.changes)
         review.skipped += native.skipped
         others = [path for path in paths if path not in native.covered]

@@ -61,8 +61,10 @@ def survey_native(
 
 class NativeComparison:
     def __init__(
-        self, old: CodeIndex, new: CodeIndex, options: Options, rules: Sequence[Rule]
+        self, old: CodeIndex, new: CodeIndex, options: Options, rules: Sequence[Rule], for_run: bool
     ) -> None:
+        """Only `for_run` are the changed statements listed, each with all that reaches it."""
+        self._for_run = for_run
         self._old, self._new, self._options = old.release, new.release, options
         self._bundled = bundled_folders([old.release, new.release], options.path)
         self._reach, self._rules = NativeReach(new, self._bundled), rules
@@ -119,8 +121,10 @@ class NativeComparison:
             self._result.skipped.append(Skipped(what=name, why=why))
 
     def _add_file(self, name: str, paths: list[str]) -> None:
-        users = self._reach.users_of_files(paths)
-        self._result.statements.append(ChangedStatement(name, "", 0, None, None, "native", users))
+        if self._for_run:
+            users = self._reach.users_of_files(paths)
+            statement = ChangedStatement(name, "", 0, None, None, "native", users)
+            self._result.statements.append(statement)
 
     def _whole_file(self, path: str) -> None:
         old, new = self._old, self._new
@@ -188,10 +192,9 @@ class NativeComparison:
             self._result.skipped.append(Skipped(what=statement.path, why=why))
 
     def _add_statement(self, unit: Unit, pair: StatementPair) -> None:
-        reached = self._reach.of(unit)
         old, new = (Lines(one.path, one.line, one.line) if one else None for one in pair)
         place = new or old
-        if place and reached.live:
+        if self._for_run and place and (reached := self._reach.of(unit)).live:
             where = unit.path, _function(unit), place.first
             self._result.statements.append(
                 ChangedStatement(*where, old, new, "native", reached.users)

@@ -7,7 +7,7 @@ nearest.
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 from kerneldiff.sources import Release
 from kerneldiff.static.native.layout import is_header, shared_length
@@ -27,26 +27,25 @@ def registers(unit: Unit) -> bool:
 class Links:
     def __init__(self, release: Release, paths: list[str]) -> None:
         self._release, self._paths = release, paths
-        self._users: dict[str, dict[str, list[Unit]]] = {}
+        self._users: dict[str, dict[str, set[Unit]]] = {}
+        self._direct_users = cache(self._find_users)
+        self._registrations = cache(_registrations)
 
-    def reaching(self, unit: Unit) -> list[Unit]:
-        """The unit and all that use it, at any distance."""
-        order, seen = [unit], {unit}
-        for one in order:
-            fresh = [user for user in self.users(one) if user not in seen]
-            order += fresh
-            seen.update(fresh)
-        return order
+    def users_at_any_distance(self, unit: Unit) -> frozenset[Unit]:
+        found: set[Unit] = set()
+        fresh = self._direct_users(unit)
+        while fresh:
+            found |= fresh
+            fresh = set().union(*map(self._direct_users, fresh)) - found
+        return frozenset(found)
 
-    def exported_names(self, reaching: list[Unit]) -> set[str]:
-        known = {_key(unit) for unit in reaching if not registers(unit)}
-        names = {unit.name for unit in reaching if unit.has_c_name}
-        for unit in reaching:
-            if registers(unit):
-                parts = _REGISTRATION.split(unit.text)[1:]
-                bound = dict.fromkeys(zip(parts[::2], parts[1::2], strict=True))
-                named = {name for name, rest in bound if known & {*re.findall(r"\w+", rest)}}
-                names |= {name for name, _ in bound} if unit is reaching[0] else named
+    def exported_names(self, unit: Unit, users: frozenset[Unit] = frozenset()) -> set[str]:
+        bound = {one: self._registrations(one) for one in (unit, *users)}
+        known = {_key(one) for one, pairs in bound.items() if pairs is None}
+        names = {one.name for one in bound if one.has_c_name}
+        for one, pairs in bound.items():
+            if pairs:
+                names.update(n for n, words in pairs if one is unit or not known.isdisjoint(words))
         return names
 
     @cached_property
@@ -60,17 +59,15 @@ class Links:
 
     def all_exported_names(self) -> set[str]:
         files = (native_file(self._release, path) for path in self._binding_files)
-        return {
-            name for file in files for unit in file.units for name in self.exported_names([unit])
-        }
+        return {name for file in files for unit in file.units for name in self.exported_names(unit)}
 
-    def users(self, unit: Unit) -> list[Unit]:
+    def _find_users(self, unit: Unit) -> set[Unit]:
         if not (key := _key(unit)) or registers(unit):
-            return []
+            return set()
         if key not in self._users:
-            self._users[key] = defaultdict(list)
+            self._users[key] = defaultdict(set)
             for home, user in self._mentions(key):
-                self._users[key][home].append(user)
+                self._users[key][home].add(user)
         return self._users[key][unit.path]
 
     @cached_property
@@ -103,6 +100,15 @@ class Links:
             distance = {home: shared_length(map(_folder, (home, path))) for home in visible}
             nearest = [home for home in visible if distance[home] == max(distance.values())]
             yield from ((home, user) for home in nearest for user in users)
+
+
+def _registrations(unit: Unit) -> list[tuple[str, set[str]]] | None:
+    """Each name that it gives Python, with the words after that. None if it registers nothing."""
+    if not registers(unit):
+        return None
+    parts = _REGISTRATION.split(unit.text)[1:]
+    pairs = zip(parts[::2], parts[1::2], strict=True)
+    return [(name, set(re.findall(r"\w+", rest))) for name, rest in pairs]
 
 
 def _key(unit: Unit) -> str:

@@ -36,8 +36,8 @@ class NativeReach:
 
     def of(self, unit: Unit) -> Reached:
         if (key := (unit.path, unit.owner, unit.name)) not in self._reached:
-            reaching = self._links.reaching(unit)
-            names = self._links.exported_names(reaching)
+            users = self._links.users_at_any_distance(unit)
+            names, reaching = self._links.exported_names(unit, users), (unit, *users)
             # Code that is compiled at run time is called by the kernel's own name.
             kernels = [one for one in reaching if "__global__" in one.head]
             callers = tuple(self._callers.of(names or {one.name for one in kernels}))
