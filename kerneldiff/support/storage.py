@@ -45,10 +45,10 @@ def temporary_file(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
             path.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
+def write_atomically(path: Path, *parts: bytes, durable: bool = False) -> None:
     """`durable` also outlasts a power cut; a cache entry can simply be made again."""
     with temporary_file(path.parent) as (temporary, file):
-        file.write(data)
+        file.writelines(parts)
         file.flush()
         if durable:
             os.fsync(file.fileno())
@@ -76,7 +76,7 @@ def write_once(name: str, data: bytes) -> None:
 
 def write_checked(path: Path, body: bytes) -> None:
     """Store bytes under a checksum, so that damage shows even when they still parse."""
-    write_atomically(path, _checksum(body) + body)
+    write_atomically(path, _checksum(body), body)
 
 
 def read_checked(path: Path) -> bytes | None:

@@ -34,7 +34,7 @@ class WireError(ValueError):
 
 
 def encode(message: Any) -> bytes:
-    buffers: list[bytes] = []
+    buffers: list[memoryview] = []
     header = json.dumps(_flatten(message, buffers), separators=(",", ":")).encode()
     return b"".join([_HEADER_SIZE.pack(len(header)), header, *buffers])
 
@@ -109,13 +109,14 @@ def _fields(kind: type) -> dict[str, Any]:
     return typing.get_type_hints(kind) if dataclasses.is_dataclass(kind) else {}
 
 
-def _flatten(value: Any, buffers: list[bytes]) -> Any:
+def _flatten(value: Any, buffers: list[memoryview]) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     if value is None or isinstance(value, (bool, int, float, str)):
         return value
     if isinstance(value, np.ndarray):
-        buffers.append(value.astype(value.dtype.newbyteorder("="), copy=False).tobytes())
+        native = np.ascontiguousarray(value, value.dtype.newbyteorder("="))
+        buffers.append(native.ravel().view(np.uint8).data)
         return ["array", value.dtype.name, list(value.shape)]
     if isinstance(value, (tuple, list)):
         kind = "tuple" if isinstance(value, tuple) else "list"
