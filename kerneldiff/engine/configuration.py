@@ -18,11 +18,12 @@ from kerneldiff.engine.search.variations import Variation
 from kerneldiff.judging import Result, Score, Tolerance, limits, tolerance
 from kerneldiff.model import Origin, Pass
 from kerneldiff.operations import ORDINARY, Case
-from kerneldiff.support import in_parallel
+from kerneldiff.support import MIB, in_parallel
 from kerneldiff.worker.protocol import Array, Call, Outcome
 
 HALVES = ("bfloat16", "float16")
 _MOST_OUTPUTS = 1 << 23  # Values.
+_MOST_CASES, _MOST_BYTES = 12, 16 * MIB  # In memory at once.
 _OF_SHAPE = re.compile(
     r"(?i)shape|size of tensor|size mismatch|invalid gradient|dimension|integer division"
 )
@@ -208,6 +209,17 @@ class Configuration:
                 self._seen.add(key)
                 fresh.append(case)
         return [case for case in fresh if case is not ORDINARY]
+
+    def batches(self, cases: list[Case]) -> list[list[Case]]:
+        """As many at a time as fit in memory, to judge by the ordinary one."""
+        size = sum(
+            tensor.data.nbytes
+            for run in (self.ordinary.runs if self.ordinary else ())
+            for tensors in (run.inputs or {}, run.outcome.outputs, run.outcome.gradients)
+            for tensor in tensors.values()
+        )
+        step = min(_MOST_BYTES // (size or 1) + 1, _MOST_CASES)
+        return [cases[start : start + step] for start in range(0, len(cases), step)]
 
     def run(self, cases: Sequence[Case]) -> list[Trial]:
         asked = {

@@ -72,9 +72,10 @@ class Draws:
         by_case = {id(case): (case, point) for point in points for case in [point.case]}
         fresh = configuration.applicable([case for case, _ in by_case.values()])
         gaps: dict[int, float] = {}
-        for one in self._trials.run(configuration, fresh, thrifty=True):
-            if one.gap and not one.gap.broken and not one.judgement.abstention:
-                gaps[id(one.case)] = max(one.gap.excess, gaps.get(id(one.case), 0.0))
+        for batch in configuration.batches(fresh):
+            for one in self._trials.run(configuration, batch, thrifty=True):
+                if one.gap and not one.gap.broken and not one.judgement.abstention:
+                    gaps[id(one.case)] = max(one.gap.excess, gaps.get(id(one.case), 0.0))
         scored = [replace(by_case[key][1], gap=gap) for key, gap in gaps.items()]
         ranked = sorted([*self._best, *scored], key=lambda point: -point.gap)
         self._best = [point for point in ranked if point.gap > _OF_INTEREST][:_KEPT]

@@ -20,9 +20,6 @@ from kerneldiff.engine.trials import Trials, are_one_program
 from kerneldiff.judging import policy
 from kerneldiff.model import Verdict
 from kerneldiff.operations import DECAYS, Case
-from kerneldiff.support import MIB
-
-_MOST_CASES, _MOST_BYTES = 12, 16 * MIB  # In memory at once.
 
 
 class SampleSearch:
@@ -158,11 +155,9 @@ class SampleSearch:
                     self._on_target.append(configuration)
             elif step.variation is not USUAL and not self._baseline:
                 continue
-            cases = configuration.applicable(cases)
-            batch = _batch(ordinary)
-            for start in range(0, len(cases), batch):
-                if not (start and trials.must_stop()):
-                    self._measure(configuration, cases[start : start + batch])
+            for number, batch in enumerate(configuration.batches(configuration.applicable(cases))):
+                if not (number and trials.must_stop()):
+                    self._measure(configuration, batch)
             trials.confirm()
         trials.confirm()
         self._settled[step.variation.name] = widest.kernels
@@ -207,16 +202,6 @@ class SampleSearch:
                 for hazard in hidden_overflows(self._result.entry, title, trial, backward):
                     self._result.hazards.setdefault((hazard.path, hazard.line), hazard)
         self._trials.judge(configuration, trials)
-
-
-def _batch(ordinary: Trial) -> int:
-    size = sum(
-        tensor.data.nbytes
-        for run in ordinary.runs
-        for tensors in (run.inputs or {}, run.outcome.outputs, run.outcome.gradients)
-        for tensor in tensors.values()
-    )
-    return min(_MOST_BYTES // (size or 1) + 1, _MOST_CASES)
 
 
 def _may_take_new_path(configuration: Configuration, variation: Variation) -> bool:
