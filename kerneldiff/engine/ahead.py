@@ -1,7 +1,7 @@
 """Puts cores to use while a round waits for its slowest entry point.
 
 What a round checks depends on all the results before it, so that runs repeat. Meanwhile, the checks
-that will probably come next are made and thrown away: their calls and compiled code stay cached.
+that will probably come next are rehearsed. A near miss still leaves its compiled code cached.
 """
 
 import contextlib

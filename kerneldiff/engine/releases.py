@@ -278,7 +278,7 @@ class _ReleasesCheck:
             return firsts | self._second_looks() | self._glances()
 
     def _rehearse(self, entry: Entry, effort: Effort) -> None:
-        self._tasks.check(entry, effort, self._settled())
+        self._tasks.rehearse(entry, effort, self._settled())
 
     def _settled(self) -> set[Aim]:
         return set(self._selection.aims).difference(self._unchecked)

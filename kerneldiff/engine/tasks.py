@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence, Set
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 
@@ -46,6 +47,7 @@ class Tasks:
         self._options, self._runner, self._baseline = options, runner, baseline
         self._observed, self.deadline = observed, deadline
         self._prepared: dict[str, list[Site | Skipped]] = {}
+        self._rehearsed: dict[object, Future[EntryResult | None]] = {}
         self._lock = threading.Lock()
 
     @property
@@ -66,7 +68,25 @@ class Tasks:
 
     def check(self, entry: Entry, effort: Effort, settled: Set[Aim]) -> EntryResult:
         """`settled` are the changed statements that other entry points have checked."""
-        check = partial(self._check, entry, effort, self._hints(entry, effort, settled))
+        hints = self._hints(entry, effort, settled)
+        rehearsed = self._rehearsed.pop(self._question(entry, effort, hints), None)
+        return (rehearsed and rehearsed.result()) or self._widening(entry, effort, hints)
+
+    def rehearse(self, entry: Entry, effort: Effort, settled: Set[Aim]) -> None:
+        """Keeps the result for `check`, should that come to ask just the same."""
+        hints, result = self._hints(entry, effort, settled), None
+        rehearsed = self._rehearsed[self._question(entry, effort, hints)] = Future()
+        try:
+            result = self._widening(entry, effort, hints)
+        finally:
+            rehearsed.set_result(result)
+
+    def _question(self, entry: Entry, effort: Effort, hints: Hints) -> object:
+        """All that a result depends on. Calls are only ever added, so their count names them."""
+        return entry, effort, hints, self._observed.count(entry.definitions)
+
+    def _widening(self, entry: Entry, effort: Effort, hints: Hints) -> EntryResult:
+        check = partial(self._check, entry, effort, hints)
         extra: frozenset[str] = frozenset()
         for _ in range(_MOST_WIDENINGS):
             try:

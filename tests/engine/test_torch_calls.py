@@ -29,6 +29,28 @@ def test_a_gradient_that_comes_from_a_sum_is_no_fault(tmp_path):
     assert not report.divergences
 
 
+def test_a_gradient_that_fits_only_the_usual_sizes_is_no_fault(tmp_path):
+    source = """
+        import torch
+        class _Softmax(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                y = torch.softmax(1.0 * x, -1)
+                ctx.save_for_backward(y)
+                return y
+            @staticmethod
+            def backward(ctx, grad):
+                (y,) = ctx.saved_tensors
+                summed = (grad * y).reshape(*y.shape[:-1], y.shape[-1] // 4, 4).sum((-1, -2))
+                return y * (grad - summed[..., None])
+        def softmax(x):
+            return _Softmax.apply(x)
+    """
+    pair = write_pair(tmp_path, source, "1.0 * x", "x * 1.0 + 0")
+    report = kerneldiff.diff(*pair, python=torch_python())
+    assert report.checked and not report.divergences
+
+
 def test_a_tests_reference_is_spared_its_costly_work(tmp_path):
     source = """
         def locked(x, key):
