@@ -14,7 +14,7 @@ from kerneldiff.errors import CouldNotCheck, InputError, KerneldiffError
 from kerneldiff.report import visible, without_commands
 from kerneldiff.support import redact
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 class _Stopping:
@@ -53,6 +53,9 @@ def _share_one_heap() -> None:
     """glibc gives each thread its own, and what one has freed is of no use to the next."""
     if sys.platform == "linux" and (configure := getattr(ctypes.CDLL(None), "mallopt", None)):
         configure(_M_ARENA_MAX, 1)
+        # Left alone, these rise with each large array, whose place then stays a hole in the heap.
+        configure(_M_MMAP_THRESHOLD, 2 << 20)
+        configure(_M_TRIM_THRESHOLD, 8 << 20)
 
 
 def _run(arguments: Sequence[str]) -> int:

@@ -19,7 +19,9 @@ Progress = Callable[[str], None]
 
 def machine_memory() -> int:
     """In bytes. Windows does not say, and no worker starts there."""
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if os.name == "posix" else 2
+    if not hasattr(os, "sysconf"):
+        return 2
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def _default_jobs() -> int:

@@ -43,7 +43,7 @@ class Lowerings:
 def _is_one_program(call: Call) -> bool:
     """Which lines overflow, and which branches are taken, depends on the values."""
     traced = call.target.framework == "jax" and call.target.probe is None
-    return traced and not (call.lower_only or call.hazards or call.branches)
+    return traced and not (call.lines_only or call.hazards or call.branches)
 
 
 def _form(site: Site, call: Call) -> str:

@@ -132,7 +132,8 @@ class Call:
     hazards: bool = False  # Report overflows, of both passes.
     trace: bool = False  # Report the release's functions and lines that ran.
     branches: bool = False  # With `trace`: settle `guarded_lines`, at the cost of another run.
-    lower_only: bool = False  # Spare the compiler. JAX then reports `program`, and runs nothing.
+    lower_only: bool = False  # JAX reports `program`, and runs nothing.
+    lines_only: bool = False  # With `trace`: no numbers are wanted, so no compiler is asked.
     sought: tuple[str, ...] = ()  # If any, only Triton kernels with code in these files run.
     launches: bool = False  # Report what each interpreted Triton launch compiles to.
 

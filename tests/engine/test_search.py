@@ -24,6 +24,23 @@ def test_a_fault_behind_an_option_and_an_odd_size_is_found(diff):
     assert ("rms_norm", "forward", "introduced") in findings(report)
 
 
+@pytest.mark.parametrize("start", ["1.0 + 0", "2.0"])
+def test_a_line_that_needs_an_array_left_out_is_reached(diff, start):
+    source = """
+        def rms_norm(x, weight: np.ndarray | None, eps: float = 1e-6):
+            if weight is None:
+                weight = np.full(x.shape[-1], 1.0, x.dtype)
+            wide = x.astype(np.float32)
+            power = np.mean(wide * wide, axis=-1, keepdims=True)
+            return (wide / np.sqrt(power + eps) * weight).astype(x.dtype)
+    """
+    report = diff(source, "1.0,", f"{start},")
+    assert [one.status for one in report.changed_code] == ["ran"]
+    assert findings(report) == (
+        {("rms_norm", "forward", "introduced")} if start == "2.0" else set()
+    )
+
+
 def test_the_forward_pass_that_only_inference_takes_is_run(diff):
     source = """
         @jax.custom_vjp

@@ -69,6 +69,14 @@ def test_a_program_is_known_by_what_it_computes(plain):
     assert not first.outputs
 
 
+def test_lines_are_told_without_lowering(plain):
+    traced, lowered = (
+        plain("triple", X, trace=True, **{m: True}) for m in ("lines_only", "lower_only")
+    )
+    assert traced.lines and traced.lines == lowered.lines
+    assert lowered.program and not (traced.program or traced.outputs)
+
+
 @pytest.mark.parametrize(("length", "first_recorded"), [(3, True), (4, False)])
 def test_functions_are_reported_although_jax_reuses_their_trace(plain, length, first_recorded):
     x = {"x": tensor([1] * length)}

@@ -96,7 +96,7 @@ def _trace(witness: Measurement, narrow: bool) -> Trace:
     for run in filter(None, (witness.old, witness.new)):
         outcome = run.outcome
         if narrow and witness.key[0] is Pass.FORWARD and run.ran and run.call:
-            forward = replace(run.call, differentiate=(), seeded_outputs=None, lower_only=True)
+            forward = replace(run.call, differentiate=(), seeded_outputs=None, lines_only=True)
             again = outcome
             if run.call.differentiate and not run.kernel.runner.closed:
                 again = run.kernel.call(forward)

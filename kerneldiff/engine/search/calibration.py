@@ -87,7 +87,8 @@ def _is_modelled(sample: Sample, parameters: Sequence[str]) -> bool:
     if not sample.operation:
         return False
     roles = {spec.role for spec in sample.operation.inputs}
-    known = {slot.parameter for slot in sample.slots if slot.role in roles} | {sample.mesh_axis}
+    slots = (*sample.slots, *sample.spare)
+    known = {slot.parameter for slot in slots if slot.role in roles} | {sample.mesh_axis}
     options = "|".join(sample.operation.options.values())
     known |= {p.name for p in sample.signature.parameters if re.fullmatch(options, p.key)}
     return known.issuperset(parameters)

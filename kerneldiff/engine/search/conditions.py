@@ -79,7 +79,7 @@ def _traced(
         inputs = draw(sample, ORDINARY, sample.dtype) if sample else None
         if sample and inputs is not None:
             call = replace(bound, sample=sample, seeded=None).call(inputs, sample.dtype)
-            outcome = bound.kernel.call(replace(call, trace=True, lower_only=True, sought=sought))
+            outcome = bound.kernel.call(replace(call, trace=True, lines_only=True, sought=sought))
             if outcome.status == "ok":
                 trace.add_with_guarded(bound.kernel.code, outcome)
     return trace
@@ -102,6 +102,7 @@ def _candidates(sample: Sample, guard: Guard) -> Iterator[Variation]:
     by_parameter = {tuple(one.parameters): one for one in reversed(suspects)}
     firsts = [one for one in suspects if one in by_parameter.values()]
     yield from firsts
+    yield from _omissions(sample, guard)
     # The halves of `a and b` show no progress apart.
     yield from (one & other for one, other in combinations(firsts[:3], 2) if one.goes_with(other))
     if not _OF_SIZES.isdisjoint(guard.words) or not suspects:
@@ -109,6 +110,13 @@ def _candidates(sample: Sample, guard: Guard) -> Iterator[Variation]:
     yield from suspects
     # An option may reach the condition under another name.
     yield from (one for one in options if one.sort < Sort.NUMBER)
+
+
+def _omissions(sample: Sample, guard: Guard) -> Iterator[Variation]:
+    given = {slot.parameter for slot in sample.slots}
+    for one in sample.signature.parameters:
+        if one.name in given and one.takes_none and one.key in guard.optional:
+            yield Variation(f"{one.key}=None", Sort.INPUT, {one.name: None})
 
 
 def _settings(sample: Sample, parameter: Parameter, guard: Guard) -> Iterator[Variation]:

@@ -52,9 +52,13 @@ class Variation:
         values, sizes = {**sample.values, **self.values}, dict(self.sizes)
         if "T" in sizes and sample.sizes.get("S") == sample.length("T"):
             sizes.setdefault("S", sizes["T"])  # A real call had as many keys as queries.
+        nones = {name for name, value in self.values.items() if value is None}
+        omitted = tuple(slot for slot in sample.slots if slot.parameter in nones)
+        given = tuple(slot for slot in sample.slots if slot.parameter not in nones)
         return replace(
             sample.resized(sizes),
-            slots=tuple(map(_with_batch, sample.slots)) if self.batched else sample.slots,
+            slots=tuple(map(_with_batch, given)) if self.batched else given,
+            spare=sample.spare + omitted,
             values={name: value for name, value in values.items() if name not in self.unset},
             mesh_axis=self.mesh_axis or sample.mesh_axis,
             **self.traits,

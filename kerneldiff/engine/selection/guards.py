@@ -31,6 +31,7 @@ class Guard:
     texts: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()  # Of the environment.
     compared: tuple[str, ...] = ()  # The texts that are operands of a comparison, and no keys.
+    optional: frozenset[str] = frozenset()  # The words that are tested for None.
 
 
 def guard_of(aims: Iterable[Aim], reach: Collection[Place]) -> Guard:
@@ -56,7 +57,15 @@ def guard_of(aims: Iterable[Aim], reach: Collection[Place]) -> Guard:
         tuple(dict.fromkeys(text for text in texts if text not in variables)),
         tuple(variables),
         tuple(dict.fromkeys(text for part in parts for text in _compared(part))),
+        frozenset(snake_case(name) for name in map(_tested_for_none, parts) if name),
     )
+
+
+def _tested_for_none(node: ast.AST) -> str:
+    match node:
+        case ast.Compare(left=left, comparators=[ast.Constant(value=None)]):
+            return _name(left)
+    return ""
 
 
 def _compared(node: ast.AST) -> Iterator[str]:

@@ -65,7 +65,7 @@ class JaxExecutor:
                 outcome = dataclasses.replace(
                     outcome, gradient_status=backward.status, gradient_message=backward.message
                 )
-        if call.hazards and outcome.status == "ok" and not call.lower_only:
+        if call.hazards and outcome.status == "ok" and not call.lines_only:
             outcome = self._with_hazards(outcome, worked, function)
         if call.branches and outcome.guarded_lines and outcome.status == "ok":
             outcome = self._with_branches(outcome, worked, function)
@@ -104,6 +104,8 @@ class JaxExecutor:
         inputs = [as_array(tensor) for tensor in tensors]
         evaluate = evaluation(function, call, self._settings)
         self._trace(plan, evaluate, inputs)
+        if call.lines_only:
+            return Outcome("ok")
         if call.float64:
             plan = self._plans.traced_somehow(plan, evaluate, inputs)
             program = plan.variant("float64", in_float64, inputs, self._executables)
@@ -158,7 +160,7 @@ class JaxExecutor:
             raise Unavailable(f"does not run {where}: {describe(error, self._settings)}") from error
 
     def _eagerly(self, plan: Plan, call: Call, run: Callable[[], Outcome]) -> Outcome:
-        if call.lower_only:
+        if call.lower_only or call.lines_only:
             return Outcome("ok")
         with self._plans.running_eagerly(plan):
             return self._repeated(run)

@@ -24,6 +24,9 @@ from .programs import Recent
 from .recording import EarlierTraces, NestingRecorder, Visit, is_jax_itself
 from .triton_calls import triton_code
 
+_MODES = ("float64", "hazards", "trace", "branches", "lower_only", "lines_only")
+_PLAIN: dict[str, Any] = {**dict.fromkeys(_MODES, False), "sought": ()}
+
 
 @dataclasses.dataclass
 class Plan:
@@ -78,9 +81,7 @@ class Plans:
         tensors: list[Tensor] = []
         if call.target.probe is not None:
             return self._known.get(call.target, lambda: Plan(eager=True)), tensors
-        same = dataclasses.replace(
-            call, float64=False, hazards=False, trace=False, branches=False, lower_only=False
-        )
+        same = dataclasses.replace(call, **_PLAIN)
         return self._known.get(take_apart(same, tensors), Plan), tensors
 
     def trace(self, plan: Plan, evaluate: Any, inputs: Sequence[Any]) -> None:

@@ -82,7 +82,7 @@ class TorchExecutor:
     def _session(self, call: Call, pretend: bool = False, on_gpu: bool = False) -> Session:
         given = [v.dtype for v in call.arguments.values() if isinstance(v, Tensor)]
         dtype = next((name for name in given if "float" in name), call.dtype)
-        compile = not (call.float64 or call.lower_only)
+        compile = not (call.float64 or call.lines_only)
         modes = on_gpu, pretend, call.float64, call.hazards
         launches: list[Launch] | None = [] if call.launches else None
         return Session(self._settings, *modes, dtype, compile, call.sought, launches)
