@@ -26,7 +26,6 @@ from kerneldiff.options import Options
 from kerneldiff.running import Runner
 
 _MOST_WIDENINGS, _MOST_EXTRA_FILES = 3, 6
-_CROWD = 24
 # A package that serves both frameworks needs only one for an entry point.
 _RIVALS = {"jax": {"torch"}, "torch": {"jax", "jax_triton", "flax"}}
 _FOR_IMPORTS = 60  # So many entry points choose an environment's packages. It is mended for others.
@@ -50,14 +49,10 @@ class Tasks:
         self._rehearsed: dict[object, Future[EntryResult | None]] = {}
         self._lock = threading.Lock()
 
-    @property
-    def is_crowded(self) -> bool:
-        return len(self._selection.first) > _CROWD
-
     def _hints(self, entry: Entry, effort: Effort, settled: Set[Aim]) -> Hints:
         reach = self._selection.reach(entry)
         found = hints(self._transitions, self._selection.aims, reach, self._options.focus)
-        if entry.named or not self.is_crowded:
+        if entry.named or not self._selection.is_crowded:
             return found
         # A shared helper lies beneath dozens, and each would search for the same line of it.
         own = {aim for one in self._selection.changed if entry in one.routes for aim in one.aims}

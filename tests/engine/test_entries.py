@@ -143,6 +143,17 @@ def test_a_function_that_no_longer_computes_is_changed_code(diff):
     assert kerneldiff.exit_code(report) != 0
 
 
+def test_so_is_one_that_also_moved(upstream, tmp_path):
+    blend = 'def blend(x):\n    """Blends."""\n    y = x\n    z = y\n    return {}\n'
+    old = {"pk/ops.py": "import numpy as np\n" + blend.format("np.tanh(z)")}
+    new = {"pk/ops.py": "from .other import blend\n", "pk/other.py": blend.format("z")}
+    init = {"pk/__init__.py": "from .ops import blend\n"}
+    pair = write_files(tmp_path / "old", old | init), write_files(tmp_path / "new", new | init)
+    report = kerneldiff.diff(*pair, **upstream.settings)
+    assert [one.function for one in report.changed_code] == ["blend"]
+    assert kerneldiff.exit_code(report) != 0
+
+
 def test_a_function_of_numpy_arrays_gets_them_in_a_file_that_uses_jax(diff):
     source = """
         import numpy as np

@@ -71,7 +71,7 @@ class Entries:
             Aim(statement, step)
             for step, finders in zip(transitions, pairwise(self.finders), strict=True)
             for statement in step.static.statements
-            if can_affect_numbers(statement, *finders)
+            if can_affect_numbers(statement, *finders, step.static.moved)
         ]
 
     def reach(self, entry: Entry) -> frozenset[Place]:

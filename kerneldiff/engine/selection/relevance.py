@@ -1,8 +1,9 @@
 """Which changed code can affect numbers, and which is for other machines."""
 
 import re
+from collections.abc import Mapping
 
-from kerneldiff.discovery import EntryFinder
+from kerneldiff.discovery import EntryFinder, counterpart
 from kerneldiff.static import ChangedStatement, Definition
 
 _CALLS_UP, _MOST_BELOW = 3, 100
@@ -16,13 +17,15 @@ def is_peripheral(path: str) -> bool:
     return _ELSEWHERE.search(path.lower()) is not None
 
 
-def can_affect_numbers(statement: ChangedStatement, old: EntryFinder, new: EntryFinder) -> bool:
+def can_affect_numbers(
+    statement: ChangedStatement, old: EntryFinder, new: EntryFinder, moved: Mapping[str, str]
+) -> bool:
     """Unless all that use it are and were far from arithmetic on arrays, as a command line is."""
     if statement.kind in ("data", "native") or not statement.users:
         return True
     if any(_is_near_arrays(user, new) for user in statement.users):
         return True
-    before = (old.code.lookup(user.dotted) for user in statement.users)
+    before = (counterpart(user, old.code, moved) for user in statement.users)
     return any(old.computes(user) for user in before if user)
 
 

@@ -21,6 +21,7 @@ from kerneldiff.static import CodeIndex, is_within
 
 # Such edits may leave ordinary results as they are, bit for bit.
 _LATENT = (*OF_RANGE, *OF_PRECISION, Family.TILE_SIZE, Family.ARITHMETIC)
+_CROWD = 24
 
 
 class Selection(Entries):
@@ -48,6 +49,10 @@ class Selection(Entries):
     @property
     def targets(self) -> list[ChangedFunction]:
         return [target for target in self.changed if target.computes]
+
+    @property
+    def is_crowded(self) -> bool:
+        return len(self.first) > _CROWD
 
     def follow(self, job: UsersJob) -> None:
         """Chooses the job's kernels. Its calls bound the scope, since it may reach them any way."""
