@@ -29,13 +29,15 @@ def test_a_gradient_that_comes_from_a_sum_is_no_fault(tmp_path):
     assert not report.divergences
 
 
-def test_a_gradient_that_fits_only_the_usual_sizes_is_no_fault(tmp_path):
+def test_a_size_that_no_releases_gradient_fits_is_not_judged(tmp_path):
     source = """
         import torch
         class _Softmax(torch.autograd.Function):
             @staticmethod
             def forward(ctx, x):
-                y = torch.softmax(1.0 * x, -1)
+                whole = x.shape[-1] // 4 * 4
+                y = torch.zeros_like(x)
+                y[..., :whole] = torch.softmax(1.0 * x[..., :whole], -1)
                 ctx.save_for_backward(y)
                 return y
             @staticmethod
@@ -46,7 +48,7 @@ def test_a_gradient_that_fits_only_the_usual_sizes_is_no_fault(tmp_path):
         def softmax(x):
             return _Softmax.apply(x)
     """
-    pair = write_pair(tmp_path, source, "1.0 * x", "x * 1.0 + 0")
+    pair = write_pair(tmp_path, source, "1.0 * x", "0 + 1.0 * x")
     report = kerneldiff.diff(*pair, python=torch_python())
     assert report.checked and not report.divergences
 
