@@ -13,11 +13,11 @@ from kerneldiff.discovery import Sample
 from kerneldiff.engine.kernel import Kernel
 from kerneldiff.engine.oracles.definition import DefinitionMatch, Key
 from kerneldiff.engine.samples.calls import make_call
-from kerneldiff.engine.samples.drawing import Inputs, digest, draw, layout
+from kerneldiff.engine.samples.drawing import Inputs, digest, draw, is_below_floor, layout
 from kerneldiff.engine.search.variations import Variation
 from kerneldiff.judging import Result, Score, Tolerance, limits, tolerance
 from kerneldiff.model import Origin, Pass
-from kerneldiff.operations import ORDINARY, Case
+from kerneldiff.operations import ORDINARY, Case, Domain
 from kerneldiff.support import MIB, in_parallel
 from kerneldiff.worker.protocol import Array, Call, Outcome
 
@@ -158,6 +158,19 @@ class Trial:
     runs: tuple[Run, ...]  # One for each kernel.
 
 
+def _trial(case: Case, runs: tuple[Run, ...]) -> Trial:
+    """A stated bound excuses an overflow beyond it. A kernel may also clip there, so no more."""
+    is_outside = case is not ORDINARY and any(map(_overflows_beyond_bound, runs))
+    return Trial(replace(case, domain=Domain.OUTSIDE) if is_outside else case, runs)
+
+
+def _overflows_beyond_bound(run: Run) -> bool:
+    if not (run.bound.sample and run.inputs and is_below_floor(run.bound.sample, run.inputs)):
+        return False
+    results = (*run.outcome.outputs.values(), *run.outcome.gradients.values())
+    return not all(np.isfinite(one.data).all() for one in results)
+
+
 @dataclass(eq=False)
 class Configuration:
     variation: Variation
@@ -237,7 +250,7 @@ class Configuration:
             return self._run_bound(bound, cases, drawn[layouts[bound]])
 
         columns = in_parallel(column, self.kernels)
-        return [Trial(case, tuple(runs[i] for runs in columns)) for i, case in enumerate(cases)]
+        return [_trial(case, tuple(runs[i] for runs in columns)) for i, case in enumerate(cases)]
 
     def _run_bound(
         self, bound: BoundKernel, cases: Sequence[Case], drawn: list[Inputs | None]

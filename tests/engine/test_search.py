@@ -41,6 +41,30 @@ def test_a_line_that_needs_an_array_left_out_is_reached(diff, start):
     )
 
 
+@pytest.mark.parametrize(("bound", "is_wrong"), [("-0.5", False), ("None", True)])
+def test_a_gate_under_the_calls_own_bound_is_no_fault(diff, bound, is_wrong):
+    source = f"""
+        def chunk_gla(q, k, v, g, lower_bound: float | None = {bound}):
+            "q, k, v, g: [batch, time, heads, dim]."
+            total = np.cumsum(g.astype(np.float32), axis=1)
+            scores = np.einsum("bthd,bshd->bhts", q * np.exp(total), k * np.exp(-total))
+            return np.einsum("bhts,bshd->bthd", np.tril(1.0 * scores), v).astype(v.dtype)
+    """
+    report = diff(source, "1.0 * scores", "scores")
+    assert any("strong decay" in found.cases for found in report.divergences) == is_wrong
+
+
+def test_a_clip_at_that_bound_is_still_judged(diff):
+    source = """
+        def chunk_gla(q, k, v, g, lower_bound: float = -0.5):
+            "q, k, v, g: [batch, time, heads, dim]."
+            total = np.cumsum(np.maximum(g, lower_bound).astype(np.float64), axis=1)
+            scores = np.einsum("bthd,bshd->bhts", q * np.exp(total), k * np.exp(-total))
+            return np.einsum("bhts,bshd->bthd", np.tril(scores), v).astype(v.dtype)
+    """
+    assert findings(diff(source, "(g, lower_bound)", "(g, 2 * lower_bound)"))
+
+
 def test_the_forward_pass_that_only_inference_takes_is_run(diff):
     source = """
         @jax.custom_vjp

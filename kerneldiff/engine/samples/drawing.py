@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import ml_dtypes
 import numpy as np
 
-from kerneldiff.discovery import Sample, Slot
+from kerneldiff.discovery import Sample, Slot, naming
 from kerneldiff.engine.samples.redrawing import fitted, redrawn, strided_like
 from kerneldiff.operations import (
     FORMATS,
@@ -57,6 +57,15 @@ def draw(sample: Sample, case: Case, dtype: str) -> Inputs | None:
             return None
         inputs[slot.parameter] = strided_like(tensor, slot.observed) if slot.observed else tensor
     return inputs
+
+
+def is_below_floor(sample: Sample, inputs: Inputs) -> bool:
+    """Whether a log-decay is under the bound that the call itself states for it."""
+    named = (one for one in sample.signature.parameters if naming.GATE_FLOOR.fullmatch(one.key))
+    stated = (sample.values.get(one.name, one.default) for one in named)
+    floors = [value for value in stated if isinstance(value, (int, float)) and value < 0]
+    gates = (inputs[slot.parameter].data for slot in sample.slots if slot.kind is Kind.LOG_DECAY)
+    return any((gate < floor).any() for gate in gates for floor in floors)
 
 
 def _axis_of_classes(sample: Sample) -> str:

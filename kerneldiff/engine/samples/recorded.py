@@ -1,11 +1,13 @@
 """A recorded call, as a sample."""
 
 import contextlib
+import hashlib
 import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import takewhile
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -53,6 +55,7 @@ from kerneldiff.worker.protocol import (
 
 FOR_AN_INTERPRETER = 1 << 17  # Elements.
 _USABLE_DTYPE = re.compile(r"bool|u?int(8|16|32|64)|b?float(16|32|64)|float8_\w+")
+_SEEN: WeakValueDictionary[object, Tensor] = WeakValueDictionary()
 _NOT_A_LENGTH = re.compile(r"ax[ei]s|.*(index|idx|_id|window\w*|seed|warps|stages|layers|steps?)")
 _A_LENGTH = re.compile(r".*(_size|_dims?|len(gth)?|heads?|features|channels|shape|groups)")
 _NATURES = {bool: Nature.BOOL, int: Nature.INT, float: Nature.FLOAT, str: Nature.TEXT}
@@ -218,7 +221,7 @@ class _Conversion:
         follows = array.dtype == self._main.dtype and kind not in FORMATS
         dtype = "" if follows else array.dtype
         observed = Observation(array.shape, dtype, array.strides, found, total, below)
-        seen = Tensor(array.values.array, array.dtype) if array.values else None
+        seen = _seen(array)
         # A test of the forward pass alone still shows how to call the backward one.
         wanted = [one.gradient for one in self._call.arrays.values()]
         gradient = array.gradient or (self._origin is Origin.TESTS and not any(wanted))
@@ -323,3 +326,11 @@ def _cotangent_layout(call: RecordedCall) -> str:
         in_order = sorted(strides, reverse=True) == list(strides)
         return "broadcast" if 0 in strides else "sliced" if in_order else "transposed"
     return ""
+
+
+def _seen(array: StoredArray) -> Tensor | None:
+    """Seeded tests, and a wrapper's parts, pass the same values again and again."""
+    if not (values := array.values):
+        return None
+    key = array.dtype, values.dtype, values.shape, hashlib.sha256(values.base64.encode()).digest()
+    return _SEEN.setdefault(key, Tensor(values.array, array.dtype))

@@ -76,7 +76,8 @@ class Draws:
             for one in self._trials.run(configuration, batch, thrifty=True):
                 if one.gap and not one.gap.broken and not one.judgement.abstention:
                     gaps[id(one.case)] = max(one.gap.excess, gaps.get(id(one.case), 0.0))
-        scored = [replace(by_case[key][1], gap=gap) for key, gap in gaps.items()]
+        # A case that proved to lie outside the call's domain comes back as another.
+        scored = [replace(by_case[key][1], gap=gap) for key, gap in gaps.items() if key in by_case]
         ranked = sorted([*self._best, *scored], key=lambda point: -point.gap)
         self._best = [point for point in ranked if point.gap > _OF_INTEREST][:_KEPT]
         known = set(groups.witnesses)
