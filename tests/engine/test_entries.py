@@ -48,6 +48,17 @@ def test_a_kernel_that_stops_working_midway_is_listed_as_not_checked(diff):
     assert kerneldiff.exit_code(report) == 3
 
 
+def test_a_kernel_that_is_exported_in_another_way_is_not_called_gone(upstream, tmp_path):
+    shared = {"pk/ops.py": with_imports("def ripple(x):\n    return np.sin(x) * 2\n")}
+    exports = {"old": "from pk.ops import ripple", "new": "from pk import ops\nripple = ops.ripple"}
+    old, new = (
+        write_files(tmp_path / name, shared | {"pk/__init__.py": text})
+        for name, text in exports.items()
+    )
+    report = kerneldiff.diff(old, new, **upstream.settings)
+    assert not any("pk.ops.ripple" in note for note in report.notes)
+
+
 def test_a_release_that_does_not_parse_is_no_all_clear(diff):
     report = diff("def ripple(x):\n    return jnp.sin(x)", "sin(x)", "sin(x")
     assert "does not parse in new" in report.changed_code[0].why

@@ -145,6 +145,7 @@ class Selection(Entries):
             pair.old.dotted
             for pair in pairs
             if pair.old and not pair.new and pair.old.kind != "method"
+            if not self.codes[1].lookup(pair.old.dotted)  # Only its export may have changed.
             if old.is_public(pair.old) and self.finders[0].computes(pair.old)
         ]
         if not self._options.has_job and (

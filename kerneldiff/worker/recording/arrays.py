@@ -56,6 +56,8 @@ def measured(array: Any, most_values: int) -> Data:
     array = np.asarray(array)
     if array.dtype.isbuiltin != 1:
         array = array.astype(np.float32)
+    if array.dtype.kind == "c" or array.itemsize > 8:  # A recording cannot hold such values.
+        return {}
     finite = array[np.isfinite(array)].astype(np.float64)
     found: Data = {}
     if finite.size:
