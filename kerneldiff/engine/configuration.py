@@ -19,7 +19,7 @@ from kerneldiff.judging import Result, Score, Tolerance, limits, tolerance
 from kerneldiff.model import Origin, Pass
 from kerneldiff.operations import ORDINARY, Case, Domain
 from kerneldiff.support import MIB, in_parallel
-from kerneldiff.worker.protocol import Array, Call, Outcome
+from kerneldiff.worker.protocol import Array, Call, Outcome, Tensor
 
 HALVES = ("bfloat16", "float16")
 _MOST_OUTPUTS = 1 << 23  # Values.
@@ -136,6 +136,10 @@ def result_of(outcome: Outcome, key: Key) -> Result:
     return status if status in ("refused", "crashed", "absent") else "unknown"
 
 
+def all_finite(tensors: dict[str, Tensor]) -> bool:
+    return all(np.isfinite(tensor.data).all() for tensor in tensors.values())
+
+
 def is_misshapen(outcome: Outcome) -> bool:
     """Whether its gradient could not be taken, for a reason of shape."""
     return outcome.gradient_status == "crashed" and bool(_OF_SHAPE.search(outcome.gradient_message))
@@ -167,8 +171,7 @@ def _trial(case: Case, runs: tuple[Run, ...]) -> Trial:
 def _overflows_beyond_bound(run: Run) -> bool:
     if not (run.bound.sample and run.inputs and is_below_floor(run.bound.sample, run.inputs)):
         return False
-    results = (*run.outcome.outputs.values(), *run.outcome.gradients.values())
-    return not all(np.isfinite(one.data).all() for one in results)
+    return not (all_finite(run.outcome.outputs) and all_finite(run.outcome.gradients))
 
 
 @dataclass(eq=False)

@@ -63,9 +63,9 @@ def is_below_floor(sample: Sample, inputs: Inputs) -> bool:
     """Whether a log-decay is under the bound that the call itself states for it."""
     named = (one for one in sample.signature.parameters if naming.GATE_FLOOR.fullmatch(one.key))
     stated = (sample.values.get(one.name, one.default) for one in named)
-    floors = [value for value in stated if isinstance(value, (int, float)) and value < 0]
-    gates = (inputs[slot.parameter].data for slot in sample.slots if slot.kind is Kind.LOG_DECAY)
-    return any((gate < floor).any() for gate in gates for floor in floors)
+    floors = (value for value in stated if isinstance(value, (int, float)) and value < 0)
+    gates = [inputs[slot.parameter].data for slot in sample.slots if slot.kind is Kind.LOG_DECAY]
+    return bool(gates) and any((gate < floor).any() for floor in floors for gate in gates)
 
 
 def _axis_of_classes(sample: Sample) -> str:

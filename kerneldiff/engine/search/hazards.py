@@ -3,20 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
-from kerneldiff.engine.configuration import Trial
+from kerneldiff.engine.configuration import Trial, all_finite
 from kerneldiff.model import Hazard
-from kerneldiff.worker.protocol import Tensor
 
 
 def hidden_overflows(entry: str, title: str, trial: Trial, backward: bool) -> Iterator[Hazard]:
     """In the newest release. An overflow that reaches the output is a divergence instead."""
     run = trial.runs[-1]
-    if not (run.ran and run.call and _all_finite(run.outcome.outputs)):
+    if not (run.ran and run.call and all_finite(run.outcome.outputs)):
         return
     kernel, call = run.kernel, replace(run.call, hazards=True)
-    if not (backward and run.outcome.gradients and _all_finite(run.outcome.gradients)):
+    if not (backward and run.outcome.gradients and all_finite(run.outcome.gradients)):
         call = replace(call, differentiate=(), seeded_outputs=None)
     outcome = kernel.call(call)
     for overflow in outcome.overflows:
@@ -28,7 +25,3 @@ def hidden_overflows(entry: str, title: str, trial: Trial, backward: bool) -> It
             operation=overflow.operation,
             case=title,
         )
-
-
-def _all_finite(tensors: dict[str, Tensor]) -> bool:
-    return all(np.isfinite(tensor.data).all() for tensor in tensors.values())
