@@ -122,3 +122,19 @@ def test_a_bad_file_is_named_with_its_key(tmp_path, good, bad, complaint):
 def test_a_bad_folder_is_named(tmp_path, files, complaint):
     with pytest.raises(InputError, match=complaint):
         kerneldiff.rules(rules=write_files(tmp_path / "mine", files))
+
+
+@pytest.mark.parametrize(
+    ("test", "is_scrub"),
+    [
+        ("x == x", True),
+        ("x[i] == x[i]", True),
+        ("x == 0.0", False),
+        ("x == y", False),
+        ("x[i] == x[n]", False),
+        ("n % 4 == 0", False),
+    ],
+)
+def test_a_name_that_a_pattern_repeats_stands_for_one_value(test, is_scrub):
+    result = diff(function("return x"), function(f"return tl.where({test}, x, 0.0)"))
+    assert ("nan-scrub added" in told(result)) == is_scrub

@@ -118,7 +118,10 @@ def _site(rule: Rule, form: RuleForm, pattern: Term, term: Term) -> Occurrence |
 
 def _match(pattern: Term, term: Term, captures: Captures, depth: int = 4) -> Iterator[Captures]:
     if pattern.op == "global":
-        yield captures if pattern.label == "_" else captures | {pattern.label: term}
+        if pattern.label not in captures:
+            yield captures if pattern.label == "_" else captures | {pattern.label: term}
+        elif _is_same(captures[pattern.label], term):
+            yield captures
         return
     held = term.resolved
     yield from _match_here(pattern, held, captures)
@@ -126,6 +129,12 @@ def _match(pattern: Term, term: Term, captures: Captures, depth: int = 4) -> Ite
         within = held.args[1:] if held.op == "if" else held.args[: held.op in _WRAPPERS]
         for inner in within:
             yield from _match(pattern, inner, captures, depth - 1)
+
+
+def _is_same(first: Term, second: Term) -> bool:
+    one, other = first.resolved, second.resolved
+    alike = (one.op, one.label, len(one.args)) == (other.op, other.label, len(other.args))
+    return one is other or (alike and all(map(_is_same, one.args, other.args)))
 
 
 def _match_here(pattern: Term, term: Term, captures: Captures) -> Iterator[Captures]:
