@@ -91,3 +91,10 @@ def test_a_new_star_import_offers_only_what_its_module_lists():
     hidden = {"pkg/_fast.py": BOTH["pkg/_fast.py"] + "\n__all__ = ['other']\nother = 1\n"}
     old = BOTH | hidden | {INIT: "from ._safe import *\n"}
     assert told(diff(old, old | {INIT: old[INIT] + "from ._fast import *\n"})) == []
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_an_export_that_is_only_spelled_anew_changes_no_function(step):
+    texts = "from pkg._safe import softplus\n", "from pkg import _safe\nsoftplus = _safe.softplus\n"
+    result = diff(*(BOTH | {INIT: text} for text in texts[::step]))
+    assert (result.changes, result.changed) == ((), ())

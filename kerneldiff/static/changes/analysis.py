@@ -261,9 +261,9 @@ def _changed(old: CodeIndex, new: CodeIndex, matches: list[SymbolPair]) -> Itera
     for before, after in matches:
         # Where a redefinition comes or goes, the name's other definition is the other side.
         if before is None and after:
-            before = _namesake(old, after)
+            before = _namesake(old, new, after)
         elif after is None and before:
-            after = _namesake(new, before)
+            after = _namesake(new, old, before)
         pair = Pair(before and old.definition(before), after and new.definition(after))
         if (pair.old or pair.new) and (after is None or in_force(after)):
             yield pair
@@ -280,9 +280,11 @@ def _reading(
     ]
 
 
-def _namesake(code: CodeIndex, symbol: Symbol) -> Symbol | None:
+def _namesake(code: CodeIndex, home: CodeIndex, symbol: Symbol) -> Symbol | None:
+    """An assignment in the place of an import leaves the imported definition as it was."""
     targets = code.names.resolve(symbol.path, symbol.binding.name)
-    return next((found for found, rest in targets if found and not rest), None)
+    found = next((found for found, rest in targets if found and not rest), None)
+    return found if found and (found.path == symbol.path or home.definition(symbol)) else None
 
 
 def _unreadable(old: CodeIndex, new: CodeIndex, broken: Iterable[str]) -> Iterator[Pair]:
