@@ -6,13 +6,14 @@ import os
 import selectors
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
 from pathlib import Path
 
 import kerneldiff.worker
-from kerneldiff.environments import Installation, Site, tree_key
+from kerneldiff.environments import Installation, Site, fingerprint, tree_key
 from kerneldiff.options import Options, machine_memory
 from kerneldiff.running import sandbox
 from kerneldiff.sources import write_tree
@@ -46,12 +47,14 @@ class Worker:
         self._lock = threading.Lock()
         root = write_tree(site.release, options).absolute()
         scratch = Path(tempfile.mkdtemp(prefix="kerneldiff-"))
-        their_calls, self._calls = os.pipe()
-        self._replies, their_replies = os.pipe()
+        their_calls, self._calls = _wide_pipe()
+        self._replies, their_replies = _wide_pipe()
         their_lifeline, lifeline = os.pipe()
         self._lifeline = os.fdopen(lifeline, "wb", buffering=0)
         os.set_blocking(self._calls, False)
         pipes = [their_calls, their_replies]
+        compile_cache = self._kept(tree_key(site.release), site) or scratch
+        binaries = self._kept(fingerprint(site.release.name), site)
         worker_plan = {
             "pipes": pipes,
             "framework": framework,
@@ -61,15 +64,16 @@ class Worker:
             "device": options.device,
             "numerics": options.numerics,
             "scratch": str(scratch),
+            "binaries": str(binaries or ""),
             "has_binaries": bool(site.release.binaries) and framework != "build",
         }
         boot = str(WORKER_FOLDER / "boot.py")
         flags = ["-s"] if place.own_site else ["-s", "-S"]
         command = [str(place.python), *flags, boot, "serve", json.dumps(worker_plan)]
-        compile_cache = self._compile_cache(site) or scratch
         if options.sandbox:
             readable = [root, WORKER_FOLDER, *place.readable]
-            command = sandbox.confined(command, readable, [scratch, compile_cache], options.device)
+            writable = [scratch, compile_cache, binaries or scratch]
+            command = sandbox.confined(command, readable, writable, options.device)
         plan = {
             "command": command,
             "pipes": pipes,
@@ -187,12 +191,11 @@ class Worker:
             return WorkerLost("crashed", f"its process died ({signal.Signals(status - 128).name})")
         return WorkerLost("crashed", f"its process exited with status {status}")
 
-    def _compile_cache(self, site: Site) -> Path | None:
-        """Compiled accelerator code outlasts the run, in a folder that only this release sees."""
+    def _kept(self, owner: str, site: Site) -> Path | None:
+        """Compiled accelerator code outlasts the run, in a folder that only its owner sees."""
         if self._options.device == "cpu":
             return None
-        name = f"{tree_key(site.release)}-{site.environment.key}"
-        folder = self._options.cache.absolute() / "compiled-v1" / name
+        folder = self._options.cache.absolute() / "compiled-v1" / f"{owner}-{site.environment.key}"
         folder.mkdir(parents=True, exist_ok=True)
         mark_used(folder)
         return folder
@@ -201,6 +204,17 @@ class Worker:
 def memory_limit(options: Options) -> int:
     """Bytes for one worker and all that it starts."""
     return int(options.memory * 2**30) if options.memory else machine_memory() // 2
+
+
+def _wide_pipe() -> tuple[int, int]:
+    """For each pipeful of an array, a thread waits for the interpreter's lock again."""
+    ends = os.pipe()
+    if sys.platform == "linux":
+        import fcntl
+
+        with contextlib.suppress(OSError):  # A user's pipes have a quota.
+            fcntl.fcntl(ends[0], fcntl.F_SETPIPE_SZ, 1 << 20)
+    return ends
 
 
 def _is_whole(reply: bytearray) -> bool:

@@ -28,7 +28,7 @@ def serve(plan: dict[str, Any]) -> None:
     calls, outcomes = os.fdopen(plan["pipes"][0], "rb"), os.fdopen(plan["pipes"][1], "wb")
     roots = tuple(plan["import_roots"])
     settings = WorkerSettings(
-        plan["root"], roots, plan["device"], plan["numerics"], plan["scratch"]
+        plan["root"], roots, plan["device"], plan["numerics"], plan["scratch"], plan["binaries"]
     )
     allow_moves(settings.scratch)
     sys.path[:0] = roots

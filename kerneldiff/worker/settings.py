@@ -14,6 +14,7 @@ class WorkerSettings:
     device: str  # cpu, gpu or tpu.
     numerics: str  # native, gpu or tpu.
     scratch: str  # A folder that the worker may write into.
+    binaries: str = ""  # Another, for compiled kernels, which the package's releases share.
 
     @cached_property
     def prefixes(self) -> tuple[str, ...]:

@@ -58,7 +58,7 @@ def supervise(plan: dict[str, Any]) -> None:
         while within_limit:
             if select.select([plan["lifeline"], ended], [], [], _MEMORY_INTERVAL)[0]:
                 break
-            within_limit = _resident(worker.pid) <= plan["memory"]
+            within_limit = _fits(worker.pid, plan["memory"])
     finally:
         _end(worker.pid)
         waiter.join()
@@ -74,16 +74,22 @@ def _end(group: int) -> None:
         os.killpg(group, signal.SIGKILL)
 
 
-def _resident(group: int) -> int:
-    """Bytes of memory that a process group holds."""
+def _fits(group: int, limit: int) -> bool:
+    """Whether a process group holds no more than so many bytes of memory."""
     if not Path("/proc/self/statm").exists():
-        return resident_by_ps(group)
-    pages = 0
+        return resident_by_ps(group) <= limit
+    held = {}
     for process in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208  Paths cost more.
         with contextlib.suppress(OSError, IndexError):
             if os.getpgid(int(process)) == group:
-                pages += int(Path("/proc", process, "statm").read_bytes().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE")
+                pages = int(Path("/proc", process, "statm").read_bytes().split()[1])
+                held[process] = pages * os.sysconf("SC_PAGE_SIZE")
+    # A fork shares its parent's pages. Counting those once is slow, so it is a second opinion.
+    for process in held if sum(held.values()) > limit else ():
+        with contextlib.suppress(OSError, IndexError):
+            summary = Path("/proc", process, "smaps_rollup").read_text()
+            held[process] = 1024 * int(summary.split("Pss:")[1].split()[0])
+    return sum(held.values()) <= limit
 
 
 def resident_by_ps(group: int) -> int:

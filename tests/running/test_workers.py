@@ -37,6 +37,14 @@ KERNELS = """
     def random(tag=0): return int.from_bytes(os.urandom(6), "little")
     def line(): return sys._getframe().f_code.co_filename == __file__
 
+    def share():
+        held = bytearray(b"x") * (120 << 20)
+        for _ in range(3):
+            if not os.fork():
+                time.sleep(1)
+                os._exit(0)
+        return sum(os.wait()[1] == 0 for _ in range(3))
+
     def chatter():
         print("noise" * 100_000, flush=True)
         print("noise" * 100_000, file=sys.stderr)
@@ -111,6 +119,11 @@ def test_passing_a_limit_is_no_verdict_on_the_kernel(run, fault, message):
     lost, after = run(fault, call("double", x=-len(message)))
     assert (lost.status, lost.message) == ("unavailable", message)
     assert number(after) == -2 * len(message)
+
+
+@pytest.mark.skipif(not Path("/proc/self/smaps_rollup").exists(), reason="needs Linux 4.14")
+def test_memory_that_forks_share_counts_once(run):
+    assert number(*run(call("share"))) == 3
 
 
 def test_a_crash_that_a_fresh_process_does_not_repeat_is_not_reported(run):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import os
 import re
 import warnings
 from collections.abc import Iterator
@@ -26,6 +27,7 @@ from .interception import intercepting, reach_callbacks
 from .memos import forget_tensors
 from .patching import Patches
 from .pretence import pretend_gpu, turn_compilers_off
+from .scouting import Scout
 from .session import Session
 from .tensors import from_torch
 
@@ -33,6 +35,7 @@ _MACHINES_FAULT = re.compile(
     r"out of memory|can't allocate memory|OutOfResources|no kernel image|PTXASError"
     r"|C compiler|CalledProcessError|libcuda\.so|no allocator was set|Permission denied"
 )
+_MOST_SCOUTED = 1 << 22  # Values. A scout's arrays are in the host's memory.
 _NEEDS_GPU = re.compile(
     r"not implemented for '|Could not run '|\b(CUDA|NVIDIA|cuDNN|NCCL)\b|_cuda_|on CPU"
     r"|dummy base class|process group has not been initialized|\bis_cuda\b"
@@ -56,7 +59,9 @@ class TorchExecutor:
         if importlib.util.find_spec("triton"):
             from .triton_layer.kernels import Kernels
 
-            self._kernels = Kernels(has_gpu=settings.device == "gpu")
+            self._kernels = Kernels(settings.device == "gpu", settings.binaries)
+        self._binaries = self._kernels and self._kernels.binaries
+        self._scout = self._binaries and Scout(settings.scratch, self._walk)
 
     def execute(self, call: Call) -> Outcome:
         if self._settings.device == "tpu":
@@ -73,11 +78,31 @@ class TorchExecutor:
         return outcome
 
     def _on_gpu(self, call: Call) -> Outcome:
+        if self._binaries:
+            self._binaries.on_miss = functools.partial(self._send_scout, call)
         first = self._attempt(call, self._session(call, on_gpu=True))
         if first.status == "ok" and not self.spent:
             second = self._attempt(replace(call, trace=False), self._session(call, on_gpu=True))
             return with_noise(first, second)
         return first
+
+    def _send_scout(self, call: Call) -> None:
+        size = sum(one.data.size for one in call.arguments.values() if isinstance(one, Tensor))
+        suits = call.target.probe is None and size <= _MOST_SCOUTED
+        if self._scout and suits and (device := gpu.nvidia_properties()):
+            self._scout.send(call, device)
+
+    def _walk(self, call: Call, device: object) -> None:
+        """In the scout's process."""
+        assert self._kernels and self._binaries
+        if self._settings.device == "gpu":
+            self._settings = replace(self._settings, device="cpu")
+            pretend_gpu(self._settings, device)
+            self._kernels.stand_in_for(device)
+        os.environ.update(call.environment)
+        session = replace(self._session(call, pretend=True), scouts=True)
+        with self._binaries.for_others():
+            self._attempt(replace(call, trace=False), session)
 
     def _session(self, call: Call, pretend: bool = False, on_gpu: bool = False) -> Session:
         given = [v.dtype for v in call.arguments.values() if isinstance(v, Tensor)]

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
+
 import torch
 
 from ..failures import Unavailable
 from ..nvidia import describe_driver
+from .pretence import DEVICE
 
 
 def require_gpu() -> None:
@@ -15,6 +18,14 @@ def require_gpu() -> None:
 
 def describe_gpu() -> str:
     return f"gpu ({torch.cuda.get_device_name()}, {describe_driver()})"
+
+
+def nvidia_properties() -> SimpleNamespace | None:
+    """As plain data. None for another maker's device."""
+    if not torch.version.cuda:
+        return None
+    real = torch.cuda.get_device_properties(0)
+    return SimpleNamespace(**{k: getattr(real, k, usual) for k, usual in vars(DEVICE).items()})
 
 
 def is_healthy() -> bool:

@@ -56,7 +56,7 @@ def answering(value: object) -> Callable[..., Any]:
     return lambda *args, **kwargs: value
 
 
-def pretend_gpu(settings: WorkerSettings) -> None:
+def pretend_gpu(settings: WorkerSettings, device: Any = DEVICE) -> None:
     def to_users(value: object, honest: object) -> Callable[[], object]:
         # A library that believed it would go on to start CUDA.
         return lambda: value if is_users(sys._getframe(1), settings) else honest
@@ -65,10 +65,10 @@ def pretend_gpu(settings: WorkerSettings) -> None:
     torch.cuda.device_count = to_users(1, 0)
     answers = {
         "current_device": 0,
-        "get_device_name": DEVICE.name,
-        "get_device_capability": (DEVICE.major, DEVICE.minor),
-        "get_device_properties": DEVICE,
-        "mem_get_info": (DEVICE.total_memory, DEVICE.total_memory),
+        "get_device_name": device.name,
+        "get_device_capability": (device.major, device.minor),
+        "get_device_properties": device,
+        "mem_get_info": (device.total_memory, device.total_memory),
         "is_bf16_supported": True,
         "is_current_stream_capturing": False,
         "current_stream": _Idle(),

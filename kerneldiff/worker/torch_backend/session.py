@@ -24,6 +24,7 @@ class Session:
     compile: bool = True  # Ask Triton's compiler about each interpreted kernel.
     sought: tuple[str, ...] = ()
     launches: list[Launch] | None = None  # If they are wanted.
+    scouts: bool = False  # Kernels are compiled for the GPU, and not launched.
 
     launched: bool = False
     used_tf32: bool = False

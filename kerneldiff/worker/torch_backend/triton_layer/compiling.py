@@ -90,14 +90,9 @@ class Compiler:
     def _front_end(
         self, source: Any, then: Callable[[Any, Any], None] | None = None, **_: Any
     ) -> tuple[type[Exception] | None, str]:
-        backend, context = self._backend, ir.context()
-        options = backend.parse_options({"sanitize_overflow": False})
-        ir.load_dialects(context)
-        backend.load_dialects(context)
-        parts = (options, backend.get_codegen_implementation(options), backend.get_module_map())
-        takes_target = "target" in inspect.signature(source.make_ir).parameters
+        options = self._backend.parse_options({"sanitize_overflow": False})
         try:
-            module = source.make_ir(*([_TARGET] if takes_target else []), *parts, context)
+            module = front_end(source, self._backend, options, _TARGET)
         except CompilationError as error:
             first = causes(error)[-1]
             refused = isinstance(first, CompileTimeAssertionFailure)
@@ -112,6 +107,16 @@ class Compiler:
         if then:
             then(module, options)
         return None, ""
+
+
+def front_end(source: Any, backend: Any, options: Any, target: Any) -> Any:
+    """A kernel's first IR."""
+    context = ir.context()
+    ir.load_dialects(context)
+    backend.load_dialects(context)
+    parts = (options, backend.get_codegen_implementation(options), backend.get_module_map())
+    takes_target = "target" in inspect.signature(source.make_ir).parameters
+    return source.make_ir(*([target] if takes_target else []), *parts, context)
 
 
 def _signature(kernel: Any, arguments: dict[str, Any]) -> tuple[Any, ...]:

@@ -30,7 +30,8 @@ _OLDEST = (3, 4)
 
 
 class Kernels:
-    def __init__(self, has_gpu: bool) -> None:
+    def __init__(self, has_gpu: bool, binaries: str = "") -> None:
+        """`binaries` is a folder that the package's releases share."""
         self._has_gpu = has_gpu
         self._compile_and_run = JITFunction.run
         _pin_autotuning()
@@ -38,7 +39,21 @@ class Kernels:
             **{**vars(inspect), "getsourcelines": source_lines}
         )
         if not has_gpu:
-            triton.runtime.driver.set_active(_stand_in_driver())
+            triton.runtime.driver.set_active(_stand_in_driver(DEVICE))
+        self.binaries = None
+        if binaries and _version() >= _OLDEST:
+            from .binaries import Binaries
+
+            self.binaries = Binaries(binaries)
+
+    @staticmethod
+    def stand_in_for(device: Any) -> None:
+        """From now on, kernels compile for this NVIDIA device, which is not there."""
+        from triton.backends.nvidia.driver import CudaLauncher
+
+        driver = _stand_in_driver(device)
+        driver.launcher_cls = CudaLauncher
+        triton.runtime.driver.set_active(driver)
 
     @contextmanager
     def running(self, session: Session) -> Iterator[None]:
@@ -46,6 +61,8 @@ class Kernels:
             session.launched = session.launched or not warmup
             if session.sought and not warmup and not _is_sought(kernel, session):
                 return None
+            if session.scouts:
+                return self._compile_and_run(kernel, *args, grid=grid, warmup=True, **kwargs)
             if not session.on_gpu:
                 return self._interpreter.launch(session, kernel, grid, warmup, args, kwargs)
             compiled = self._compile_and_run(kernel, *args, grid=grid, warmup=warmup, **kwargs)
@@ -66,8 +83,7 @@ class Kernels:
 
     @functools.cached_property
     def _interpreter(self) -> Any:
-        version = tuple(int(part) for part in re.findall(r"\d+", triton.__version__)[:2])
-        if version < _OLDEST:
+        if _version() < _OLDEST:
             raise Unavailable(
                 f"without a GPU, Triton must be 3.4 or later, not {triton.__version__}"
             )
@@ -84,6 +100,10 @@ class Kernels:
             message = f"Triton {triton.__version__} failed the interpreter's self-test: {error}"
             raise Unavailable(message) from error
         return interpreter
+
+
+def _version() -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"\d+", triton.__version__)[:2])
 
 
 def _is_sought(kernel: Any, session: Session) -> bool:
@@ -112,20 +132,20 @@ def _pin_autotuning() -> None:
     triton.testing.do_bench = do_bench
 
 
-def _stand_in_driver() -> SimpleNamespace:
+def _stand_in_driver(device: Any) -> SimpleNamespace:
     properties = {
-        "max_shared_mem": DEVICE.shared_memory_per_block_optin,
-        "multiprocessor_count": DEVICE.multi_processor_count,
-        "max_num_regs": DEVICE.regs_per_multiprocessor,
-        "warpSize": DEVICE.warp_size,
+        "max_shared_mem": device.shared_memory_per_block_optin,
+        "multiprocessor_count": device.multi_processor_count,
+        "max_num_regs": device.regs_per_multiprocessor,
+        "warpSize": device.warp_size,
     }
-    target = GPUTarget("cuda", 10 * DEVICE.major + DEVICE.minor, DEVICE.warp_size)
+    target = GPUTarget("cuda", 10 * device.major + device.minor, device.warp_size)
     return SimpleNamespace(
         utils=SimpleNamespace(get_device_properties=answering(properties)),
         get_current_target=answering(target),
         get_current_device=answering(0),
         get_current_stream=answering(0),
-        get_device_capability=answering((DEVICE.major, DEVICE.minor)),
+        get_device_capability=answering((device.major, device.minor)),
         get_device_interface=answering(torch.cuda),
         get_active_torch_device=answering(torch.device("cuda", 0)),
         get_benchmarker=answering(triton.testing.do_bench),
