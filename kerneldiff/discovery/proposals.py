@@ -78,7 +78,7 @@ def _for_patch(signature: Signature) -> Sample:
 
 def widened(sample: Sample) -> Sample:
     """With every width and block a multiple of 128."""
-    sizes = sample.all_sizes()
+    sizes = sample.all_sizes
     wide = {axis: max(sizes[axis], _TILE) for axis in "KDN"} | {
         "_": _TILE,
         "C": max(sizes["C"], 256),

@@ -1,6 +1,7 @@
 """The plain implementation that a package ships beside a kernel."""
 
 import re
+from functools import lru_cache
 
 from kerneldiff.discovery import naming
 from kerneldiff.static import CodeIndex, Definition
@@ -18,6 +19,7 @@ def _subject(definition: Definition) -> frozenset[str]:
     return frozenset(word for word in words if not _HOW.fullmatch(word))
 
 
+@lru_cache(maxsize=512)
 def bundled_reference(code: CodeIndex, kernel: Definition) -> Definition | None:
     subject = _subject(kernel)
     if not subject or PLAIN.search(naming.snake_case(kernel.qualname)):

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from kerneldiff.discovery.signatures import Signature
@@ -114,7 +115,8 @@ class Sample:
     def axes(self) -> set[str]:
         return {axis for slot in self.slots for axis in slot.axes}
 
-    def all_sizes(self) -> dict[str, int]:
+    @cached_property
+    def all_sizes(self) -> Mapping[str, int]:
         """Axes that are not set apart are equal, so that mistaking one for another is harmless."""
         sizes = _USUAL_SIZES | dict(self.sizes)
         for axis, same in (("S", "T"), ("G", "H"), ("V", "K"), ("C", "D")):
@@ -130,7 +132,7 @@ class Sample:
         changed = replace(self, sizes={**self.sizes, **sizes})
         if self.origin is Origin.INFERRED:
             return changed
-        before, after = self.all_sizes(), changed.all_sizes()
+        before, after = self.all_sizes, changed.all_sizes
         held = {axis for axis, length in self._tied(before).items() if length == before.get(axis)}
         kept = {axis: length for axis, length in changed._tied(after).items() if axis in held}
         return replace(self, sizes={**changed.sizes, **kept}) if sizes else self
@@ -140,12 +142,12 @@ class Sample:
             return {}
         settings = {
             role: sizes.get(value.axis) if isinstance(value, Size) else value
-            for role, value in self._settings().items()
+            for role, value in self._settings.items()
         }
         return dict(self.operation.tied(sizes, settings))
 
     def length(self, axis: str) -> int:
-        sizes = self.all_sizes()
+        sizes = self.all_sizes
 
         def factor(word: str) -> int:
             return int(word) if word.isdigit() else sizes.get(word, sizes.get("_", _UNNAMED_SIZE))
@@ -159,9 +161,10 @@ class Sample:
         """The operation's options, as passed or else as the callable's defaults state them."""
         return {
             role: self.length(value.axis) if isinstance(value, Size) else value
-            for role, value in self._settings().items()
+            for role, value in self._settings.items()
         }
 
+    @cached_property
     def _settings(self) -> dict[str, Any]:
         found = {}
         for role, names in (self.operation.options if self.operation else _ANY_OPTIONS).items():

@@ -39,9 +39,10 @@ class Looks:
     def add(self, entry: Entry, result: EntryResult) -> None:
         self._survey.entries[entry] = result
         self._survey.left_out.pop(entry, None)
-        self._ran[entry] = {aim for aim in self._selection.aims if aim.is_in(result.trace)}
         covered = result.trace | result.same
-        self._unchecked = [aim for aim in self._unchecked if not aim.is_in(covered)]
+        held = covered.among(self._selection.aims)
+        self._ran[entry] = {aim for aim in held if aim.is_in(result.trace)}
+        self._unchecked = [aim for aim in self._unchecked if aim not in held]
 
     def settled(self) -> set[Aim]:
         return set(self._selection.aims).difference(self._unchecked)

@@ -205,7 +205,7 @@ def _free_axes(sample: Sample) -> list[str]:
     """Those that do not follow another, the shortest first: they are the likeliest to be idle."""
     words = {word for axis in sample.axes for word in re.split(r"[+*]", axis)}
     open_words, free = {word for word in words if not word.isdigit()}, []
-    for axis in dict.fromkeys([*sample.all_sizes(), *sorted(open_words)]):
+    for axis in dict.fromkeys([*sample.all_sizes, *sorted(open_words)]):
         longer = _with_length(sample, axis, 2 * sample.length(axis))
         moved = {word for word in open_words if longer.length(word) != sample.length(word)}
         if moved and axis != "_":

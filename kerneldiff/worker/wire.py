@@ -25,6 +25,7 @@ _BACKENDS = ("", "xla", "pallas-tpu", "pallas-gpu", "triton", "torch", "numpy", 
 _EXECUTIONS = ("hardware", "interpreter", "emulation")
 _LONGEST_REPLY_HEADER = 8 << 20
 _DEEPEST = 32
+_SCALARS = frozenset([type(None), bool, int, float, str])
 # NumPy's own parser of dtype names accepts far more, and fails in many ways.
 _DTYPES = {np.dtype(code).name: np.dtype(code) for code in "?bhilqBHILQefdgFD"}
 
@@ -74,7 +75,6 @@ def decode_reply(data: bytes) -> tuple[protocol.Outcome, bool]:
 
 
 def _conforms(value: Any, kind: Any) -> bool:
-    origin, parts = typing.get_origin(kind) or kind, typing.get_args(kind)
     if kind is Any:
         return _is_plain(value)
     if kind is protocol.Tensor:
@@ -84,8 +84,11 @@ def _conforms(value: Any, kind: Any) -> bool:
             and type(value.dtype) is str
             and value.dtype.isidentifier()
         )
+    origin, parts = _parts(kind)
     if type(value) is not origin:
         return False
+    if origin is tuple and parts == (int, ...):  # Thousands of line numbers.
+        return {int}.issuperset(map(type, value))
     if origin is dict:
         return all(_conforms(k, str) and _conforms(v, parts[1]) for k, v in value.items())
     if origin is tuple:
@@ -105,22 +108,39 @@ def _is_plain(value: Any) -> bool:
 
 
 @functools.cache
+def _parts(kind: Any) -> tuple[Any, tuple[Any, ...]]:
+    return typing.get_origin(kind) or kind, typing.get_args(kind)
+
+
+@functools.cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy works it out anew each time."""
+    return dtype.name
+
+
+def _holds_scalars(items: Any) -> bool:
+    return _SCALARS.issuperset(map(type, items))
+
+
+@functools.cache
 def _fields(kind: type) -> dict[str, Any]:
     return typing.get_type_hints(kind) if dataclasses.is_dataclass(kind) else {}
 
 
 def _flatten(value: Any, buffers: list[memoryview]) -> Any:
+    if type(value) in _SCALARS:
+        return value
     if isinstance(value, np.generic):
         return value.item()
-    if value is None or isinstance(value, (bool, int, float, str)):
+    if isinstance(value, (int, float, str)):
         return value
     if isinstance(value, np.ndarray):
         native = np.ascontiguousarray(value, value.dtype.newbyteorder("="))
         buffers.append(native.ravel().view(np.uint8).data)
-        return ["array", value.dtype.name, list(value.shape)]
+        return ["array", _name_of(value.dtype), list(value.shape)]
     if isinstance(value, (tuple, list)):
         kind = "tuple" if isinstance(value, tuple) else "list"
-        return [kind, [_flatten(item, buffers) for item in value]]
+        return [kind, value if _holds_scalars(value) else [_flatten(v, buffers) for v in value]]
     if isinstance(value, dict):
         return ["dict", {str(key): _flatten(item, buffers) for key, item in value.items()}]
     if _RECORDS.get(type(value).__name__) is type(value):
@@ -141,8 +161,8 @@ class _Reader:
         if kind == "array":
             return self._array(_DTYPES[body], node[2])
         if kind in ("tuple", "list"):
-            items = [self.read(item, depth + 1) for item in body]
-            return tuple(items) if kind == "tuple" else items
+            items = body if _holds_scalars(body) else [self.read(item, depth + 1) for item in body]
+            return tuple(items) if kind == "tuple" else list(items)
         fields = {key: self.read(item, depth + 1) for key, item in dict.items(body)}
         return fields if kind == "dict" else _RECORDS[kind](**fields)
 

@@ -37,7 +37,7 @@ def draw(sample: Sample, case: Case, dtype: str) -> Inputs | None:
     recorded = sum(math.prod(slot.observed.shape) for slot in sample.slots if slot.observed)
     if size > max(_MOST_VALUES, min(recorded, MOST_ON_DEVICE)):
         return None
-    sizes = sample.all_sizes()
+    sizes = dict(sample.all_sizes)
     if "C" not in sample.axes and sample.slots and sample.slots[0].axes:
         sizes["C"] = sample.length(_axis_of_classes(sample))
     fields = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from kerneldiff.engine.selection.transition import Transition
 from kerneldiff.options import is_named
@@ -36,6 +37,11 @@ class Trace:
     def add_lines(self, code: CodeIndex, lines: Mapping[str, Iterable[int]]) -> None:
         self.lines.update((code, path, line) for path, own in lines.items() for line in own)
 
+    def among(self, aims: Iterable["Aim"]) -> set["Aim"]:
+        """Those that it holds. Most lie in files that it never entered."""
+        paths = {path for _, path, _ in self.lines} | {path for path, _ in self.functions}
+        return {aim for aim in aims if not paths.isdisjoint(aim.paths) and aim.is_in(self)}
+
     def __or__(self, other: "Trace") -> "Trace":
         binaries = self.binaries | other.binaries
         return Trace(self.lines | other.lines, self.functions | other.functions, binaries)
@@ -46,9 +52,15 @@ class Aim:
     statement: ChangedStatement
     step: Transition
 
-    @property
+    @cached_property
     def places(self) -> set[Place]:
         return {(user.path, user.qualname) for user in self.statement.users}
+
+    @cached_property
+    def paths(self) -> set[str]:
+        """Its own, and its users'."""
+        own = filter(None, (self.statement.old, self.statement.new))
+        return {one.path for one in own} | {path for path, _ in self.places}
 
     @property
     def home(self) -> CodeIndex:

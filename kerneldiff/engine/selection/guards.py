@@ -36,15 +36,16 @@ class Guard:
 
 def guard_of(aims: Iterable[Aim], reach: Collection[Place]) -> Guard:
     nodes: dict[ast.AST, None] = {}
+    climbed: set[tuple[CodeIndex, Definition]] = set()
     for aim in aims:
         statement = aim.statement
         code, lines = (
             (aim.step.new, statement.new) if statement.new else (aim.step.old, statement.old)
         )
         if lines and statement.kind == "statement":
-            tests = _tests_before(code, lines.path, lines.first)
-            nodes |= dict.fromkeys(_explained(code, lines.path, tests))
-        for user in statement.users:
+            nodes |= dict.fromkeys(_before_line(code, lines.path, lines.first))
+        for user in (user for user in statement.users if (aim.step.new, user) not in climbed):
+            climbed.add((aim.step.new, user))
             nodes |= dict.fromkeys(_at_calls(aim.step.new, user, reach, _CALLS_UP))
     parts = [part for node in nodes for part in ast.walk(node)]
     variables = dict.fromkeys(filter(None, map(_variable, parts)))
@@ -89,9 +90,13 @@ def _before_uses(code: CodeIndex, caller: Definition, name: str) -> list[ast.AST
     found: list[ast.AST] = []
     for node in ast.walk(code.node(caller)):
         if name in (getattr(node, "id", None), getattr(node, "attr", None)):
-            tests = _tests_before(code, caller.path, getattr(node, "lineno", 0))
-            found += _explained(code, caller.path, tests)
+            found += _before_line(code, caller.path, getattr(node, "lineno", 0))
     return found
+
+
+@lru_cache(maxsize=2048)
+def _before_line(code: CodeIndex, path: str, line: int) -> list[ast.AST]:
+    return _explained(code, path, _tests_before(code, path, line))
 
 
 def _tests_before(code: CodeIndex, path: str, line: int) -> list[ast.expr]:

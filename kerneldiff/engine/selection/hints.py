@@ -5,6 +5,7 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 
 from kerneldiff.discovery import is_kernel_body, snake_case
@@ -57,12 +58,9 @@ def hints(
                 name = pair.new.qualname.rpartition(".")[2]
                 changed.add((pair.new.path, name))
                 words.add(snake_case(name))
-                tiles.update(_tiles(step.new.node(pair.new)), _caps(step.new, pair.new))
-                if pair.old:
-                    tiles.update(_tiles(step.old.node(pair.old)))
-                    words.update(
-                        _edited_words(_lines(step.old, pair.old), _lines(step.new, pair.new))
-                    )
+                own_tiles, own_words = _read(step.old, pair.old, step.new, pair.new)
+                tiles |= own_tiles
+                words |= own_words
     sizes = (abs(size) for change in changes for size in change.stress if 1e-30 < abs(size) < 1e30)
     words |= {"autocast" for word in words if _OF_AUTOCAST.search(word)}
     return Hints(
@@ -80,6 +78,18 @@ def hints(
 
 
 _HALF_WORDS = ("bf16", "bfloat16", "fp16", "float16", "half", "autocast")
+
+
+@lru_cache(maxsize=1024)
+def _read(
+    before: CodeIndex, old: Definition | None, after: CodeIndex, new: Definition
+) -> tuple[set[int], set[str]]:
+    """The tiles and the words of one changed function, which dozens of entry points may reach."""
+    tiles = {*_tiles(after.node(new)), *_caps(after, new)}
+    if old is None:
+        return tiles, set()
+    words = _edited_words(_lines(before, old), _lines(after, new))
+    return tiles.union(_tiles(before.node(old))), set(words)
 
 
 def _tiles(node: ast.AST) -> Iterator[int]:
