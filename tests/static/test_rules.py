@@ -138,3 +138,9 @@ def test_a_bad_folder_is_named(tmp_path, files, complaint):
 def test_a_name_that_a_pattern_repeats_stands_for_one_value(test, is_scrub):
     result = diff(function("return x"), function(f"return tl.where({test}, x, 0.0)"))
     assert ("nan-scrub added" in told(result)) == is_scrub
+
+
+def test_a_skip_that_its_file_already_had_elsewhere_is_found():
+    skip, test = "@pytest.mark.skip\n", "def test_{}():\n    assert f(1)\n"
+    old, new = (skip + test.format("a") + mark + test.format("b") for mark in ("", skip))
+    assert told(diff({"tests/test_f.py": old}, {"tests/test_f.py": new})) == ["skipped-test added"]

@@ -1,6 +1,7 @@
 """Run the rules over everything that differs between two releases, or over one release."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -22,8 +23,10 @@ from kerneldiff.static.matching.rebinding import Rebinding
 from kerneldiff.static.rules.hits import Hit
 from kerneldiff.static.rules.loading import load_rules
 
-# What the built-in rules for tests look for.
-_LENIENCE = re.compile(r"tol|_ratio|skip|xfail|expectedFailure|close\(|\de-\d|\b0?\.\d", re.I)
+# What the built-in rules for tests look for, in lower case.
+_SKIP = re.compile(r"(skip(if|test|unless|_on_devices)?|xfail|expectedfailure)\b")
+_TOLERANCE = re.compile(r"tol(erance)?(\b|_|\d)|err(or)?_ratio|close\(")
+_FRACTION = re.compile(r"\de-\d|\b0?\.\d")
 
 
 class Review:
@@ -69,8 +72,13 @@ class Review:
 
     def may_weaken_a_test(self, old: str, new: str) -> bool:
         """Judged by the lines that differ, which spares reading most edits to tests."""
-        lines = set(old.split("\n")) ^ set(new.split("\n"))
-        return self._has_own_test_rules or any(map(_LENIENCE.search, lines))
+        before, after = (Counter(text.lower().split("\n")) for text in (old, new))
+        added = "\n".join(line for line, n in after.items() - before.items() if n > before[line])
+        if self._has_own_test_rules or _SKIP.search(added):
+            return True
+        edited = "\n".join(before.keys() ^ after.keys())
+        retuned = _TOLERANCE.search(edited) or _FRACTION.search(edited)
+        return bool(retuned and _TOLERANCE.search(old.lower()))
 
     def _readings_of(self, pairing: Pairing) -> tuple[Reading, Reading]:
         if pairing not in self._readings:
