@@ -1,6 +1,7 @@
 """Files kept by content, so that releases share the ones they have in common."""
 
 import hashlib
+import io
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -23,7 +24,8 @@ class Blobs:
     def get(self, digest: str) -> bytes | None:
         """None if it is missing or damaged."""
         try:
-            data = self.path(digest).read_bytes()
+            with io.FileIO(self._name(digest)) as file:
+                data = file.readall()
         except OSError:
             return None
         return data if content_digest(data) == digest else None

@@ -48,7 +48,7 @@ class Release:
             text = data.decode(encoding)
         except (SyntaxError, UnicodeError, LookupError):
             text = data.decode("utf-8-sig", errors="replace")
-        return text.replace("\r\n", "\n").replace("\r", "\n")
+        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
     def installed_path(self, path: str) -> str:
         """Without its import root, as in a wheel."""

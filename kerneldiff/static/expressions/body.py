@@ -12,7 +12,7 @@ from kerneldiff.static.expressions.terms import Statement, Term
 from kerneldiff.static.index.facts import NameUse
 from kerneldiff.static.index.lambdas import is_lambda_body
 from kerneldiff.static.index.outline import Declaration
-from kerneldiff.static.index.syntax import is_docstring
+from kerneldiff.static.index.syntax import is_docstring, nodes_in
 
 _STEPS = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return, ast.Assert)
 
@@ -30,7 +30,7 @@ def read_body(
 
 
 def _stored(node: ast.AST) -> set[str]:
-    return {n.id for n in ast.walk(node) if type(n) is ast.Name and type(n.ctx) is ast.Store}
+    return {n.id for n in nodes_in(node) if type(n) is ast.Name and type(n.ctx) is ast.Store}
 
 
 class _BodyReader(Steps):

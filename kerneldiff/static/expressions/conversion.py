@@ -33,10 +33,10 @@ class Local(NamedTuple):
 
 
 def dotted(node: cst.CSTNode) -> str | None:
-    if isinstance(node, cst.Attribute):
+    if type(node) is cst.Attribute:
         base = dotted(node.value)
         return base and f"{base}.{node.attr.value}"
-    return node.value if isinstance(node, cst.Name) else None
+    return node.value if type(node) is cst.Name else None
 
 
 class Expressions:
@@ -55,16 +55,16 @@ class Expressions:
         return self.read(node) if node else self.make("literal", label="None")
 
     def read(self, node: cst.CSTNode) -> Term:
-        term = self._read(node)
+        # LibCST's classes are abstract, which makes `isinstance` and `match` slow.
+        if type(node) is cst.Name or type(node) is cst.Attribute:
+            term = self._name(node)
+        else:
+            term = self._call(node) if type(node) is cst.Call else self._read(node)
         term.node = term.node or node
         return term
 
     def _read(self, node: cst.CSTNode) -> Term:
         match node:
-            case cst.Name() | cst.Attribute():
-                return self._name(node)
-            case cst.Call():
-                return self._call(node)
             case cst.Integer() | cst.Float() | cst.SimpleString():
                 return self.make("literal", label=_literal(node))
             case cst.BinaryOperation() | cst.BooleanOperation():
@@ -167,7 +167,7 @@ class Expressions:
         return self.meaning(NameUse("", root + dot + rest))
 
     def _name(self, node: cst.Name | cst.Attribute) -> Term:
-        if isinstance(node, cst.Name):
+        if type(node) is cst.Name:
             if node.value in ("None", "True", "False"):
                 return self.make("literal", label=node.value)
             if node.value in self.inlined:

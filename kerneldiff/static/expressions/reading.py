@@ -4,7 +4,7 @@ import ast
 import builtins
 import re
 from collections.abc import Callable, Container
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from kerneldiff.static.expressions import vocabulary
 from kerneldiff.static.expressions.body import read_body
@@ -15,6 +15,7 @@ from kerneldiff.static.index.facts import NameUse, facts
 from kerneldiff.static.index.names import Symbol
 from kerneldiff.static.index.outline import DEFINITIONS
 from kerneldiff.static.index.paths import is_test_path
+from kerneldiff.static.index.syntax import nodes_in
 
 _KERNEL = re.compile(
     r"(triton|gluon|tilelang|helion)\.language|\.pallas\.(?!pallas_call|BlockSpec)[a-z_]+$"
@@ -39,6 +40,7 @@ class Reading:
         self._mathematical: dict[Symbol, bool] = {}
         self._used: dict[Symbol, list[str]] = {}
         self._knowing: dict[str, bool] = {}
+        self.is_numeric = cache(self._is_numeric)
 
     def statements(self, symbol: Symbol, unread: Container[int] = ()) -> list[Statement]:
         """Raises SyntaxError."""
@@ -106,11 +108,11 @@ class Reading:
             return False
         if _ARRAY_TYPE.search(said.signature) or any(map(_is_array_work, self._used_names(symbol))):
             return True
-        likely = not said.methods.isdisjoint(vocabulary.ARRAY_METHODS)
+        likely = not vocabulary.ARRAY_METHODS.isdisjoint(said.methods)
         likely = likely or symbol.binding.short_name in ("forward", "backward")
         return (likely and self.knows_arrays(symbol.path)) or self.is_kernel(symbol)
 
-    def is_numeric(self, symbol: Symbol) -> bool:
+    def _is_numeric(self, symbol: Symbol) -> bool:
         """It computes on arrays, or works out a number for something that does."""
         if _PRINTS.fullmatch(symbol.binding.short_name):
             return False
@@ -119,12 +121,15 @@ class Reading:
         said = facts(symbol.binding)
         if symbol.binding.kind not in ("function", "method") or said.error:
             return False
-        if not said.calculates or said.methods - _SIZE_METHODS:
+        if not said.calculates or not _SIZE_METHODS.issuperset(said.methods):
             return False
-        nodes = ast.walk(symbol.binding.node)
+        nodes = nodes_in(symbol.binding.node)
         if any(isinstance(node, ast.Return) and _is_text(node) for node in nodes):
             return False
-        return any(map(self.computes_on_arrays, self.code.graph.users(symbol)))
+        return self._serves_array_code(symbol)
+
+    def _serves_array_code(self, symbol: Symbol) -> bool:
+        return any(map(self.computes_on_arrays, self.code.graph.each_user(symbol)))
 
     def is_mathematical(self, symbol: Symbol) -> bool:
         """Narrower than `is_numeric`: the mathematics itself, and not the code around it."""
@@ -155,20 +160,20 @@ class Reading:
         if any(map(self._holds_array_code, self.code.graph.uses(symbol))):
             return True
         answers = self.knows_arrays(path) and "return " in binding.text and not binding.owner
-        return answers and any(map(self.computes_on_arrays, self.code.graph.users(symbol)))
+        return answers and self._serves_array_code(symbol)
 
     def _holds_array_code(self, symbol: Symbol) -> bool:
         """By its text where that tells, since a class may have hundreds of methods to parse."""
         if symbol.binding.kind == "value" or not self.knows_arrays(symbol.path):
             return False
-        if _SIGN_OF_ARRAYS.search(symbol.binding.text):
+        if _shows_arrays(symbol.binding.text):
             return True
         return symbol.binding.kind != "class" and self.computes_on_arrays(symbol)
 
     def _is_formula(self, symbol: Symbol) -> bool:
         """Operators alone, as in `gate * up`, work on arrays too."""
         said = facts(symbol.binding)
-        plain = said.calculates and not said.words and not said.methods - _SIZE_METHODS
+        plain = said.calculates and not said.words and _SIZE_METHODS.issuperset(said.methods)
         return plain and self.knows_arrays(symbol.path)
 
     def _libraries(self, symbol: Symbol) -> set[str]:
@@ -191,6 +196,11 @@ class Reading:
         """The release's own functions that it uses, by identity."""
         used = self.code.graph.uses(symbol)
         return {self.identity(s): s for s in used if s.binding.kind in ("function", "method")}
+
+
+@lru_cache(maxsize=5_000)
+def _shows_arrays(text: str) -> bool:
+    return _SIGN_OF_ARRAYS.search(text) is not None
 
 
 @lru_cache(maxsize=20_000)

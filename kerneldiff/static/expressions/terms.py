@@ -2,9 +2,9 @@
 
 import math
 import operator
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import libcst as cst
 
@@ -22,9 +22,10 @@ _FOLDED: dict[str, Callable[..., float]] = {
     "neg": operator.neg,
     "builtins.float": float,
 }
+_NUMBERS = {"literal", "cast", *_FOLDED}
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Statement:
     """One step of a function. The header of a block is a step, and so is a default value."""
 
@@ -82,7 +83,8 @@ class Term:
     _parts: list["Term"] | None = field(init=False)
 
     def __post_init__(self) -> None:
-        self.number, self._parts = self._folded(), None
+        may_be_known = self.op in _NUMBERS or self.value is not None
+        self.number, self._parts = self._folded() if may_be_known else None, None
 
     def hold(self, value: "Term | None") -> None:
         self.value, self.number = value, value.number if value else None
@@ -128,10 +130,7 @@ class Term:
     def text(self) -> str:
         if self.node is None:
             return self.args[0].text if self.op == "named" else self.label or self.op
-        node = self.node
-        if getattr(node, "lpar", None) and not isinstance(node, cst.Tuple | cst.GeneratorExp):
-            node = node.with_changes(lpar=(), rpar=())
-        return one_line(_PRINTER.code_for_node(node).split("\n")).rstrip(",")
+        return _text(self.node)
 
     @property
     def line(self) -> int:
@@ -152,10 +151,12 @@ class Term:
     def walk(self) -> list["Term"]:
         """The term and its parts, as written. Shared: do not alter it."""
         if self._parts is None:
-            self._parts, pending = [], [self]
+            parts, pending = [], [self]
             while pending:
-                self._parts.append(term := pending.pop())
-                pending += term.args[::-1]
+                parts.append(term := pending.pop())
+                if term.args:
+                    pending += term.args[::-1]
+            self._parts = parts
         return self._parts
 
     def ancestry(self, depth: int = 2) -> Iterator["Term"]:
@@ -166,9 +167,21 @@ class Term:
                 yield from term.value.ancestry(depth - 1)
 
 
+@lru_cache(maxsize=64)
+def _text(node: cst.CSTNode) -> str:
+    if getattr(node, "lpar", None) and not isinstance(node, cst.Tuple | cst.GeneratorExp):
+        node = node.with_changes(lpar=(), rpar=())
+    return one_line(_PRINTER.code_for_node(node).split("\n")).rstrip(",")
+
+
 def one_line(lines: list[str]) -> str:
     text = " ".join(" ".join(map(_uncommented, lines)).split())
-    return re.sub(r"(?<=[(\[]) |,? (?=[)\]])", "", text)
+    return tightened(text.replace(", )", " )").replace(", ]", " ]"))
+
+
+def tightened(text: str) -> str:
+    """With no space just inside a bracket."""
+    return text.replace("( ", "(").replace("[ ", "[").replace(" )", ")").replace(" ]", "]")
 
 
 def _uncommented(line: str) -> str:
@@ -177,6 +190,7 @@ def _uncommented(line: str) -> str:
     return (line if inside_string else code).rstrip("\\")
 
 
+@lru_cache(maxsize=1_000)
 def _as_number(text: str) -> float | None:
     try:
         return float(text)

@@ -3,18 +3,21 @@
 import ast
 import hashlib
 import re
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from kerneldiff.static.index.outline import Declaration, imported_names
-from kerneldiff.static.index.syntax import describe, dotted_name, is_docstring
+from kerneldiff.static.index.syntax import describe, dotted_name, is_docstring, nodes_in
 from kerneldiff.support import Memo
 
 SELF = "<self>"
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _IGNORED_FIELDS = {"ctx", "type_comment", "kind", "type_params", "returns", "simple"}
+_SAID = {ast.Name: "id", ast.Attribute: "attr", ast.Constant: "value"}
 
 
 class NameUse(NamedTuple):
@@ -22,12 +25,12 @@ class NameUse(NamedTuple):
     name: str  # Dotted.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Facts:
     shape: str  # A digest, in which each reference is only a number.
     references: tuple[NameUse, ...]  # By that number.
-    words: frozenset[str] = frozenset()  # Short string literals, which may be a registry's keys.
-    methods: frozenset[str] = frozenset()  # Attributes taken from locals and from results.
+    words: tuple[str, ...] = ()  # Short string literals, which may be a registry's keys.
+    methods: tuple[str, ...] = ()  # Attributes taken from locals and from results.
     bases: tuple[str, ...] = ()  # Of a class.
     signature: str = ""  # The names and annotations of a function's parameters.
     calculates: bool = False  # It has an arithmetic operator.
@@ -36,6 +39,7 @@ class Facts:
     error: str | None = None
 
 
+_name_use = lru_cache(maxsize=50_000)(NameUse)  # Most recur, and so are kept once.
 _FACTS: Memo[tuple[str, str], Facts] = Memo(60_000)
 
 
@@ -66,8 +70,8 @@ def _base_name(base: ast.expr) -> str | None:
 
 def _signature(given: ast.arguments) -> str:
     parameters = (*given.posonlyargs, *given.args, *given.kwonlyargs)
-    parts = (part for one in parameters if one.annotation for part in ast.walk(one.annotation))
-    said = (vars(part).get(name) for part in parts for name in ("id", "attr", "value"))
+    parts = nodes_in(*(one.annotation for one in parameters if one.annotation))
+    said = (getattr(part, _SAID[type(part)]) for part in parts if type(part) in _SAID)
     return " ".join([*(one.arg for one in parameters), *(s for s in said if isinstance(s, str))])
 
 
@@ -83,6 +87,11 @@ def _annotations(node: ast.stmt) -> tuple[str, ...]:
         else:
             pending += ast.iter_child_nodes(part)
     return tuple(dict.fromkeys(names))
+
+
+@cache
+def _heeded(fields: tuple[str, ...]) -> list[str]:
+    return [name for name in fields if name not in _IGNORED_FIELDS]
 
 
 @dataclass
@@ -118,12 +127,12 @@ class _FactReader:
         else:
             self.visit(node)
         for index, name in self.frame.uses:
-            self.refer(index, NameUse("", name))
+            self.refer(index, _name_use("", name))
         return Facts(
             digest(*self.tokens),
             tuple(self.references),
-            frozenset(self.words),
-            frozenset(self.methods),
+            tuple(self.words),
+            tuple(map(sys.intern, self.methods)),
             tuple(filter(None, map(_base_name, getattr(node, "bases", ())))),
             _signature(node.args) if isinstance(node, _FUNCTIONS) else "",
             "BinOp" in self.tokens or "AugAssign" in self.tokens,
@@ -149,7 +158,7 @@ class _FactReader:
                 source, imported = frame.imports[root]
                 self.refer(index, NameUse(source, (imported + dot + rest).lstrip(".")))
             elif root == receiver and rest:
-                self.refer(index, NameUse(SELF, rest))
+                self.refer(index, _name_use(SELF, rest))
             elif root in frame.bound and root not in frame.outer:
                 number = self.locals.setdefault((self.closed, root), len(self.locals))
                 self.tokens[index] = f"${number}{dot}{rest}"
@@ -213,15 +222,14 @@ class _FactReader:
 
     def generic(self, node: ast.AST) -> None:
         self.tokens.append(type(node).__name__)
-        for name in node._fields:
-            if name not in _IGNORED_FIELDS:
-                value = getattr(node, name)
-                if type(value) is list:
-                    self.all(value)
-                elif isinstance(value, ast.AST):
-                    self.visit(value)
-                else:
-                    self.tokens.append(str(value))
+        for name in _heeded(node._fields):
+            value = getattr(node, name)
+            if type(value) is list:
+                self.all(value)
+            elif isinstance(value, ast.AST):
+                self.visit(value)
+            else:
+                self.tokens.append(str(value))
 
     def special(self, node: ast.AST) -> None:
         if isinstance(node, ast.Expr | ast.Pass):

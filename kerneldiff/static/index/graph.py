@@ -99,7 +99,7 @@ class Graph:
     def _looked_up(self, symbol: Symbol) -> Iterator[Symbol]:
         """Code that holds a key of a registry that its file knows may get what is under it."""
         known = self.names.scope(symbol.path).by_name
-        for word in sorted(facts(symbol.binding).words - self._keys(symbol.binding)):
+        for word in sorted({*facts(symbol.binding).words} - self._keys(symbol.binding)):
             for path in self.names.mentions.registering.get(word, ()):
                 for binding in self.names.scope(path).bindings:
                     shared = any(d.partition(".")[0] in known for d in binding.decorators)
@@ -116,9 +116,12 @@ class Graph:
     def users(self, symbol: Symbol) -> list[Symbol]:
         """Outside tests, unless it is itself in one."""
         if symbol not in self._users:
-            candidates = dict.fromkeys(self._possible_users(symbol))
-            self._users[symbol] = [s for s in candidates if symbol in self.uses(s)]
+            self._users[symbol] = list(dict.fromkeys(self.each_user(symbol)))
         return self._users[symbol]
+
+    def each_user(self, symbol: Symbol) -> Iterator[Symbol]:
+        """For a search that may stop early, and so spare parsing the rest. Some come twice."""
+        return (one for one in self._possible_users(symbol) if symbol in self.uses(one))
 
     def _possible_users(self, symbol: Symbol) -> Iterator[Symbol]:
         path, binding = symbol
@@ -155,18 +158,18 @@ class Graph:
     def holding(self, path: str, words: set[str]) -> Iterator[Symbol]:
         """The statements of a file whose text holds one of the words, or another name for one."""
         scope = self.names.scope(path)
-        renamed = (b for b in scope.bindings if b.kind == "value" and b.source)
-        words = words | {b.name for b in renamed if b.source.rpartition(".")[2] in words}
-        pending = [*scope.bindings, *scope.effects]
-        pending += [a for b in scope.bindings for a in b.amendments if a.kind == "effect"]
-        spelled = re.compile("|".join(map(re.escape, words))).search
+        words = words | {name for name, source in scope.aliases if source in words}
+        pending = list(scope.statements)
         for binding in pending:
-            if binding.kind == "import" or not (binding.conditions or spelled(binding.text)):
-                continue
-            held = [word for word in words if word in binding.text or binding.conditions]
-            if binding.kind == "class" or any(holds_word(binding.code, word) for word in held):
+            for word in words:
+                if not binding.conditions and word not in binding.text:
+                    continue
+                if binding.kind == "class":
+                    pending += (b for b in binding.members.bindings if b.kind != "import")
+                elif not holds_word(binding.code, word):
+                    continue
                 yield Symbol(path, binding)
-                pending += binding.members.bindings if binding.kind == "class" else []
+                break
 
     def loaders(self, paths: list[str]) -> dict[str, list[Symbol]]:
         """For each of these data or native files, the statements that may load it."""

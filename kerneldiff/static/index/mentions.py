@@ -13,6 +13,7 @@ from kerneldiff.support import Memo
 # Each pattern begins with a literal, which makes the search quick.
 _IMPORT = re.compile(rb"import[ \t]*(\((?:[^)#]|#[^\n]*)*\)|(?:[^\n\\#;]|\\\r?\n)*)")
 _LEAD = re.compile(rb"(?:.*[:;]|\xef\xbb\xbf)?\s*(?:from\s*([\w.]+)\s+)?")
+_COMMENT = re.compile(r"#.*")
 _ALIAS = re.compile(r"([\w.]+|\*)(?:\s+as\s+(\w+))?")
 _REGISTRATION = re.compile(rb"""regist\w*\(\s*(?:\w+\s*=\s*)?["']([\w.:-]+)["']""")
 
@@ -32,9 +33,10 @@ def _scan(release: Release, path: str) -> _Scan:
     imports = []
     for found in _IMPORT.finditer(data):
         if lead := _LEAD.fullmatch(data, data.rfind(b"\n", 0, found.start()) + 1, found.start()):
-            names = re.sub(r"#.*", "", found[1].decode(errors="replace"))
+            names = _COMMENT.sub("", found[1].decode(errors="replace"))
+            source = lead[1] and sys.intern(lead[1].decode())
             for name, alias in _ALIAS.findall(names):
-                source = lead[1] and lead[1].decode()
+                name = sys.intern(name)
                 imports.append((source, name, alias or name) if source else (name, "", alias))
     return _Scan(tuple(imports), frozenset(key.decode() for key in _REGISTRATION.findall(data)))
 
@@ -45,7 +47,7 @@ class Mentions:
     ) -> None:
         self._release = release
         self._importers: dict[str, list[tuple[str, str]]] = defaultdict(list)
-        self._taken: dict[str, dict[str, list[str]]] = {}
+        self._taken: dict[tuple[str, str], list[str]] = {}
         self.registering: dict[str, list[str]] = defaultdict(list)  # A key to its files.
         self.dispatching: list[str] = []  # Files that import a `dispatch`, which takes such keys.
         for path in paths:
@@ -79,7 +81,7 @@ class Mentions:
             # Or it imports the module, or a package above it, and spells out the rest.
             spelled = [name]
             while module:
-                for path in self._taking(module).get(spelled[-1], ()):
+                for path in self._taking(module, spelled[-1]):
                     if self._attributes(path).issuperset(spelled):
                         found[path].add(name)
                 module, _, last = module.rpartition(".")
@@ -89,17 +91,17 @@ class Mentions:
     def has_attribute(self, path: str, name: str) -> bool:
         return name in self._attributes(path)
 
-    def _taking(self, module: str) -> dict[str, list[str]]:
-        """For each attribute, the files that import this module and may take that from it."""
-        if module not in self._taken:
-            taken = self._taken[module] = defaultdict(list)
-            for path in dict(self._importers.get(module, ())):
-                for attribute in self._attributes(path):
-                    taken[attribute].append(path)
-        return self._taken[module]
+    def _taking(self, module: str, attribute: str) -> list[str]:
+        """The files that import this module and may take the attribute from it."""
+        if module not in self._importers:
+            return []
+        if (key := (module, attribute)) not in self._taken:
+            importers = dict(self._importers[module])
+            self._taken[key] = [path for path in importers if self.has_attribute(path, attribute)]
+        return self._taken[key]
 
     def _attributes(self, path: str) -> frozenset[str]:
         def scan() -> frozenset[str]:
-            return frozenset(map(sys.intern, re.findall(r"\.(\w+)", self._release.text(path))))
+            return frozenset(map(sys.intern, {*re.findall(r"\.(\w+)", self._release.text(path))}))
 
         return _ATTRIBUTES.get(self._release.files[path], scan)

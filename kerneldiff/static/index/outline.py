@@ -1,9 +1,10 @@
 """The names that a file binds. A function's body is not parsed until something asks for it."""
 
 import ast
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from kerneldiff.static.index.lambdas import as_function
@@ -13,7 +14,7 @@ from kerneldiff.static.index.syntax import describe, dotted_name, is_docstring, 
 DEFINITIONS = ("function", "class", "method")
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True, slots=True)
 class Declaration:
     """One statement at the level of a module or a class."""
 
@@ -29,8 +30,9 @@ class Declaration:
     imported: str = ""  # For `from source import imported`.
     wraps: tuple[str, ...] = ()  # For `a = wrapper(b)`, "b".
     owner: "Declaration | None" = None
-    amendments: list["Declaration"] = field(default_factory=list)  # Such as `name.defvjp(...)`.
+    amendments: tuple["Declaration", ...] = ()  # Such as `name.defvjp(...)`.
     shadow: "Declaration | None" = None  # The later statement that rebinds the name.
+    _members: "Scope | None" = None
 
     @property
     def short_name(self) -> str:
@@ -48,20 +50,22 @@ class Declaration:
         parts = class_parts(self.text) if self.kind == "class" else None
         return _statement(f"{parts[0]} pass", self.start) if parts else self.node
 
-    @cached_property
+    @property
     def code(self) -> str:
         """Its text and its conditions, for a search."""
-        return " ".join((without_prose(self.text), *self.conditions))
+        return " ".join((_without_prose(self.text), *self.conditions))
 
-    @cached_property
+    @property
     def members(self) -> "Scope":
-        scope = Scope(self)
-        if self.kind != "class":
-            return scope
+        if self._members is None:
+            self._members = self._read_members() if self.kind == "class" else _NO_MEMBERS
+        return self._members
+
+    def _read_members(self) -> "Scope":
         if parts := class_parts(self.text):
             _, body, indent = parts
             with suppress(SyntaxError):
-                return scope.read_lazily(
+                return Scope(self).read_lazily(
                     body, self.start + self.text.count("\n", 0, -len(body)), indent
                 )
         scope = Scope(self)
@@ -81,6 +85,9 @@ def outline(text: str) -> "Scope":
     except SyntaxError as error:
         scope.error = describe(error)
     return scope
+
+
+_without_prose = lru_cache(maxsize=2_000)(without_prose)
 
 
 @lru_cache(maxsize=96)
@@ -116,25 +123,40 @@ class Scope:
 
     def in_force(self, name: str, line: int | None = None) -> list[Declaration]:
         """What `name` may mean when `line` runs, or once the whole scope has."""
-        found = self.by_name.get(name, ())
+        if not (found := self.by_name.get(name)):
+            return []
         if line is None:
             return [b for b in found if b.shadow is None]
         return [b for b in found if b.start < line and (not b.shadow or b.shadow.start >= line)]
 
+    @cached_property
+    def statements(self) -> list[Declaration]:
+        """All but imports, once the scope has been read."""
+        amendments = (a for b in self.bindings for a in b.amendments if a.kind == "effect")
+        return [*(b for b in self.bindings if b.kind != "import"), *self.effects, *amendments]
+
+    @cached_property
+    def aliases(self) -> list[tuple[str, str]]:
+        """For each `a = b.c`, "a" and "c"."""
+        values = (b for b in self.bindings if b.kind == "value" and b.source)
+        return [(b.name, b.source.rpartition(".")[2]) for b in values]
+
     def bind(self, name: str, binding: Declaration) -> None:
-        if any(d.endswith("overload") for d in binding.decorators):
-            return
-        extended = {d.rpartition(".")[0] for d in binding.decorators}
+        extended = set()
+        for decorator in binding.decorators:
+            if decorator.endswith("overload"):
+                return
+            extended.add(decorator.rpartition(".")[0])
         for subject in extended:
             for earlier in self.in_force(subject):
                 if earlier.kind != "import":
-                    earlier.amendments.append(binding)
-        if name not in extended and name not in ("*", "_"):
+                    earlier.amendments += (binding,)
+        if name in self.by_name and name not in extended and name not in ("*", "_"):
             for earlier in self.in_force(name):
                 if earlier.conditions[: len(binding.conditions)] == binding.conditions:
                     earlier.shadow = binding
         binding.owner = self.owner
-        binding.name = f"{self.owner.name}.{name}" if self.owner else name
+        binding.name = sys.intern(f"{self.owner.name}.{name}") if self.owner else name
         self.bindings.append(binding)
         self.by_name.setdefault(name, []).append(binding)
 
@@ -188,7 +210,7 @@ class Scope:
     def _add(self, node: ast.stmt, lines: SourceLines, conditions: tuple[str, ...]) -> None:
         decorators = getattr(node, "decorator_list", [])
         start, end = (decorators or [node])[0].lineno, node.end_lineno or node.lineno
-        text = lines.whole(start, end) if hasattr(node, "body") else lines.of(node)
+        text = sys.intern(lines.whole(start, end) if hasattr(node, "body") else lines.of(node))
 
         def binding(kind: str) -> Declaration:
             return Declaration(
@@ -234,11 +256,14 @@ class Scope:
         for name in names:
             if subjects := [b for b in self.in_force(name) if b.kind != "import"]:
                 for subject in subjects:
-                    subject.amendments.append(effect)
+                    subject.amendments += (effect,)
                 if name == names[0]:
                     return
                 break
         self.effects.append(effect)
+
+
+_NO_MEMBERS = Scope()
 
 
 def imported_names(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str, str]]:

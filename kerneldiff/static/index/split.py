@@ -1,6 +1,7 @@
 """Cut a file or a class into its definitions, and find its words, without parsing them."""
 
 import re
+import sys
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
@@ -11,17 +12,19 @@ _STRING = (
     r'"(?:""(?:[^"\\]++|\\.|"(?!""))*+"""|(?:[^"\\\n]++|\\.)*+")'
     r"|'(?:''(?:[^'\\]++|\\.|'(?!''))*+'''|(?:[^'\\\n]++|\\.)*+')"
 )
+# Where each alternative begins with a literal, a search skips quickly to the next candidate.
 _REMARK = re.compile(
-    rf'(:\n[ \t]+)(?="{{3}})(?:{_STRING})(?=\n(?!\s*[^\w\s#@]))'  # A docstring.
-    r"|\n[ \t]*(?:#[^\n]*)?(?=\n)"  # A line with no code.
-    rf"|({_STRING}|#[^\n]*)",
+    rf':\n[ \t]++(?="{{3}})(?:{_STRING})(?=\n(?!\s*[^\w\s#@]))'  # A docstring.
+    r"|\n[ \t]*+(?:#[^\n]*+)?(?=\n)"  # A line with no code.
+    rf"|{_STRING}|#[^\n]*",
     re.DOTALL,
 )
+_KEPT = {":": ":", "\n": ""}  # Of each remark, by how it begins.
 _HEADER = re.compile(r"(?:async\s+)?(def|class)\s+(\w+)")
 _PUNCTUATION = re.compile(_STRING + r"|#[^\n]*|[()\[\]{}:]", re.DOTALL)
 _BODY = re.compile(r"(?:[ \t]*(?:#[^\n]*)?\n)+([ \t]+)")
-_JOINED = re.compile(r"\w\w")
-_PROSE = re.compile(rf'#[^\n]*|(?="{{3}})(?<!f)(?:{_STRING})|({_STRING})', re.DOTALL)
+_JOINED = re.compile(r"(?<=\w)\w")
+_PROSE = re.compile(rf"#[^\n]*|{_STRING}", re.DOTALL)
 
 
 class Piece(NamedTuple):
@@ -37,20 +40,24 @@ class Piece(NamedTuple):
 
 def without_remarks(text: str) -> str:
     """Equal results mean equal code. Much quicker than a parse, and much less thorough."""
-    return _REMARK.sub(r"\1\2", text)
+    return _REMARK.sub(lambda found: _KEPT.get(found[0][0], found[0]), text)
 
 
 def without_prose(text: str) -> str:
     """With no comments and no docstrings, so that a search finds only code."""
-    return _PROSE.sub(r"\1", text)
+
+    def kept(found: re.Match[str]) -> str:
+        is_formatted = text[found.start() - 1] == "f" and found[0][0] == '"'
+        return "" if found[0].startswith(("#", '"""')) and not is_formatted else found[0]
+
+    return _PROSE.sub(kept, text)
 
 
 def holds_word(text: str, word: str) -> bool:
     """Not as a part of a longer one. A pattern for each word would take longer to compile."""
     at = -1
     while word and (at := text.find(word, at + 1)) >= 0:
-        joins = text[at - 1 : at] + word[0], word[-1] + text[at + len(word) : at + len(word) + 1]
-        if not any(map(_JOINED.fullmatch, joins)):
+        if not _JOINED.match(text, at) and not _JOINED.match(text, at + len(word)):
             return True
     return False
 
@@ -74,7 +81,7 @@ def pieces(text: str, line: int = 1, indent: str = "") -> Iterator[Piece]:
             if (plain := text[begin:top]).strip():
                 yield Piece(plain, line)
             line += plain.count("\n")
-            body = _without_trailing_comments(text[top:last]) + "\n"
+            body = sys.intern(_without_trailing_comments(text[top:last]) + "\n")
             names = tuple(name for _, name in decorators)
             yield Piece(
                 body, line, header[1], header[2], line + text.count("\n", top, first), names

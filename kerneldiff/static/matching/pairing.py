@@ -127,12 +127,14 @@ class Pairing:
             return
         groups = defaultdict(list)
         for symbol in gone:
-            groups[key(symbol)].append(symbol)
+            groups[key(symbol)].append((symbol, self._lines(symbol.binding)))
         groups.pop(None, None)
         scored = []
         for new in come if groups else ():
-            for old in groups.get(key(new), ()):
-                first, second = self._lines(old.binding), self._lines(new.binding)
+            second = self._lines(new.binding)
+            for old, first in groups.get(key(new), ()):
+                if least and first.isdisjoint(second):
+                    continue
                 shared = len(first & second)
                 score = 2 * shared / max(len(first) + len(second), 1)
                 if score >= least and (least < _SIMILAR or shared >= 3):

@@ -4,16 +4,18 @@ import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from typing import Any
 
 from kerneldiff.static.index.facts import NameUse
 from kerneldiff.static.index.outline import Declaration, imported_names
-from kerneldiff.static.index.syntax import dotted_name, is_docstring
+from kerneldiff.static.index.syntax import dotted_name, is_docstring, nodes_in
 from kerneldiff.static.matching.aligning import Skeleton
 
 LOCAL = "$"  # In a shape, where a local stands.
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
 _UNSAID = {"ctx", "type_comment", "kind", "type_params", "returns", "annotation", "simple"}
+_NO_PARTS = {*_BLOCKS, *_UNSAID, "decorator_list"}
 
 Token = str | NameUse
 
@@ -29,7 +31,7 @@ class Locals:
         """For an imported name, the module and what is taken from it."""
         found: dict[str, tuple[str, str] | None] = {}
         shared: list[str] = []
-        for node in _nodes(self._function) if self._function else ():
+        for node in nodes_in(self._function) if self._function else ():
             if type(node) is ast.Name:
                 if type(node.ctx) is not ast.Load:
                     found[node.id] = None
@@ -42,18 +44,6 @@ class Locals:
             elif isinstance(node, ast.Global):
                 shared += node.names
         return {name: origin for name, origin in found.items() if name not in shared}
-
-
-def _nodes(root: ast.AST) -> list[ast.AST]:
-    """Like `ast.walk`, in a third of the time."""
-    nodes = [root]
-    for node in nodes:
-        for value in vars(node).values():
-            if type(value) is list:
-                nodes += [item for item in value if isinstance(item, ast.AST)]
-            elif isinstance(value, ast.AST):
-                nodes.append(value)
-    return nodes
 
 
 @dataclass(eq=False)
@@ -156,14 +146,15 @@ def _walk(
             inner = f"{function}.{node.name}" if function else node.name
         if within is None and isinstance(node, FUNCTIONS):
             within = Locals(node)
+        names = within or Locals()
         pieces = [
-            Written(role, place, parts, *lines, inner, within or Locals(), parent, block)
-            for role, place, parts, lines in _pieces(node)
+            Written(role, place, parts, first, last, inner, names, parent, block)
+            for role, place, parts, (first, last) in _pieces(node)
         ]
         if parent:
             parent.children += pieces
         yield from pieces
-        for name in _BLOCKS:
+        for name in _BLOCKS if _has_blocks(node) else ():
             if children := getattr(node, name, None):
                 yield from _walk(children, inner, within, pieces[-1], name)
 
@@ -187,16 +178,15 @@ def _pieces(node: ast.AST) -> Iterator[tuple[str, ast.AST, Sequence[object], tup
         lines = node.lineno, max(node.lineno, _span([node.args])[1])
         yield role, node, [ast.Name(node.name), *groups], lines
     elif isinstance(node, ast.AnnAssign) and node.value:
-        yield "Assign", node, [[node.target], node.value], _span([node])
+        yield "Assign", node, [[node.target], node.value], _lines(node)
     elif isinstance(node, ast.Assert):
-        yield role, node, [node.test], _span([node])
+        yield role, node, [node.test], _lines(node)
     elif isinstance(node, ast.Raise):
-        yield role, node, [getattr(node.exc, "func", node.exc)], _span([node])
+        yield role, node, [getattr(node.exc, "func", node.exc)], _lines(node)
     else:
-        skipped = (*_BLOCKS, *_UNSAID, "decorator_list")
-        parts = [getattr(node, name) for name in node._fields if name not in skipped]
+        parts = [getattr(node, name) for name in node._fields if name not in _NO_PARTS]
         if not _has_blocks(node):
-            yield role, node, parts, _span([node])
+            yield role, node, parts, _lines(node)
         else:
             first, last = _span([p for part in parts for p in _listed(part)])
             first = getattr(node, "lineno", first)
@@ -211,12 +201,16 @@ def _listed(part: object) -> list[ast.AST]:
     return [one for one in (part if isinstance(part, list) else [part]) if isinstance(one, ast.AST)]
 
 
+def _lines(node: Any) -> tuple[int, int]:
+    return node.lineno, node.end_lineno or node.lineno
+
+
 def _span(nodes: Sequence[ast.AST]) -> tuple[int, int]:
     """(0, 0) for no code."""
     lines: list[int] = []
     for node in nodes:
         if hasattr(node, "lineno"):
-            lines += [node.lineno, getattr(node, "end_lineno", None) or node.lineno]
+            lines += _lines(node)
         else:
             lines += filter(None, _span(list(ast.iter_child_nodes(node))))
     return min(lines, default=0), max(lines, default=0)

@@ -150,10 +150,13 @@ def _match_here(pattern: Term, term: Term, captures: Captures) -> Iterator[Captu
         wanted, given = pattern.positional, term.positional
         if len(given) < len(wanted):
             return
-        absent = Term("literal", (), term.statement, "None")
-        named = [(a.args[0], term.keyword(a.label) or absent) for a in pattern.args[len(wanted) :]]
+        named = [(a.args[0], _keyword(term, a.label)) for a in pattern.args[len(wanted) :]]
         for order in (given, given[::-1])[: 1 + (term.op in _EITHER_WAY and len(given) == 2)]:
             yield from _match_all([*zip(wanted, order, strict=False), *named], captures)
+
+
+def _keyword(call: Term, name: str) -> Term:
+    return call.keyword(name) or Term("literal", (), call.statement, "None")
 
 
 _EITHER_WAY = vocabulary.COMMUTATIVE | {"builtins.min", "builtins.max"}
