@@ -1,14 +1,13 @@
 """What changed between two releases, or what one release holds, from reading alone."""
 
-import gc
 import math
 import time
 from collections.abc import Container, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from kerneldiff.model import Change, FileChange, Skipped
 from kerneldiff.options import Options, is_named
+from kerneldiff.static.changes.collecting import collecting_by_hand, swept
 from kerneldiff.static.changes.files import file_changes
 from kerneldiff.static.changes.review import Review
 from kerneldiff.static.changes.statements import ChangedStatement, StatementListing, unread_files
@@ -21,8 +20,6 @@ from kerneldiff.static.matching.pairing import Pairing, SymbolPair
 from kerneldiff.static.matching.rebinding import Rebinding, counterparts, rebindings
 from kerneldiff.static.native.changes import NativeComparison, defines, survey_native
 
-# Young objects are collected while they are still in the processor's cache, and old ones seldom.
-_THRESHOLDS = (5_000, 100, 100)
 _OUT_OF_TIME = "the budget ended before all of it was read"
 
 
@@ -43,20 +40,7 @@ class StaticResult:
     statements: tuple[ChangedStatement, ...] = ()  # All that a run has to account for.
 
 
-@contextmanager
-def _seldom_collecting() -> Iterator[None]:
-    """Syntax trees are millions of objects, and the collector's passes would double the time."""
-    before = gc.get_threshold()
-    if raises := 0 < before[0] < _THRESHOLDS[0]:
-        gc.set_threshold(*_THRESHOLDS)
-    try:
-        yield
-    finally:
-        if raises:
-            gc.set_threshold(*before)
-
-
-@_seldom_collecting()
+@collecting_by_hand()
 def diff_code(
     old: CodeIndex,
     new: CodeIndex,
@@ -100,7 +84,7 @@ def diff_code(
             statements.append(ChangedStatement(bump.what, "", 0, None, None, "data"))
         matches += [match for one in rebound for match in one.matches()]
         if not _only(options):
-            for path in python:
+            for path in swept(python):
                 if path in before and path in after:
                     review.compare_modules(old, new, path)
             review.build_files(old.release, new.release, paths)
@@ -127,14 +111,14 @@ def diff_code(
         )
 
 
-@_seldom_collecting()
+@collecting_by_hand()
 def survey_code(code: CodeIndex, options: Options) -> StaticResult:
     review, only = Review(options, code.release.version), _only(options)
     paths = sorted(path for path in code.release.files if is_within(path, options.path))
     paths = [path for path in paths if not is_test_path(path)] or paths
     broken = {}
     with code.lock:
-        for path in paths:
+        for path in swept(paths):
             if path.endswith(".py") and _may_define(code, path, only):
                 errors = (facts(symbol.binding).error for symbol in code.names.walk(path))
                 if error := code.names.scope(path).error or next(filter(None, errors), None):
@@ -162,7 +146,7 @@ def _compare(
 ) -> list[SymbolPair]:
     """Returns all that differs, and adds to `broken` the files in which some was not read."""
     matches = []
-    for match in filter(lambda one: _is_within(one, options), pairing.differing()):
+    for match in filter(lambda one: _is_within(one, options), swept(pairing.differing())):
         if time.monotonic() > deadline:
             broken |= {symbol.path: _OUT_OF_TIME for symbol in match if symbol}
             continue
@@ -176,7 +160,7 @@ def _compare(
 
 
 def _compare_tests(tests: Pairing, review: Review, options: Options) -> None:
-    for match in tests.edited:
+    for match in swept(tests.edited):
         old, new = match
         suspect = old and new and review.may_weaken_a_test(old.binding.text, new.binding.text)
         if (

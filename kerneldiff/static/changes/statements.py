@@ -8,6 +8,7 @@ from functools import cache
 from itertools import zip_longest
 
 from kerneldiff.sources import Release
+from kerneldiff.static.changes.collecting import swept
 from kerneldiff.static.changes.inert import is_inert, is_inert_declaration
 from kerneldiff.static.changes.readers import definitions_at, importers, with_methods
 from kerneldiff.static.index.code import CodeIndex, Definition, in_force
@@ -84,7 +85,7 @@ class StatementListing:
             *_bare_statements(pairing),
         ]
         explained = {user for setting in found for user in setting.users}
-        for match in self._reading_settings:
+        for match in swept(self._reading_settings):
             found += _in_function(pairing, match, explained)
         if not self._for_run:
             both = pairing.old.release.files.keys() & pairing.new.release.files.keys()

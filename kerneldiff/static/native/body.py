@@ -15,9 +15,11 @@ from kerneldiff.static.native.preprocessing import parsable
 from kerneldiff.static.native.units import Unit
 
 _LOOPS = ("for_statement", "for_range_loop", "while_statement", "do_statement")
+_COMPOUND = (*_LOOPS, "if_statement", "compound_statement", "function_definition")
 _DECLARATIONS = ("declaration", "field_declaration", "parameter_declaration")
 _EXITS = re.compile(r"\{?\s*(return|continue|break)\s*;\s*\}?")
-_ASSIGNED = re.compile(r"(\w+)\s*(?:[-+*/%&|^]|<<|>>)?=(?!=)|(\w+)\s*(?:\+\+|--)|(?:\+\+|--)(\w+)")
+_ASSIGNED = re.compile(r"\b(\w++)\s*+(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--)|(?:\+\+|--)(\w+)")
+_LAMBDA_BODY = re.compile(r"\]\s*(?:\([^()]*\))?\s*\{")
 
 
 @cache
@@ -42,7 +44,7 @@ class NativeBody(NativeExpressions):
 
     def begin(self, kind: str, node: Node, until: Node | None = None) -> None:
         text = text_of(node)[: until.start_byte - node.start_byte] if until else text_of(node)
-        text = one_line(re.split(r"\]\s*(?:\([^()]*\))?\s*\{", text)[0]).removesuffix(";")
+        text = one_line(_LAMBDA_BODY.split(text, 1)[0]).removesuffix(";")
         line = self.first_line + node.start_point.row
         self.statement = Statement(kind, self.unit.path, line, [text], self.parent, self.in_else)
 
@@ -55,7 +57,7 @@ class NativeBody(NativeExpressions):
         if node is None:
             return
         count = len(self.statements)
-        if self._simple(node):
+        if node.type not in _COMPOUND and self._simple(node):
             if _is_broken(node):
                 self.unparsed += self.statements[count:][-1:]
         else:

@@ -9,6 +9,7 @@ from functools import cached_property
 from kerneldiff.model import Change, Family, FileChange, Skipped
 from kerneldiff.options import Options, is_named
 from kerneldiff.sources import Release
+from kerneldiff.static.changes.collecting import swept
 from kerneldiff.static.changes.files import unified_diff
 from kerneldiff.static.changes.ranking import change_of
 from kerneldiff.static.changes.statements import ChangedStatement, Lines
@@ -44,7 +45,7 @@ def survey_native(
     release, result = code.release, NativeResult()
     bundled = bundled_folders([release], options.path)
     reach, reader, inspector = NativeReach(code, bundled), UnitReader(release), UnitInspector(rules)
-    for path in own_sources(paths, bundled):
+    for path in swept(own_sources(paths, bundled)):
         if error := native_file(release, path).error:
             result.skipped.append(_unparsed(path, release, error))
         for unit in native_file(release, path).units:
@@ -155,7 +156,7 @@ class NativeComparison:
         edited = {new.name for old, new in pairs if old and new}
         readers = UnitReader(self._old, edited), UnitReader(self._new, edited)
         reroutes = NativeReroutes(sides, pairs)
-        for old, new in pairs:
+        for old, new in swept(pairs):
             key = tuple(unit and (unit.path, unit.line, unit.tokens) for unit in (old, new))
             if key in seen or not new or not _is_wanted(new, self._options):
                 continue
@@ -194,10 +195,10 @@ class NativeComparison:
     def _add_statement(self, unit: Unit, pair: StatementPair) -> None:
         old, new = (Lines(one.path, one.line, one.line) if one else None for one in pair)
         place = new or old
-        if self._for_run and place and (reached := self._reach.of(unit)).live:
+        if self._for_run and place and self._reach.is_live(unit):
             where = unit.path, _function(unit), place.first
             self._result.statements.append(
-                ChangedStatement(*where, old, new, "native", reached.users)
+                ChangedStatement(*where, old, new, "native", self._reach.users(unit))
             )
 
 
@@ -241,15 +242,15 @@ def _unparsed(path: str, release: Release, error: str) -> Skipped:
 
 
 def _change(hit: Hit, unit: Unit, reach: NativeReach, release: Release) -> Change:
-    reached = reach.of(unit)
+    live = reach.is_live(unit)
     weight = 1 if is_kernel(unit) or unit.kind != "function" else _HOST
     change = change_of(hit, release.version)
     return replace(
         change,
         function=_function(unit),
-        live=reached.live,
+        live=live,
         entries=reach.entries(unit),
-        rank=round(change.rank * weight * (1 if reached.live else _DEAD), 3),
+        rank=round(change.rank * weight * (1 if live else _DEAD), 3),
     )
 
 

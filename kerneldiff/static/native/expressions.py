@@ -8,11 +8,12 @@ from tree_sitter import Node
 
 from kerneldiff.static.expressions.conversion import Local
 from kerneldiff.static.expressions.predicates import is_number_type
-from kerneldiff.static.expressions.terms import Statement, Term
+from kerneldiff.static.expressions.terms import Statement, Term, tightened
 from kerneldiff.static.native import vocabulary
 from kerneldiff.static.native.spelling import call_term
 
 _NAMES = ("identifier", "type_identifier", "field_identifier", "namespace_identifier", "this")
+_WORDS = {*_NAMES, "true", "false", "null"}
 _TYPES = ("primitive_type", "sized_type_specifier")
 _TEMPLATES = ("template_type", "template_function", "template_method")
 _BLOCKS = ("lambda_expression", "compound_statement")
@@ -34,7 +35,7 @@ class NativeTerm(Term):
 
 
 def one_line(text: str) -> str:
-    return re.sub(r"(?<=[(\[]) | (?=[)\]])", "", " ".join(text.split()))
+    return tightened(" ".join(text.split()))
 
 
 def text_of(node: Node | None) -> str:
@@ -61,17 +62,16 @@ class NativeExpressions:
     def read(self, node: Node | None) -> Term:
         if node is None:
             return self.make("literal", label="None")
-        term = self._read(node)
+        text = text_of(node)
+        term = self.name(text) if node.type in _WORDS else self._read(node, text)
         if isinstance(term, NativeTerm) and not term.row:
             term.row = self.first_line + node.start_point.row
-            term.written = "…" if node.type in _BLOCKS else text_of(node)
+            term.written = "…" if node.type in _BLOCKS else text
         return term
 
-    def _read(self, node: Node) -> Term:
-        text, inner = text_of(node), node.named_children
+    def _read(self, node: Node, text: str) -> Term:
+        inner = node.named_children
         match node.type:
-            case kind if kind in _NAMES or kind in ("true", "false", "null"):
-                return self.name(text)
             case kind if kind in _TYPES:
                 return self.name(vocabulary.type_name(text))
             case kind if kind in _BLOCKS:

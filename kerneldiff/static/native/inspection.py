@@ -65,7 +65,7 @@ class Inspection:
 
 
 def is_kernel(unit: Unit) -> bool:
-    loops = unit.kind == "function" and "for" in unit.words and "<<<" not in unit.text
+    loops = unit.kind == "function" and unit.mentions("for") and "<<<" not in unit.text
     return unit.on_device or (loops and _COMPUTES.search(unit.text) is not None)
 
 

@@ -5,6 +5,7 @@ nearest.
 """
 
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property
@@ -17,7 +18,8 @@ from kerneldiff.support import Memo
 # pybind11 and nanobind, TORCH_LIBRARY, CPython's method tables, and capsules for XLA.
 _REGISTERS = re.compile(r"\.(def|impl)\w*\s*\(|PyMethodDef|Encapsulate|PyCapsule_New|_HANDLER\(")
 _REGISTRATION = re.compile(r'[(\[{,]\s*"(?:\w+::)?(\w+)(?=["(.])')
-_WORDS: Memo[str, frozenset[str]] = Memo(3_000)
+_ONLY_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))
+_WORDS: Memo[str, tuple[str, ...]] = Memo(3_000)
 
 
 def registers(unit: Unit) -> bool:
@@ -71,31 +73,31 @@ class Links:
         return self._users[key][unit.path]
 
     @cached_property
-    def _files_with(self) -> dict[str, list[str]]:
+    def files_with(self) -> dict[str, list[str]]:
         found = defaultdict(list)
         for path in self._paths:
             for word in self._words(path):
                 found[word].append(path)
         return found
 
-    def _words(self, path: str) -> frozenset[str]:
-        def scan() -> frozenset[str]:
+    def _words(self, path: str) -> tuple[str, ...]:
+        def scan() -> tuple[str, ...]:
             data = self._release.read(path)
-            words = {word.decode() for word in set(re.findall(rb"[A-Za-z_]\w*", data))}
+            words = set(map(sys.intern, {*data.translate(_ONLY_WORDS).decode().split()}))
             if b"##" in data:  # A macro may make names that the file never spells.
                 words.update(*({u.name, *u.words} for u in native_file(self._release, path).units))
-            return frozenset(words)
+            return tuple(filter(str.isidentifier, words))
 
         return _WORDS.get(self._release.files[path], scan)
 
     def _mentions(self, key: str) -> Iterator[tuple[str, Unit]]:
         """Each unit that mentions the name, after each file whose definition it may mean."""
-        files = {p: native_file(self._release, p).units for p in self._files_with.get(key, ())}
+        files = {p: native_file(self._release, p).units for p in self.files_with.get(key, ())}
         homes = {
             p: own for p, units in files.items() if (own := [u for u in units if _key(u) == key])
         }
         for path, units in files.items():
-            users = [unit for unit in units if key in unit.words and _key(unit) != key]
+            users = [u for u in units if u.mentions(key) and _key(u) != key]
             visible = [p for p, own in homes.items() if p == path or any(map(_is_shared, own))]
             distance = {home: shared_length(map(_folder, (home, path))) for home in visible}
             nearest = [home for home in visible if distance[home] == max(distance.values())]

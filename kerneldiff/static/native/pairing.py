@@ -43,6 +43,7 @@ def changed_units(old: list[Unit], new: list[Unit]) -> list[UnitPair]:
                         pairs.append((first, second))
         old, new = ([unit for unit in side if unit not in taken] for side in (old, new))
 
+    join(lambda unit: (unit.path, unit.qualname, unit.text, unit.head), None)
     join(lambda unit: (unit.path, unit.qualname, unit.tokens, unit.result), None)
     join(lambda unit: (unit.path, unit.kind, unit.qualname or id(unit)), 0)
     join(lambda unit: (unit.qualname, unit.tokens, unit.result), None)

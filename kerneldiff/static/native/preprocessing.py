@@ -7,8 +7,9 @@ not whole statements cannot be, and the file is then read once for each: those a
 import re
 from dataclasses import dataclass, field
 
-STRING = r"""R"(?P<fence>\w*)\(.*?\)(?P=fence)"|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])+'"""
-_REMARK = re.compile(rf"(?P<remark>//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z))|{STRING}", re.DOTALL)
+# Where each alternative begins with a literal, a search skips quickly to the next candidate.
+STRING = r"""R"(?P<fence>\w*)\(.*?\)(?P=fence)"|"(?:\\.|[^"\\\n])*"|'(?<!\w')(?:\\.|[^'\\\n])+'"""
+_REMARK = re.compile(rf"//(?:[^\n\\]+|\\\n?)*|/\*.*?(?:\*/|\Z)|{STRING}", re.DOTALL)
 _STRING = re.compile(STRING, re.DOTALL)
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:\\[ \t]*\n|[^\n])*)", re.MULTILINE)
 _CONTINUATION = re.compile(r"\\(?=[ \t]*\n)")
@@ -23,6 +24,7 @@ _UNKNOWN = re.compile(
     r"\btypename(?=\s+\w+(::|<))|(?<=\])\s*(__host__\s*)?__device__|\b__vector\b|\bconstexpr(?=\s*\{)"
 )
 _UNENDED = re.compile(r"(?m)^([ \t]*[A-Z][A-Z0-9]*_\w+\([^;{}()]*\))(?=\s+(?!else)[A-Za-z_}])")
+_BLANKS = re.sub(rb".", b" ", bytes(range(256)))
 _MOST_VARIANTS = 8
 
 
@@ -48,7 +50,7 @@ class Preprocessed:
 
 
 def blank(text: str) -> str:
-    return "\n".join(" " * len(line) for line in text.split("\n"))
+    return text.encode("ascii", errors="replace").translate(_BLANKS).decode()
 
 
 def without_strings(code: str) -> str:
@@ -90,7 +92,7 @@ def parsable(code: str) -> str:
 
 def preprocess(text: str, variant: int = 0) -> Preprocessed:
     text = text.encode("ascii", errors="replace").decode()  # The parser counts bytes.
-    text = _REMARK.sub(lambda found: blank(found[0]) if found["remark"] else found[0], text)
+    text = _REMARK.sub(lambda found: blank(found[0]) if found[0][0] == "/" else found[0], text)
     result = Preprocessed()
     groups: list[list[str]] = [[""]]  # The branches of each open `#if`, after the file itself.
     disabled: list[bool] = []
@@ -131,7 +133,8 @@ def preprocess(text: str, variant: int = 0) -> Preprocessed:
 
 
 def _without_hints(code: str) -> str:
-    return _HINT.sub(lambda found: blank(found[0]), code)
+    has_any = "UNROLL" in code or "PRAGMA" in code or "_Pragma" in code
+    return _HINT.sub(lambda found: blank(found[0]), code) if has_any else code
 
 
 def _is_whole(branch: str) -> bool:

@@ -29,8 +29,9 @@ class NativeReroutes:
     def findings(
         self, rule: Rule, old: Unit, new: Unit, edited: list[StatementPair]
     ) -> Iterator[Hit]:
-        gone = sorted(self._old.keys() & old.words - new.words)
-        come = sorted(self._new.keys() & new.words - old.words)
+        first, second = old.words, new.words
+        gone = sorted(self._old.keys() & first - second)
+        come = sorted(self._new.keys() & second - first)
         gone, come = [n for n in gone if n != old.name], [n for n in come if n != new.name]
         if len(gone) != 1 or len(come) != 1 or self._renamed.get(gone[0]) == come[0]:
             return

@@ -5,11 +5,13 @@ spoils one statement at most, never the rest of the file.
 """
 
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from kerneldiff.sources import Release
+from kerneldiff.static.index.split import holds_word
 from kerneldiff.static.native.preprocessing import (
     ATTRIBUTE,
     STRING,
@@ -23,7 +25,7 @@ from kerneldiff.static.native.preprocessing import (
 from kerneldiff.static.native.vocabulary import dtype_named
 from kerneldiff.support import Memo, decode
 
-_TOKEN = re.compile(rf"{STRING}|[\w.]+|\S", re.DOTALL)
+_TOKEN = re.compile(rf"({STRING}|[\w.]+|\S)", re.DOTALL)
 _START = re.compile(r"(?:[\s;]|(?:public|private|protected)\s*:)*")
 _STOP = re.compile(r"[({;}]")
 _INVOCATION = re.compile(r"[A-Z][A-Z0-9]*(?:_\w+)?\s*(?=\()")
@@ -69,9 +71,14 @@ class Unit:
 
     @cached_property
     def tokens(self) -> tuple[str, ...]:
-        return tuple(found[0] for found in _TOKEN.finditer(self.text))
+        return tuple(sys.intern(token) for token, _ in _TOKEN.findall(self.text))
 
-    @cached_property
+    def mentions(self, word: str) -> bool:
+        if word not in self.text and word not in self.head:
+            return False
+        return holds_word(f"{self.head} {self.text}", word)
+
+    @property
     def words(self) -> frozenset[str]:
         return frozenset(re.findall(r"[A-Za-z_]\w*", f"{self.head} {self.text}"))
 
