@@ -144,3 +144,9 @@ def test_a_skip_that_its_file_already_had_elsewhere_is_found():
     skip, test = "@pytest.mark.skip\n", "def test_{}():\n    assert f(1)\n"
     old, new = (skip + test.format("a") + mark + test.format("b") for mark in ("", skip))
     assert told(diff({"tests/test_f.py": old}, {"tests/test_f.py": new})) == ["skipped-test added"]
+
+
+def test_a_tolerance_that_is_assigned_over_is_found():
+    text = "def test_f(a, b):\n    most = 1e-5\n{}    assert_allclose(a, b, rtol=most)\n"
+    old, new = ({"tests/test_f.py": text.format(line)} for line in ("", "    most = 1e-2\n"))
+    assert told(diff(old, new)) == ["tolerance widened"]

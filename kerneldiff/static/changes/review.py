@@ -26,6 +26,7 @@ from kerneldiff.static.rules.loading import load_rules
 # What the built-in rules for tests look for, in lower case.
 _SKIP = re.compile(r"(skip(if|test|unless|_on_devices)?|xfail|expectedfailure)\b")
 _TOLERANCE = re.compile(r"tol(erance)?(\b|_|\d)|err(or)?_ratio|close\(")
+_ASSIGNMENT = re.compile(r"(?m)^[\w ,.:]+=[^(\n]*$")
 _FRACTION = re.compile(r"\de-\d|\b0?\.\d")
 
 
@@ -73,12 +74,13 @@ class Review:
     def may_weaken_a_test(self, old: str, new: str) -> bool:
         """Judged by the lines that differ, which spares reading most edits to tests."""
         before, after = (Counter(text.lower().split("\n")) for text in (old, new))
-        added = "\n".join(line for line, n in after.items() - before.items() if n > before[line])
-        if self._has_own_test_rules or _SKIP.search(added):
+        gone, come = "\n".join(before - after), "\n".join(after - before)
+        if self._has_own_test_rules or _SKIP.search(come):
             return True
-        edited = "\n".join(before.keys() ^ after.keys())
-        retuned = _TOLERANCE.search(edited) or _FRACTION.search(edited)
-        return bool(retuned and _TOLERANCE.search(old.lower()))
+        # A looser tolerance takes the place of a line, or is assigned over the old one.
+        retuned = "\n".join([gone, *_ASSIGNMENT.findall(come)])
+        is_tolerance = _TOLERANCE.search(retuned) or _FRACTION.search(retuned)
+        return bool(is_tolerance and _TOLERANCE.search(old.lower()))
 
     def _readings_of(self, pairing: Pairing) -> tuple[Reading, Reading]:
         if pairing not in self._readings:

@@ -31,11 +31,11 @@ class Fragments:
         return b"\n".join(lines)[place.col_offset :].decode()
 
 
-@lru_cache(maxsize=2_000)
+@lru_cache(maxsize=1_000)
 def _statement(text: str) -> cst.CSTNode:
     return cst.ensure_type(cst.parse_module(text).body[0], cst.SimpleStatementLine).body[0]
 
 
-@lru_cache(maxsize=1_000)
+@lru_cache(maxsize=500)
 def _expression(text: str) -> cst.BaseExpression:
     return cst.parse_expression(f"({text})")

@@ -72,7 +72,8 @@ def _signature(given: ast.arguments) -> str:
     parameters = (*given.posonlyargs, *given.args, *given.kwonlyargs)
     parts = nodes_in(*(one.annotation for one in parameters if one.annotation))
     said = (getattr(part, _SAID[type(part)]) for part in parts if type(part) in _SAID)
-    return " ".join([*(one.arg for one in parameters), *(s for s in said if isinstance(s, str))])
+    words = [*(one.arg for one in parameters), *(s for s in said if isinstance(s, str))]
+    return sys.intern(" ".join(words))
 
 
 def _annotations(node: ast.stmt) -> tuple[str, ...]:
@@ -86,7 +87,7 @@ def _annotations(node: ast.stmt) -> tuple[str, ...]:
             names += re.findall(r"[A-Z]\w+", part.value) if isinstance(part.value, str) else []
         else:
             pending += ast.iter_child_nodes(part)
-    return tuple(dict.fromkeys(names))
+    return tuple(dict.fromkeys(map(sys.intern, names)))
 
 
 @cache
@@ -131,7 +132,7 @@ class _FactReader:
         return Facts(
             digest(*self.tokens),
             tuple(self.references),
-            tuple(self.words),
+            tuple(map(sys.intern, self.words)),
             tuple(map(sys.intern, self.methods)),
             tuple(filter(None, map(_base_name, getattr(node, "bases", ())))),
             _signature(node.args) if isinstance(node, _FUNCTIONS) else "",

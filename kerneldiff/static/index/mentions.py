@@ -5,7 +5,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 from kerneldiff.sources import Release
 from kerneldiff.support import Memo
@@ -28,16 +28,21 @@ _SCANS: Memo[str, _Scan] = Memo(40_000)
 _ATTRIBUTES: Memo[str, frozenset[str]] = Memo(5_000)
 
 
+@lru_cache(maxsize=4_000)
+def _imports(module: bytes | None, names: bytes) -> list[tuple[str, str, str]]:
+    pairs = _ALIAS.findall(_COMMENT.sub("", names.decode(errors="replace")))
+    if not module:
+        return [(name, "", alias) for name, alias in pairs]
+    source = sys.intern(module.decode())
+    return [(source, name, alias or name) for name, alias in pairs]
+
+
 def _scan(release: Release, path: str) -> _Scan:
     data = release.read(path)
     imports = []
     for found in _IMPORT.finditer(data):
         if lead := _LEAD.fullmatch(data, data.rfind(b"\n", 0, found.start()) + 1, found.start()):
-            names = _COMMENT.sub("", found[1].decode(errors="replace"))
-            source = lead[1] and sys.intern(lead[1].decode())
-            for name, alias in _ALIAS.findall(names):
-                name = sys.intern(name)
-                imports.append((source, name, alias or name) if source else (name, "", alias))
+            imports += _imports(lead[1], found[1])
     return _Scan(tuple(imports), frozenset(key.decode() for key in _REGISTRATION.findall(data)))
 
 

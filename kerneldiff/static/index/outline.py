@@ -87,10 +87,10 @@ def outline(text: str) -> "Scope":
     return scope
 
 
-_without_prose = lru_cache(maxsize=2_000)(without_prose)
+_without_prose = lru_cache(maxsize=500)(without_prose)
 
 
-@lru_cache(maxsize=96)
+@lru_cache(maxsize=32)
 def _statement(text: str, start: int) -> ast.stmt:
     return parse(text, start).body[0]
 

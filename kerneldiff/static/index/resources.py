@@ -18,7 +18,8 @@ _FOREIGN = re.compile(
 )
 _FOREIGN_WORDS = ("torch.ops", "ctypes", "cffi", "cpp_extension", "ffi.", "RawKernel", "RawModule")
 _LOADS = re.compile(r"__file__|resources\b|get_data\(")  # How code finds the files beside it.
-_ENDING = re.compile(r"""\.\w+["']""")
+_SIGNS_OF_LOADING = ("__file__", "resources", "get_data(")  # Far quicker to look for.
+_ENDING = re.compile(r"""\.\w++["']""")
 _LAST_WORD = re.compile(r"""(?<=["'/])[\w-]+["']""")
 
 
@@ -93,7 +94,7 @@ class Resources:
     def possible_loaders(self, paths: list[str]) -> Iterator[tuple[str, set[str]]]:
         """The Python files that may load any of these, each with the words to look for."""
         places = [PurePosixPath(path) for path in paths]
-        endings = {place.suffix for place in places}
+        endings = {place.suffix + quote for place in places for quote in "\"'"}
         bare = {
             word for place in places for word in (place.name.partition(".")[0], place.parent.name)
         }
@@ -102,8 +103,8 @@ class Resources:
             if is_test_path(file):
                 continue
             text = self._release.text(file)
-            words = {ending for ending in _ENDING.findall(text) if ending[:-1] in endings}
-            if _LOADS.search(text):
+            words = endings.intersection(_ENDING.findall(text))
+            if any(sign in text for sign in _SIGNS_OF_LOADING) and _LOADS.search(text):
                 words |= {word for word in _LAST_WORD.findall(text) if word[:-1] in bare}
             if held := {word for word in compiled if holds_word(text, word)}:
                 words |= held | self._imported_as(file)
