@@ -115,6 +115,12 @@ class Sample:
     def axes(self) -> set[str]:
         return {axis for slot in self.slots for axis in slot.axes}
 
+    @property
+    def has_our_sizes(self) -> bool:
+        """Guessed, or a test's made smaller: nothing says that the callable takes them."""
+        shrunk = any(s.observed and s.observed.shape != self.shape(s) for s in self.slots)
+        return self.origin is Origin.INFERRED or (shrunk and self.origin is Origin.TESTS)
+
     @cached_property
     def all_sizes(self) -> Mapping[str, int]:
         """Axes that are not set apart are equal, so that mistaking one for another is harmless."""

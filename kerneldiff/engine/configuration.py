@@ -271,11 +271,10 @@ class Configuration:
     def is_invalid(self, trial: Trial) -> bool:
         """Whether we made up a call that no release was written for."""
         sample, ran = self.sample, [run.outcome for run in trial.runs if run.ran]
-        seen = sample.origin is not Origin.INFERRED and not self.variation.count
+        seen = not (sample.has_our_sizes or self.variation.count)
         if ran and all(one.out_of_bounds for one in ran):
             return not (seen and trial.case is ORDINARY)
-        shrunk = any(s.observed and s.observed.shape != sample.shape(s) for s in sample.slots)
-        resized = self.variation.sizes or (shrunk and sample.origin is Origin.TESTS)
+        resized = self.variation.sizes or (sample.origin is Origin.TESTS and sample.has_our_sizes)
         return bool(resized and ran) and all(map(is_misshapen, ran))
 
     def format_of(self, trial: Trial, key: Key) -> str:

@@ -13,7 +13,7 @@ from kerneldiff.options import Options
 from kerneldiff.sources import named_repository
 from tests.support.fixtures import write_files
 from tests.support.repository import commit
-from tests.support.torch_env import release_of
+from tests.support.torch_env import release_of, torch_python
 
 KERNELS = """
 import numpy as np
@@ -244,6 +244,33 @@ def test_shrinking_keeps_head_ratios_remainders_and_the_side_of_a_threshold():
     assert new[8195] % 64 == 3
     assert new[8195] < 8195
     assert Lengths([(4096, 40000)], [], ()).shrunk(1 << 17, {32768})[40000] > 32768
+
+
+def test_shrinking_leaves_a_longer_table_no_shorter_than_what_points_into_it():
+    logits, scores, tokens = (2, 17, 32000), (2, 16), (2, 80)
+    new = Lengths([logits, scores], [tokens], ()).shrunk(1 << 16, ())
+    assert new[16] <= new[80] < 80
+
+
+def test_a_tests_call_that_strays_once_it_is_shrunk_checks_nothing(tmp_path):
+    kernel = """
+        import torch, triton, triton.language as tl
+
+        @triton.jit
+        def _kernel(X, Y, far):
+            tl.store(Y, tl.load(X) * 2.0 + tl.load(X + far))
+
+        def pick(x, key):
+            assert key == "".join(["o", "pen"])
+            _kernel[(1,)](x, y := x.new_zeros(1), 3_000_000)
+            return y
+    """
+    test = "import torch, kern\ndef test_pick():\n    kern.pick(torch.randn(4096, 1024), 'open')"
+    for side, factor in (("old", "2.0"), ("new", "2.0 * 1.0")):
+        source = textwrap.dedent(kernel).replace("2.0", factor)
+        write_files(tmp_path / side, {"kern.py": source, "tests/test_kern.py": test})
+    report = kerneldiff.diff(tmp_path / "old", tmp_path / "new", python=torch_python())
+    assert statuses(report) == ["unchecked"]
 
 
 def test_a_history_follows_a_workload(upstream, tmp_path):

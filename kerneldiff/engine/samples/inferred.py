@@ -27,7 +27,6 @@ from kerneldiff.engine.oracles.beside import beside
 from kerneldiff.engine.oracles.definition import DefinitionMatch, match
 from kerneldiff.engine.samples.calls import make_call
 from kerneldiff.engine.samples.drawing import draw
-from kerneldiff.model import Origin
 from kerneldiff.operations import CODES, ORDINARY
 from kerneldiff.support import in_parallel
 from kerneldiff.worker.protocol import Outcome
@@ -75,7 +74,7 @@ def attempt(
     call = replace(make_call(sample, inputs, sample.dtype), trace=True)
     options = kernel.code.options
     on_gpu = options.device == "gpu" and call.target.framework == "torch"
-    if on_gpu and sample.origin is Origin.INFERRED:
+    if on_gpu and sample.has_our_sizes:
         # A device reads past an array in silence. The interpreter sees it.
         interpreted = kernel.call(replace(call, branches=True, differentiate=()))
         if interpreted.out_of_bounds:

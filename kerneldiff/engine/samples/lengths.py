@@ -76,7 +76,18 @@ class Lengths:
                 break
             if length not in held:
                 bases[length] = min(smaller, bases[length])
+        for length in self._bases:
+            new = self._complete(bases)
+            bases[length] = max([bases[length], *(new[n] for n in self._covered_by(length))])
         return self._complete(bases)
+
+    def _covered_by(self, length: int) -> set[int]:
+        """The shorter lengths in its place, whose positions may point into it. No width has any."""
+        if any(shape[-1:] == (length,) for shape in self._floats):
+            return set()
+        leads = {shape[: shape.index(length)] for shape in self._shapes if length in shape[1:]}
+        beside = (n for s in self._shapes for at, n in enumerate(s) if at and s[:at] in leads)
+        return {n for n in beside if n < length and not self._together(n, length)}
 
     def _steps(
         self, now: Mapping[int, int], thresholds: Collection[int], budget: float
