@@ -154,6 +154,8 @@ class Sample:
 
     def length(self, axis: str) -> int:
         sizes = self.all_sizes
+        if axis in sizes:
+            return sizes[axis]
 
         def factor(word: str) -> int:
             return int(word) if word.isdigit() else sizes.get(word, sizes.get("_", _UNNAMED_SIZE))

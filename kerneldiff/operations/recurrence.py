@@ -58,16 +58,17 @@ def scan(
         kept[:, 1:] *= (segments[:, 1:] == segments[:, :-1])[..., None, None, None]
     beta = beta * np.ones(value.shape, kept.dtype)
     by_token = [anp.swapaxes(x, 0, 1) for x in (query, key, value, beta, gate * kept)]
-    order = slice(None, None, -1 if problem.option("reverse") else 1)
-    offsets = problem.get("offsets")
+    reverse, offsets = problem.option("reverse"), problem.get("offsets")
     outputs, finals = [], []
     for index, (start, end) in enumerate(pairwise([0, tokens] if offsets is None else offsets)):
         first = np.zeros((batch, heads, width, value.shape[-1]), kept.dtype)
         if state is not None:
             first = first + (state if offsets is None else state[index % len(state)])
-        q, k, v, b, g = (x[start:end][order] for x in by_token)
+        # The gradient of a slice is slow to take, even where it is the whole.
+        parts = by_token if offsets is None else [x[start:end] for x in by_token]
+        q, k, v, b, g = (x[::-1] if reverse else x for x in parts)
         output, final = sweep(q, k, v, b, g, first, delta)
-        outputs.append(output[order])
+        outputs.append(output[::-1] if reverse else output)
         finals.append(final)
     output = anp.swapaxes(anp.concatenate(outputs, axis=0), 0, 1)
     return {"output": output, "final state": anp.concatenate(finals, axis=0)}

@@ -6,13 +6,17 @@ Differentiating the loop automatically takes twenty times as long.
 """
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import autograd.numpy as anp
 import numpy as np
 from autograd.extend import defvjp_argnums, primitive
+from autograd.tracer import isbox
 
 from kerneldiff.operations.maths import Traced
 from kerneldiff.worker.protocol import Array
+
+Step = tuple[Array, Array]  # What a token writes before `beta` scales it, and the state after it.
 
 
 def sweep(
@@ -25,8 +29,9 @@ def sweep(
     delta: bool,
 ) -> tuple[Traced, Traced]:
     """The outputs and the final state. All but `state` have the tokens as their first axis."""
-    packed = _packed(query, key, value, beta, gate, state, delta=delta)
-    outputs, final = packed[: value.size], packed[value.size :]
+    inputs = query, key, value, beta, gate, state
+    kept: list[Step] | None = [] if any(map(isbox, inputs)) else None
+    outputs, final = anp.split(_packed(*inputs, delta=delta, kept=kept), [value.size])
     return anp.reshape(outputs, value.shape), anp.reshape(final, state.shape)
 
 
@@ -40,8 +45,7 @@ def _outer(left: Array, right: Array) -> Array:
 
 def _steps(
     key: Array, value: Array, beta: Array, gate: Array, state: Array, delta: bool
-) -> Iterator[tuple[Array, Array]]:
-    """For each token, what it writes before `beta` scales it, and the state after it."""
+) -> Iterator[Step]:
     for k, v, b, g in zip(key, value, beta, gate, strict=True):
         state = g * state
         news = v - _read(k, state) if delta else v
@@ -49,18 +53,21 @@ def _steps(
         yield news, state
 
 
-def _forward(
-    query: Array, key: Array, value: Array, beta: Array, gate: Array, state: Array, delta: bool
-) -> Array:
-    outputs, final = [], state
-    for q, (_, final) in zip(query, _steps(key, value, beta, gate, state, delta), strict=True):
+def _forward(*inputs: Array, delta: bool, kept: list[Step] | None) -> Array:
+    """The steps are `kept` for a backward pass."""
+    query, key, value, beta, gate, final = inputs
+    outputs, steps = [], _steps(key, value, beta, gate, final, delta)
+    for q, (news, final) in zip(query, steps, strict=True):
         outputs.append(_read(q, final).ravel())
+        if kept is not None:
+            kept.append((news, final))
     return np.concatenate([*outputs, final.ravel()])
 
 
-def _backward(inputs: tuple[Array, ...], delta: bool, cotangent: Array) -> list[Array]:
+def _backward(
+    inputs: tuple[Array, ...], delta: bool, steps: list[Step], cotangent: Array
+) -> list[Array]:
     query, key, value, beta, gate, first = inputs
-    steps = list(_steps(key, value, beta, gate, first, delta))
     d_output = cotangent[: value.size].reshape(value.shape)
     d_state = cotangent[value.size :].reshape(first.shape).copy()
     d_query, d_key, d_value, d_beta, d_gate = (np.empty_like(x) for x in inputs[:5])
@@ -81,10 +88,10 @@ def _backward(inputs: tuple[Array, ...], delta: bool, cotangent: Array) -> list[
 
 
 def _pull_back(
-    wanted: list[int], _: Array, inputs: tuple[Array, ...], settings: dict[str, bool]
+    wanted: list[int], _: Array, inputs: tuple[Array, ...], settings: dict[str, Any]
 ) -> Callable[[Array], list[Array]]:
     def gradients(cotangent: Array) -> list[Array]:
-        every = _backward(inputs, settings["delta"], cotangent)
+        every = _backward(inputs, settings["delta"], settings["kept"], cotangent)
         return [every[index] for index in wanted]
 
     return gradients

@@ -16,7 +16,7 @@ from kerneldiff.environments import (
     given_environment,
     noting_toolchain,
 )
-from kerneldiff.errors import CouldNotCheck
+from kerneldiff.errors import CouldNotCheck, KerneldiffError
 from kerneldiff.model import Skipped
 from kerneldiff.options import Options
 from kerneldiff.running.local import LocalExecutor
@@ -25,9 +25,10 @@ from kerneldiff.running.results import Key, Results
 from kerneldiff.running.sandbox import MECHANISM
 from kerneldiff.sources import Release
 from kerneldiff.support import in_parallel
-from kerneldiff.worker.protocol import Call, Outcome
+from kerneldiff.worker.protocol import Call, Outcome, Target
 
 _MOST_REPAIRS = 8
+_SLOW_TO_IMPORT = ("jax", "torch")
 
 
 class Executor(Protocol):
@@ -55,6 +56,7 @@ class Runner:
         self._lowerings = Lowerings(self._execute)
         self._claims = threading.Condition()
         self._in_flight: set[Key] = set()
+        self._cold: dict[Site, Site] = {}  # Of a pair that has run nothing: the other release.
 
     def __enter__(self) -> Self:
         return self
@@ -77,6 +79,9 @@ class Runner:
         sites = self._sites(releases, imports)
         if self._options.build and isinstance(self._executor, LocalExecutor):
             in_parallel(self._executor.build, [site for site in sites if isinstance(site, Site)])
+        match sites:
+            case [Site() as old, Site() as new] if self._options.jobs > 1:
+                self._cold |= {old: new, new: old}
         return sites
 
     def _sites(self, releases: Sequence[Release], imports: frozenset[str]) -> list[Site | Skipped]:
@@ -156,6 +161,8 @@ class Runner:
     def _execute(self, site: Site, calls: dict[Key, Call]) -> Iterator[tuple[Key, Outcome]]:
         """Where an environment is at fault, runs the call again in a better one."""
         work = [(self._repairs.start_from(site), calls, 0)] if calls else []
+        for call in list(calls.values())[:1]:
+            self._warm_the_other(site, call.target)
         while work:
             environment, calls, repairs = work.pop()
             place, suspects = replace(site, environment=environment), {}
@@ -172,6 +179,19 @@ class Runner:
                 else:
                     yield key, noting_toolchain(outcome, site, environment)
             work += [(better, batch, repairs + 1) for better, batch in again.items()]
+
+    def _warm_the_other(self, site: Site, target: Target) -> None:
+        """A call is first sought in one release. Meanwhile the other's worker does its imports."""
+        if target.probe or target.framework not in _SLOW_TO_IMPORT:
+            return
+        if (other := self._cold.pop(site, None)) and self._cold.pop(other, None):
+            place = replace(other, environment=self._repairs.start_from(other))
+
+            def warm() -> None:
+                with contextlib.suppress(KerneldiffError, OSError):  # The real call meets it too.
+                    list(self._executor.execute(place, [Call(target, {}, lines_only=True)]))
+
+            threading.Thread(target=warm, daemon=True).start()
 
 
 def _executor(options: Options) -> Executor:

@@ -36,7 +36,7 @@ class Effort(IntEnum):
 
 
 def effort_for(wanted: Effort, hints: Hints, is_eager: bool, usual: Outcome, found: bool) -> Effort:
-    """What a sample is worth, given what its `usual` call cost, and whether it `found` a fault."""
+    """What a sample is worth, given what its `usual` call cost, and whether that `found` enough."""
     # Triton's interpreter, and JAX where it cannot compile the whole, are many times slower.
     slow = (usual.backend, usual.device) == ("triton", "cpu") or not (is_eager or usual.program)
     lines = sum(map(len, (*usual.lines.values(), *usual.guarded_lines.values())))
@@ -45,8 +45,8 @@ def effort_for(wanted: Effort, hints: Hints, is_eager: bool, usual: Outcome, fou
         if wanted > Effort.LIGHT:
             return Effort.LIGHT
         return Effort.BRIEF if wanted > Effort.GLANCE else Effort.PEEK
-    # In eager code, the same fault would show again under every option.
-    return min(wanted, Effort.FRUGAL) if slow or (found and is_eager) else wanted
+    # The same fault would show again under every option.
+    return min(wanted, Effort.FRUGAL) if slow or found else wanted
 
 
 def is_hurried(effort: Effort, hints: Hints) -> bool:
@@ -152,7 +152,8 @@ class SearchPlan:
         found = [*suspects[: most // 2], *ragged, *suspects[most // 2 :], *rest]
         if self.effort is Effort.LIGHT:
             found = [*suspects[:2], *sized]
-        for one in found[:most]:
+        # What JAX may be spared, if one departure already shows a regression, comes last.
+        for one in sorted(found[:most], key=lambda one: not self.is_eager and one.count > 1):
             # Once something has been found, one more shape is not worth its compilation.
             if self.is_eager or one not in sized[1:] or not answered():
                 yield self._varied(one)

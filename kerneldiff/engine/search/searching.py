@@ -18,7 +18,7 @@ from kerneldiff.engine.selection.aims import Aim, Trace
 from kerneldiff.engine.selection.hints import Hints
 from kerneldiff.engine.trials import Trials, are_one_program
 from kerneldiff.judging import policy
-from kerneldiff.model import Verdict
+from kerneldiff.model import Regime, Verdict
 from kerneldiff.operations import DECAYS, Case
 
 
@@ -58,7 +58,7 @@ class SampleSearch:
         if self._has_answer():  # It may now be worth less.
             plan = self._plan(sample, *opened)
         for step in plan.steps(self._defaults, self._has_answer):
-            if not (trials.must_stop() or self._is_settled()):
+            if self._is_worth(step, plan):
                 self._vary(step)
         work = WORK[plan.effort]
         trials.settle_branches(work.branches)
@@ -72,7 +72,7 @@ class SampleSearch:
             self._vary(plan.aimed(variation))
             trials.settle_branches(1)
         for step in plan.after(self._openers):
-            if not (trials.must_stop() or self._is_settled()):
+            if self._is_worth(step, plan):
                 self._vary(step)
         if len(self._bounds) == 2 and not self._baseline and not self._has_answer():
             Draws(usual, self._on_target or self._telling, plan, trials).run(work)
@@ -95,7 +95,7 @@ class SampleSearch:
     def _plan(self, sample: Sample, usual: Configuration, ordinary: Trial) -> SearchPlan:
         outcome = [run.outcome for run in ordinary.runs if run.ran][-1]
         is_eager = sample.signature.target.framework != "jax"
-        found = not self._baseline and self._has_answer()
+        found = not self._baseline and self._has_answer() if is_eager else self._has_regression()
         effort = effort_for(self._effort, self._hints, is_eager, outcome, found)
         seed = self._bounds[0].seed
         return SearchPlan(sample, usual.has_definition, self._hints, effort, self._public, seed)
@@ -106,6 +106,19 @@ class SampleSearch:
             group[3] is not Verdict.PRESENT
             and witness.judgement.valid
             and (group[3] is Verdict.INTRODUCED or not witness.case.harsh)
+            for group, witness in self._result.groups.witnesses.items()
+        )
+
+    def _is_worth(self, step: Step, plan: SearchPlan) -> bool:
+        """Two departures at once seek what one alone hides, and JAX compiles anew for each pair."""
+        is_dear = step.variation.count > 1 and not plan.is_eager
+        spared = self._is_settled() or (is_dear and self._has_regression())
+        return not (spared or self._trials.must_stop())
+
+    def _has_regression(self) -> bool:
+        """Whether a pair's new release is newly wrong on input that training can reach."""
+        return not self._baseline and any(
+            group[3] is Verdict.INTRODUCED and witness.regime is not Regime.EXTREME
             for group, witness in self._result.groups.witnesses.items()
         )
 
