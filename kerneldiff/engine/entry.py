@@ -115,7 +115,7 @@ def _examine(task: EntryTask, trials: Trials) -> None:
         result.remarks["a brief look; name it with --only for a full one"] = None
     if task.calls:
         result.obstacles = {k: why for k, why in result.obstacles.items() if k not in result.usual}
-    edges = Edges(trials.run)
+    edges = Edges(trials.judge)
     edges.search(result.groups.findings(task.name), WORK[result.effort].edges, trials.must_stop)
     trials.confirm()  # A sweep can also turn up verdicts, between the two releases' edges.
     result.findings = [edges.attached(one) for one in result.groups.findings(task.name)]

@@ -16,7 +16,7 @@ from kerneldiff.environments import (
     given_environment,
     noting_toolchain,
 )
-from kerneldiff.errors import CouldNotCheck, KerneldiffError
+from kerneldiff.errors import CouldNotCheck
 from kerneldiff.model import Skipped
 from kerneldiff.options import Options
 from kerneldiff.running.local import LocalExecutor
@@ -24,7 +24,7 @@ from kerneldiff.running.lowerings import Lowerings
 from kerneldiff.running.results import Key, Results
 from kerneldiff.running.sandbox import MECHANISM
 from kerneldiff.sources import Release
-from kerneldiff.support import in_parallel
+from kerneldiff.support import in_parallel, meanwhile
 from kerneldiff.worker.protocol import Call, Outcome, Target
 
 _MOST_REPAIRS = 8
@@ -186,12 +186,7 @@ class Runner:
             return
         if (other := self._cold.pop(site, None)) and self._cold.pop(other, None):
             place = replace(other, environment=self._repairs.start_from(other))
-
-            def warm() -> None:
-                with contextlib.suppress(KerneldiffError, OSError):  # The real call meets it too.
-                    list(self._executor.execute(place, [Call(target, {}, lines_only=True)]))
-
-            threading.Thread(target=warm, daemon=True).start()
+            meanwhile(lambda: [*self._executor.execute(place, [Call(target, {}, lines_only=True)])])
 
 
 def _executor(options: Options) -> Executor:

@@ -6,6 +6,7 @@ from .limits import Tally as Tally
 from .limits import safe_path as safe_path
 from .memo import Memo as Memo
 from .parallel import in_parallel as in_parallel
+from .parallel import meanwhile as meanwhile
 from .quoting import WIDTH as WIDTH
 from .quoting import comment as comment
 from .quoting import short as short

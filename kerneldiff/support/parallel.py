@@ -11,6 +11,16 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def meanwhile(work: Callable[[], object]) -> None:
+    """For work that only warms a cache: if its failure matters, the real thing meets it too."""
+
+    def attempt() -> None:
+        with contextlib.suppress(Exception):
+            work()
+
+    threading.Thread(target=attempt, daemon=True).start()
+
+
 def in_parallel(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int = 8
 ) -> list[Result]:

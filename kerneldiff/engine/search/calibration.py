@@ -1,7 +1,7 @@
 """Opens a configuration: its ordinary input decides which oracle holds, and for which outputs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from kerneldiff.engine.search.variations import USUAL, Sort, Variation
 from kerneldiff.judging import policy, typical_size
 from kerneldiff.model import Pass
 from kerneldiff.operations import ORDINARY, Kind
-from kerneldiff.support import in_parallel
+from kerneldiff.support import in_parallel, meanwhile
 
 
 def open_configuration(
@@ -44,6 +44,15 @@ def open_configuration(
             break
     _calibrate(configuration, ordinary, errors)
     return configuration, ordinary
+
+
+def compile_ahead(configuration: Configuration, dtypes: Iterable[str]) -> None:
+    """So that JAX's workers are not idle while the cases before these dtypes are judged."""
+    bounds = tuple(replace(bound, refusal=None) for bound in configuration.kernels)
+    others = [Configuration(configuration.variation, dtype, bounds) for dtype in dtypes]
+    is_jax = configuration.sample.signature.target.framework == "jax"
+    if others and is_jax and bounds[0].kernel.code.options.jobs > 1:
+        meanwhile(lambda: [other.run([ORDINARY]) for other in others])
 
 
 def in_another_dtype(

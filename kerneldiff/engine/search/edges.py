@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from kerneldiff.engine.configuration import Configuration
+from kerneldiff.engine.configuration import Configuration, Run, Trial
 from kerneldiff.engine.groups import Witnessed
 from kerneldiff.engine.measurement import Measurement
 from kerneldiff.judging import Score
@@ -19,10 +19,10 @@ _HALVINGS = 5
 
 
 class Edges:
-    """`measure` runs cases in a configuration, and records what they show."""
+    """`judge` records what trials show."""
 
-    def __init__(self, measure: Callable[[Configuration, list[Case]], list[Measurement]]) -> None:
-        self._measure = measure
+    def __init__(self, judge: Callable[[Configuration, list[Trial]], list[Measurement]]) -> None:
+        self._judge = judge
         self._found: dict[object, Edge] = {}
 
     def search(self, findings: list[Witnessed], most: int, must_stop: Callable[[], bool]) -> None:
@@ -31,9 +31,7 @@ class Edges:
             # A steady gate gives a figure that a user can compare with their own model's.
             overflows = witness.case.parameter == "gate scale" and bool(witness.worse.broken)
             for along in [STEADY_DECAY, witness.case] if overflows else [witness.case]:
-                if edge := _find_edge(
-                    witness, along, partial(self._measure, witness.configuration)
-                ):
+                if edge := _find_edge(witness, along, partial(self._judge, witness.configuration)):
                     self._found[_place(witness)] = edge
                     break
 
@@ -63,12 +61,15 @@ def _priority(finding: Witnessed) -> tuple[bool, bool, bool]:
 
 
 def _find_edge(
-    witness: Measurement, case: Case, measure: Callable[[list[Case]], list[Measurement]]
+    witness: Measurement, case: Case, judge: Callable[[list[Trial]], list[Measurement]]
 ) -> Edge | None:
     seen: dict[float, Measurement] = {}
 
     def look(magnitudes: list[float]) -> None:
-        for one in measure([case.at(magnitude) for magnitude in magnitudes]):
+        trials = witness.configuration.run([case.at(magnitude) for magnitude in magnitudes])
+        if seen and witness.key[0] is Pass.FORWARD:  # The grid has had its gradients judged.
+            trials = [replace(one, runs=tuple(map(_forward_part, one.runs))) for one in trials]
+        for one in judge(trials):
             same = one.key == witness.key and one.new.kernel is witness.new.kernel
             if same and one.judgement.verdict is not Verdict.CHANGED:  # Else neither side is known.
                 seen[one.case.magnitude] = one
@@ -106,6 +107,11 @@ def _find_edge(
     summary = _summary(f"{symptom} from {case.parameter}", old, new, bool(scores(False)))
     curve = (_point(at, seen[at], witness.by_row) for at in sorted(seen, key=abs))
     return Edge(parameter=case.parameter, old=old, new=new, summary=summary, curve=tuple(curve))
+
+
+def _forward_part(run: Run) -> Run:
+    """Gradients are most of a definition's work. Eager code may owe new lines to them, though."""
+    return replace(run, outcome=replace(run.outcome, gradients={})) if run.outcome.program else run
 
 
 def _summary(start: str, old: float | None, new: float | None, compared: bool) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kerneldiff.discovery import Sample, is_kernel_body
 from kerneldiff.engine.configuration import BoundKernel, Configuration, Trial
-from kerneldiff.engine.search.calibration import in_another_dtype, open_configuration
+from kerneldiff.engine.search.calibration import compile_ahead, in_another_dtype, open_configuration
 from kerneldiff.engine.search.conditions import ways_to
 from kerneldiff.engine.search.defaults import with_equal_defaults
 from kerneldiff.engine.search.draws import Draws
@@ -154,6 +154,7 @@ class SampleSearch:
         if touched - self._touched and step.variation.count and step.variation.sort < Sort.BLOCKS:
             self._openers.append(step.variation)
         self._touched |= touched
+        compile_ahead(widest, [dtype for dtype in by_dtype if dtype != widest.dtype])
         for dtype, cases in by_dtype.items():
             opened: tuple[Configuration, Trial] | None = first
             if dtype != widest.dtype:
