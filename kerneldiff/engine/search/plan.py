@@ -133,6 +133,11 @@ class SearchPlan:
     def is_suspect(self, variation: Variation) -> bool:
         return is_suspect(variation, self._hints.words)
 
+    def can_be_spared(self, variation: Variation) -> bool:
+        """Once a regression is known, JAX compiles anew only for each single option."""
+        is_remote = variation.count > 1 or variation.sort >= Sort.BLOCKS
+        return is_remote and not self.is_eager and variation is not _INFERENCE
+
     def aimed(self, variation: Variation) -> Step:
         return Step(variation, self._thorough, self._thorough)
 
@@ -152,8 +157,7 @@ class SearchPlan:
         found = [*suspects[: most // 2], *ragged, *suspects[most // 2 :], *rest]
         if self.effort is Effort.LIGHT:
             found = [*suspects[:2], *sized]
-        # What JAX may be spared, if one departure already shows a regression, comes last.
-        for one in sorted(found[:most], key=lambda one: not self.is_eager and one.count > 1):
+        for one in sorted(found[:most], key=self.can_be_spared):
             # Once something has been found, one more shape is not worth its compilation.
             if self.is_eager or one not in sized[1:] or not answered():
                 yield self._varied(one)

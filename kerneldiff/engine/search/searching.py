@@ -110,10 +110,8 @@ class SampleSearch:
         )
 
     def _is_worth(self, step: Step, plan: SearchPlan) -> bool:
-        """Two departures at once seek what one alone hides, and JAX compiles anew for each pair."""
-        is_dear = step.variation.count > 1 and not plan.is_eager
-        spared = self._is_settled() or (is_dear and self._has_regression())
-        return not (spared or self._trials.must_stop())
+        spared = plan.can_be_spared(step.variation) and self._has_regression()
+        return not (self._trials.must_stop() or spared or self._is_settled())
 
     def _has_regression(self) -> bool:
         """Whether a pair's new release is newly wrong on input that training can reach."""
