@@ -258,3 +258,21 @@ def test_a_group_has_more_heads_than_there_are_groups(diff):
     """
     report = diff(source, "// group", "// (k.shape[2] if group > 1 else 1)")
     assert findings(report) == {("mix", "forward", "changed")}
+
+
+def test_after_a_regression_in_jax_only_single_options_are_compiled(diff):
+    source = """
+        def softmax(x, flip: bool = False, double: bool = False):
+            wide = x.astype(jnp.float32)
+            weights = jnp.exp(wide - jnp.max(wide, axis=-1, keepdims=True))
+            shares = weights / jnp.sum(weights, axis=-1, keepdims=True)
+            return (shares * (1.0 if flip or double else 1.0)).astype(x.dtype)
+    """
+    both = ("1.0 if flip or double", "2.0 if flip and double")
+    unshifted = (" - jnp.max(wide, axis=-1, keepdims=True)", "")
+
+    def cases(*edits):
+        return {case for found in diff(source, *edits).divergences for case in found.cases}
+
+    assert any("flip=True, double=True" in case for case in cases(*both))
+    assert {case.count("=True") for case in cases(*both, *unshifted)} == {0, 1}
