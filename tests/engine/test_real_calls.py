@@ -291,3 +291,28 @@ def test_the_other_commands_follow_a_workload(upstream, tmp_path, command):
     report = getattr(kerneldiff, command)(*sources, workload=job, **upstream.settings)
     assert origins(report) == {"kern.blend": {"workload"}}
     assert kerneldiff.exit_code(report) == (command != "check")
+
+
+@pytest.mark.parametrize(("seen", "verdicts"), [("-", set()), ("", {"present"})])
+def test_a_second_gate_is_kept_in_range_if_the_tests_keep_it_so(upstream, tmp_path, seen, verdicts):
+    kernel = """
+        import numpy as np
+
+        def fade(x, g_slow, key):
+            assert key * 7 == 4011
+            return np.tanh(x * np.exp(g_slow) - x * np.exp(g_slow) / 2.0)
+    """
+    test = f"""
+        import numpy as np, kern
+
+        def test_fade():
+            x = np.linspace(0.1, 2, 96, dtype="float32").reshape(8, 12)
+            kern.fade(x, {seen}x, int("573"))
+    """
+    for side, half in (("old", "/ 2.0"), ("new", "* 0.5")):
+        source = textwrap.dedent(kernel).replace("/ 2.0", half)
+        files = {"kern.py": source, "tests/test_kern.py": textwrap.dedent(test)}
+        write_files(tmp_path / side, files)
+    report = kerneldiff.diff(tmp_path / "old", tmp_path / "new", **upstream.settings)
+    assert statuses(report) == ["ran"]
+    assert {found.verdict for found in report.divergences} == verdicts

@@ -300,7 +300,9 @@ def _kind(name: str, array: StoredArray) -> Kind:
         return Kind.MASK
     if array.dtype.startswith("float8"):
         return Kind.E5M2 if "e5m2" in array.dtype else Kind.E4M3
-    kind = naming.array_kind(naming.snake_case(name))
+    kind = naming.array_kind(key := naming.snake_case(name))
+    if kind is None and array.statistics:  # `g_slow` is another gate, if its values agree.
+        kind = stem if (stem := naming.array_kind(key.partition("_")[0])) in _RANGES else None
     if kind is Kind.GAIN and len(array.shape) > 1:
         kind = Kind.MATRIX
     if kind and array.shape and _can_be(kind, array):
