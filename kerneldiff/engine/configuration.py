@@ -274,8 +274,21 @@ class Configuration:
         seen = not (sample.has_our_sizes or self.variation.count)
         if ran and all(one.out_of_bounds for one in ran):
             return not (seen and trial.case is ORDINARY)
+        if self._refutes_a_guess(trial):
+            return True
         resized = self.variation.sizes or (sample.origin is Origin.TESTS and sample.has_our_sizes)
         return bool(resized and ran) and all(map(is_misshapen, ran))
+
+    def _refutes_a_guess(self, trial: Trial) -> bool:
+        """A Triton kernel takes an array of any shape, so it is no proof that we guessed right."""
+        outcomes, added = [run.outcome for run in trial.runs], self.variation.arrays
+        guessed = any(p.name in added and not p.shapes for p in self.sample.signature.parameters)
+        return (
+            guessed
+            and not self.has_definition
+            and all(one.backend == "triton" for one in outcomes if one.status == "ok")
+            and any(one.status == "crashed" and _OF_SHAPE.search(one.message) for one in outcomes)
+        )
 
     def format_of(self, trial: Trial, key: Key) -> str:
         """Returning a narrower type is a fault only if some release returns the wider one."""

@@ -223,3 +223,34 @@ def test_a_guess_that_reads_out_of_bounds_is_thrown_away(tmp_path):
             return y
     """
     assert verdicts(tmp_path, textwrap.dedent(source), python=torch_python()) == {"changed"}
+
+
+@pytest.mark.parametrize(("stated", "found"), [("", set()), ("carry: [B, T, D]", {"lost"})])
+def test_a_guessed_shape_that_only_a_kernel_took_is_not_lost(tmp_path, stated, found):
+    old = f'''
+        import torch, triton, triton.language as tl
+
+        @triton.jit
+        def _kernel(X, C, Y):
+            tl.store(Y, tl.load(X) + tl.load(C))
+
+        def nudge(x, carry: torch.Tensor | None = None):
+            """Nudges.
+
+            Args:
+                x: [B, T, D]
+                {stated}
+            """
+            if carry is not None:
+                carry = carry.contiguous()
+            _kernel[(1,)](x, x if carry is None else carry, y := x.new_zeros(1))
+            return y
+    '''
+    new = old.replace("carry.contiguous()", "(carry * x.new_ones(3)).contiguous()")
+    pair = [
+        write_files(tmp_path / side, {"kern.py": textwrap.dedent(source)})
+        for side, source in (("old", old), ("new", new))
+    ]
+    report = kerneldiff.diff(*pair, python=torch_python())
+    assert {one.verdict for one in report.divergences} == found
+    assert found or "unchecked" in {one.status for one in report.changed_code}
