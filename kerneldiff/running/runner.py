@@ -80,8 +80,9 @@ class Runner:
         if self._options.build and isinstance(self._executor, LocalExecutor):
             in_parallel(self._executor.build, [site for site in sites if isinstance(site, Site)])
         match sites:
-            case [Site() as old, Site() as new] if self._options.jobs > 1:
-                self._cold |= {old: new, new: old}
+            # Nothing is installed on a guess.
+            case [Site() as old, Site() as new] if old.environment == new.environment:
+                self._cold |= {old: new, new: old} if self._options.jobs > 1 else {}
         return sites
 
     def _sites(self, releases: Sequence[Release], imports: frozenset[str]) -> list[Site | Skipped]:
