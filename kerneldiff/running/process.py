@@ -212,8 +212,9 @@ def _wide_pipe() -> tuple[int, int]:
     if sys.platform == "linux":
         import fcntl
 
-        with contextlib.suppress(OSError):  # A user's pipes have a quota.
-            fcntl.fcntl(ends[0], fcntl.F_SETPIPE_SZ, 1 << 20)
+        # A user's pipes share 64 MiB, beyond which all new ones are tiny.
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(ends[0], fcntl.F_SETPIPE_SZ, 1 << 19)
     return ends
 
 

@@ -260,14 +260,14 @@ def test_a_group_has_more_heads_than_there_are_groups(diff):
     assert findings(report) == {("mix", "forward", "changed")}
 
 
-def test_after_a_regression_in_jax_only_single_options_are_compiled(diff):
+def test_after_a_regression_in_long_jax_code_only_single_options_are_compiled(diff):
     source = """
         def softmax(x, flip: bool = False, double: bool = False):
-            wide = x.astype(jnp.float32)
+            wide = x.astype(jnp.float32); LINES
             weights = jnp.exp(wide - jnp.max(wide, axis=-1, keepdims=True))
             shares = weights / jnp.sum(weights, axis=-1, keepdims=True)
             return (shares * (1.0 if flip or double else 1.0)).astype(x.dtype)
-    """
+    """.replace("; LINES", "\n            wide = jnp.asarray(wide)" * 100)
     both = ("1.0 if flip or double", "2.0 if flip and double")
     unshifted = (" - jnp.max(wide, axis=-1, keepdims=True)", "")
 

@@ -39,14 +39,18 @@ def effort_for(wanted: Effort, hints: Hints, is_eager: bool, usual: Outcome, fou
     """What a sample is worth, given what its `usual` call cost, and whether that `found` enough."""
     # Triton's interpreter, and JAX where it cannot compile the whole, are many times slower.
     slow = (usual.backend, usual.device) == ("triton", "cpu") or not (is_eager or usual.program)
-    lines = sum(map(len, (*usual.lines.values(), *usual.guarded_lines.values())))
     # On a GPU, each option and size is another compilation.
-    if (slow or usual.backend == "triton") and hints.crowded and lines > _LONG:
+    if (slow or usual.backend == "triton") and hints.crowded and is_long(usual):
         if wanted > Effort.LIGHT:
             return Effort.LIGHT
         return Effort.BRIEF if wanted > Effort.GLANCE else Effort.PEEK
     # The same fault would show again under every option.
     return min(wanted, Effort.FRUGAL) if slow or found else wanted
+
+
+def is_long(*outcomes: Outcome) -> bool:
+    parts = (part for one in outcomes for part in (one.lines, one.guarded_lines))
+    return sum(len(lines) for part in parts for lines in part.values()) > _LONG
 
 
 def is_hurried(effort: Effort, hints: Hints) -> bool:
@@ -134,7 +138,7 @@ class SearchPlan:
         return is_suspect(variation, self._hints.words)
 
     def can_be_spared(self, variation: Variation) -> bool:
-        """Once a regression is known, JAX compiles anew only for each single option."""
+        """Once a long JAX call shows a regression, it is compiled only for each single option."""
         is_remote = variation.count > 1 or variation.sort >= Sort.BLOCKS
         return is_remote and not self.is_eager and variation is not _INFERENCE
 

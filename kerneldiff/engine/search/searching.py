@@ -12,7 +12,7 @@ from kerneldiff.engine.search.defaults import with_equal_defaults
 from kerneldiff.engine.search.draws import Draws
 from kerneldiff.engine.search.hazards import hidden_overflows
 from kerneldiff.engine.search.launches import proven_same
-from kerneldiff.engine.search.plan import WORK, Effort, SearchPlan, Step, effort_for
+from kerneldiff.engine.search.plan import WORK, Effort, SearchPlan, Step, effort_for, is_long
 from kerneldiff.engine.search.variations import USUAL, Sort, Variation
 from kerneldiff.engine.selection.aims import Aim, Trace
 from kerneldiff.engine.selection.hints import Hints
@@ -95,7 +95,7 @@ class SampleSearch:
     def _plan(self, sample: Sample, usual: Configuration, ordinary: Trial) -> SearchPlan:
         outcome = [run.outcome for run in ordinary.runs if run.ran][-1]
         is_eager = sample.signature.target.framework != "jax"
-        found = not self._baseline and self._has_answer() if is_eager else self._has_regression()
+        found = not self._baseline and self._has_answer() if is_eager else self._has_enough()
         effort = effort_for(self._effort, self._hints, is_eager, outcome, found)
         seed = self._bounds[0].seed
         return SearchPlan(sample, usual.has_definition, self._hints, effort, self._public, seed)
@@ -110,14 +110,19 @@ class SampleSearch:
         )
 
     def _is_worth(self, step: Step, plan: SearchPlan) -> bool:
-        spared = plan.can_be_spared(step.variation) and self._has_regression()
+        spared = plan.can_be_spared(step.variation) and self._has_enough()
         return not (self._trials.must_stop() or spared or self._is_settled())
 
-    def _has_regression(self) -> bool:
-        """Whether a pair's new release is newly wrong on input that training can reach."""
-        return not self._baseline and any(
-            group[3] is Verdict.INTRODUCED and witness.regime is not Regime.EXTREME
-            for group, witness in self._result.groups.witnesses.items()
+    def _has_enough(self) -> bool:
+        """Whether it is slow to compile, and newly wrong on input that training can reach."""
+        is_dear = is_long(*(run.outcome for run in self._result.usual.values()))
+        return (
+            is_dear
+            and not self._baseline
+            and any(
+                group[3] is Verdict.INTRODUCED and witness.regime is not Regime.EXTREME
+                for group, witness in self._result.groups.witnesses.items()
+            )
         )
 
     def _is_settled(self) -> bool:
