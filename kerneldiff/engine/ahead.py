@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from kerneldiff.engine.search.plan import Effort
 from kerneldiff.engine.selection.entries import Entry
+from kerneldiff.support import meanwhile
 
 
 class Ahead:
@@ -56,10 +57,11 @@ class Ahead:
             for guess in [one for one in guesses if one not in self._made][: self._free]:
                 self._free -= 1
                 self._made.add(guess)
-                threading.Thread(target=self._rehearse, args=guess, daemon=True).start()
+                meanwhile(functools.partial(self._rehearse, *guess))
 
     def _rehearse(self, entry: Entry, effort: Effort) -> None:
-        with contextlib.suppress(Exception):  # If it matters, the real check meets it too.
+        try:
             self._check(entry, effort)
-        self.release()
-        self.fill()
+        finally:
+            self.release()
+            self.fill()

@@ -161,9 +161,10 @@ class Runner:
 
     def _execute(self, site: Site, calls: dict[Key, Call]) -> Iterator[tuple[Key, Outcome]]:
         """Where an environment is at fault, runs the call again in a better one."""
-        work = [(self._repairs.start_from(site), calls, 0)] if calls else []
-        for call in list(calls.values())[:1]:
-            self._warm_the_other(site, call.target)
+        if not calls:
+            return
+        work = [(self._repairs.start_from(site), calls, 0)]
+        self._warm_the_other(site, next(iter(calls.values())).target)
         while work:
             environment, calls, repairs = work.pop()
             place, suspects = replace(site, environment=environment), {}

@@ -1,7 +1,7 @@
 """Opens a configuration: its ordinary input decides which oracle holds, and for which outputs."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -46,20 +46,17 @@ def open_configuration(
     return configuration, ordinary
 
 
-def compile_ahead(configuration: Configuration, dtypes: Iterable[str]) -> None:
+def compile_ahead(configuration: Configuration, dtypes: Sequence[str]) -> None:
     """So that JAX's workers are not idle while the cases before these dtypes are judged."""
-    bounds = tuple(replace(bound, refusal=None) for bound in configuration.kernels)
-    others = [Configuration(configuration.variation, dtype, bounds) for dtype in dtypes]
     is_jax = configuration.sample.signature.target.framework == "jax"
-    if others and is_jax and bounds[0].kernel.code.options.jobs > 1:
+    if dtypes and is_jax and configuration.kernels[0].kernel.code.options.jobs > 1:
+        others = [_recast(configuration, dtype) for dtype in dtypes]
         meanwhile(lambda: [other.run([ORDINARY]) for other in others])
 
 
-def in_another_dtype(
-    configuration: Configuration, dtype: str
-) -> tuple[Configuration, Trial] | None:
+def _recast(configuration: Configuration, dtype: str) -> Configuration:
     bounds = tuple(replace(bound, refusal=None) for bound in configuration.kernels)
-    other = Configuration(
+    return Configuration(
         configuration.variation,
         dtype,
         bounds,
@@ -67,6 +64,12 @@ def in_another_dtype(
         inexact=configuration.inexact,
         noise=configuration.noise,
     )
+
+
+def in_another_dtype(
+    configuration: Configuration, dtype: str
+) -> tuple[Configuration, Trial] | None:
+    other = _recast(configuration, dtype)
     ordinary = other.run([ORDINARY])[0]
     if not any(run.ran for run in ordinary.runs):
         return None

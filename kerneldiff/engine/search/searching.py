@@ -95,7 +95,7 @@ class SampleSearch:
     def _plan(self, sample: Sample, usual: Configuration, ordinary: Trial) -> SearchPlan:
         outcome = [run.outcome for run in ordinary.runs if run.ran][-1]
         is_eager = sample.signature.target.framework != "jax"
-        found = not self._baseline and self._has_answer() if is_eager else self._has_enough()
+        found = not self._baseline and (self._has_answer() if is_eager else self._has_enough())
         effort = effort_for(self._effort, self._hints, is_eager, outcome, found)
         seed = self._bounds[0].seed
         return SearchPlan(sample, usual.has_definition, self._hints, effort, self._public, seed)
@@ -116,14 +116,11 @@ class SampleSearch:
     def _has_enough(self) -> bool:
         """Whether it is slow to compile, and newly wrong on input that training can reach."""
         is_dear = is_long(*(run.outcome for run in self._result.usual.values()))
-        return (
-            is_dear
-            and not self._baseline
-            and any(
-                group[3] is Verdict.INTRODUCED and witness.regime is not Regime.EXTREME
-                for group, witness in self._result.groups.witnesses.items()
-            )
+        has_regression = any(
+            group[3] is Verdict.INTRODUCED and witness.regime is not Regime.EXTREME
+            for group, witness in self._result.groups.witnesses.items()
         )
+        return is_dear and has_regression and not self._baseline
 
     def _is_settled(self) -> bool:
         """All changed lines ran, and the plainest call is newly wrong: more would tell nothing."""
