@@ -1,41 +1,36 @@
 """Checks every entry point that matters across the releases: each once, and some twice."""
 
-import contextlib
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, wait
+from functools import partial
 
 from kerneldiff.engine.accounting import OVER_BUDGET
-from kerneldiff.engine.ahead import Ahead
-from kerneldiff.engine.explaining.attribution import attribute
 from kerneldiff.engine.explaining.deferring import defer_to_callers
-from kerneldiff.engine.groups import Witnessed
-from kerneldiff.engine.looks import Looks
 from kerneldiff.engine.observing import Observer
 from kerneldiff.engine.result import EntryResult
 from kerneldiff.engine.samples.probes import Probe
+from kerneldiff.engine.scheduling.looks import FEW, Looks
+from kerneldiff.engine.scheduling.schedule import Schedule
+from kerneldiff.engine.scheduling.seen import Look, Seen
+from kerneldiff.engine.scheduling.steps import run_steps
 from kerneldiff.engine.search.plan import Effort
 from kerneldiff.engine.selection.aims import Aim
-from kerneldiff.engine.selection.entries import Entry
 from kerneldiff.engine.selection.selection import Selection
 from kerneldiff.engine.selection.transition import Transition
 from kerneldiff.engine.survey import Survey
 from kerneldiff.engine.tasks import Tasks
-from kerneldiff.errors import CouldNotCheck
 from kerneldiff.judging import callable_name, figures
 from kerneldiff.model import Verdict
 from kerneldiff.options import LAST_START, Options
 from kerneldiff.running import Runner
 from kerneldiff.static import CodeIndex
-from kerneldiff.support import in_parallel
 
-_ROUNDS = 4
 _SECONDS_EACH, _LONG = 10, 600  # A rough mean for one entry point on one core; a long run.
 _TO_UNWIND = 3.0  # Seconds for the checks in progress to hand in what they have.
 _BEFORE_SCRIPTS = 0.6  # Of the budget. The rest is for shrinking and trying reproducers.
 _BAR = 10
-_FOR_TESTS = 6  # Cores, while their calls are recorded.
 
 
 def check_releases(
@@ -57,7 +52,7 @@ def check_releases(
         survey.halted = OVER_BUDGET
     share = min(share, _BEFORE_SCRIPTS) if options.repro else share
     last_start = options.deadline - (1 - share) * (options.budget or 0)
-    observer = Observer(survey, options, runner)
+    observer = Observer(survey.selection, options, runner)
     tasks = Tasks(survey, observer.observed, options, runner, baseline, last_start)
     check = _ReleasesCheck(survey, options, tasks, observer)
     done = Future[None]()
@@ -90,49 +85,36 @@ class _ReleasesCheck:
         self._survey, self._selection, self._options = survey, survey.selection, options
         self._tasks, self._observer = tasks, observer
         self._lock, self._concluded = threading.Lock(), False
-        self._looks = Looks(survey, options.has_job)
+        self._schedule: Schedule | None = None
+        self._probed: dict[int, EntryResult] = {}
         self._told: set[str] = set()
-        self._awaited = 0  # Checks of this round that have not ended.
-        self._ahead = Ahead(options.jobs, self._likely_next, self._rehearse)
+        self._unchecked: set[Aim] = set()
+        self._in_scope = 0
 
     def run(self, probes: Sequence[Probe]) -> None:
-        survey, looks = self._survey, self._looks
-        survey.left_out = dict.fromkeys(self._selection.first)
-        with self._ahead.besides(_FOR_TESTS, self._likely_first):
-            self._observer.begin()
-        survey.left_out = dict.fromkeys(self._selection.first)  # A job's are now known.
-        looks.begin()
+        selection, options = self._selection, self._options
+        if options.has_job:
+            self._observer.follow_job()
         self._warn_if_long()
-        for probe in probes:
-            self._options.progress(f"Running the probe {probe.name}")
-            survey.probes.append(self._tasks.probe(probe))
-        last = looks.glances()
-        self._look(looks.kernels(), looks.most_at_first())
-        self._look(looks.wrappers())
-        for _ in range(_ROUNDS):
-            if self._must_stop():
-                break
-            fallbacks = looks.fallbacks()
-            self._observer.beneath(entry for entry in fallbacks if entry.is_part)
-            self._look(fallbacks)
-        rescued = self._observer.rescue({} if self._must_stop() else looks.wanting())
-        self._check_all({entry: looks.order[entry] for entry in rescued})
-        self._check_all(looks.seconds())
-        if not (self._options.has_job or self._selection.is_crowded):
-            self._check_all(looks.references())
-        self._check_all(last)
-        for result in survey.results:
-            result.findings = in_parallel(_attributed, result.findings, self._options.jobs)
+        looks = Looks(selection, options.has_job)
+        self._unchecked, self._in_scope = set(looks.in_scope), len(looks.in_scope)
+        schedule = Schedule(selection, looks, self._observer, self._check)
+        for number, probe in enumerate(probes):
+            schedule.add_probe(partial(self._probe, number, probe))
+        schedule.add_entry_points(with_references=not (options.has_job or selection.is_crowded))
+        self._schedule = schedule
+        run_steps(schedule.steps, options.jobs, self._must_stop)
 
     def conclude(self) -> None:
-        survey = self._survey
+        survey, done = self._survey, self._survey.entries
         with self._lock:
             self._concluded = True
-            survey.entries = {
-                e: survey.entries[e] for e in self._looks.order if e in survey.entries
-            }
+        chosen = self._schedule.order if self._schedule else []
+        survey.probes = [result for _, result in sorted(self._probed.items())]
+        survey.entries = {entry: done[entry] for entry in chosen if entry in done}
+        survey.left_out = {e: None for e in (*self._selection.first, *chosen) if e not in done}
         defer_to_callers(self._selection, survey.entries)
-        survey.notes += [*self._observer.observed.notes, *self._selection.removals()]
+        survey.notes += [*sorted(self._observer.observed.notes), *self._selection.removals()]
 
     def _must_stop(self) -> bool:
         return bool(self._survey.halted) or time.monotonic() > self._tasks.deadline
@@ -146,72 +128,40 @@ class _ReleasesCheck:
                 "it with --workload, --only or --path, or bound it with --budget."
             )
 
-    def _look(self, efforts: Mapping[Entry, Effort], most: Effort = Effort.LIGHT) -> None:
-        for entry, effort in efforts.items():
-            entry.effort = effort
-        self._check_all({entry: min(effort, most) for entry, effort in efforts.items()})
-
-    def _likely_first(self) -> dict[Entry, Effort]:
-        kernels = list(self._looks.kernels()) if self._looks.are_many else []
-        return {e: min(e.effort, Effort.LIGHT) for e in self._observer.untested(kernels)}
-
-    def _likely_next(self) -> dict[Entry, Effort]:
+    def _probe(self, number: int, probe: Probe) -> Seen:
+        self._options.progress(f"Running the probe {probe.name}")
+        result = self._tasks.probe(probe)
         with self._lock:
-            if self._concluded or not self._awaited or self._must_stop():
-                return {}
-            fallbacks = self._looks.fallbacks()
-            firsts = {e: min(one, Effort.LIGHT) for e, one in fallbacks.items() if e.public}
-            return firsts | self._looks.seconds() | self._looks.glances()
+            if not self._concluded:
+                self._probed[number] = result
+        return Seen.of(result, Effort.FULL, ())
 
-    def _rehearse(self, entry: Entry, effort: Effort) -> None:
-        self._tasks.rehearse(entry, effort, self._looks.settled())
-
-    def _check_all(self, efforts: Mapping[Entry, Effort]) -> None:
-        with self._lock:
-            if self._concluded:
-                return
-            self._looks.order |= efforts
-            self._survey.left_out |= {e: None for e in efforts if e not in self._survey.entries}
-            self._awaited = len(efforts)
-        settled = self._looks.settled()
-
-        def check(entry: Entry) -> None:
-            self._check(entry, efforts[entry], settled)
-            with self._lock:
-                self._awaited -= 1
-            self._ahead.release()
-            self._ahead.fill()
-
-        self._ahead.expect(efforts)
-        in_parallel(check, efforts, self._options.jobs)
-
-    def _check(self, entry: Entry, effort: Effort, settled: set[Aim]) -> None:
+    def _check(self, look: Look) -> Seen | None:
         if self._must_stop():
-            return
-        self._options.progress(f"{self._bar()}Running {entry.name}")
-        result = self._tasks.check(entry, effort, settled - self._looks.ran_by(entry))
+            return None
+        self._options.progress(f"{self._bar()}Running {look.entry.name}")
+        result = self._tasks.check(look)
+        seen = Seen.of(result, look.effort, self._selection.aims)
         with self._lock:
-            if self._concluded or (result.cut_short and entry in self._survey.entries):
-                return
-            self._looks.add(entry, result)
+            if self._concluded or (result.cut_short and look.entry in self._survey.entries):
+                return None
+            self._survey.entries[look.entry] = result
+            self._unchecked.difference_update(seen.ran, seen.same)
         self._announce(result)
+        return seen
 
     def _bar(self) -> str:
-        if (share := self._looks.share_done) is None:
+        """The share of the changed statements that is done, if there are several."""
+        if self._in_scope < 2:
             return ""
+        share = 1 - len(self._unchecked) / self._in_scope
         return f"[{'#' * int(share * _BAR):.<{_BAR}}] {int(100 * share)}% of changed code · "
 
     def _announce(self, result: EntryResult) -> None:
         """`changed` waits for the end, since a caller may yet account for it."""
-        quiet = (Verdict.PRESENT, Verdict.CHANGED)
+        quiet, are_many = (Verdict.PRESENT, Verdict.CHANGED), len(self._selection.first) > FEW
         for found in (one.divergence for one in result.findings):
             head = f"{found.verdict}: {callable_name(found.entry)}"
-            if self._looks.are_many and found.verdict not in quiet and head not in self._told:
+            if are_many and found.verdict not in quiet and head not in self._told:
                 self._told.add(head)
                 self._options.notice(f"{head}, {found.case}: {figures(found)}")
-
-
-def _attributed(finding: Witnessed) -> Witnessed:
-    with contextlib.suppress(CouldNotCheck):  # The finding stands, whoever is to blame for it.
-        return attribute(finding)
-    return finding

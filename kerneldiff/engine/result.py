@@ -27,7 +27,6 @@ class EntryResult:
     unjudged: Trace = field(default_factory=Trace)  # Of all calls, also those that told nothing.
     guarded: Trace = field(default_factory=Trace)  # Compiled, whether or not a value took them.
     origins: set[Origin] = field(default_factory=set)
-    heard: int = 0  # How many of its real calls were known when it was checked.
     largest: tuple[int, ...] = ()
     shrunk: bool = False  # One of the user's own calls ran only at a smaller size.
     missed_call: bool = False  # One of the user's own calls did not run.

@@ -1,26 +1,28 @@
 """Gives an entry point its environments and its task, and its findings their suspects."""
 
+import contextlib
 import threading
-from collections.abc import Sequence, Set
-from concurrent.futures import Future
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from kerneldiff.engine.digests import Escaped, Keyed, keyed_by, whole_digest
 from kerneldiff.engine.entry import EntryTask, check_entry
+from kerneldiff.engine.explaining.attribution import attribute
 from kerneldiff.engine.explaining.suspects import with_suspects
 from kerneldiff.engine.groups import Witnessed
 from kerneldiff.engine.kernel import Kernel
 from kerneldiff.engine.result import EntryResult
 from kerneldiff.engine.samples.observed import Observed
 from kerneldiff.engine.samples.probes import Probe
+from kerneldiff.engine.scheduling.seen import Look
 from kerneldiff.engine.search.plan import Effort
-from kerneldiff.engine.selection.aims import Aim
 from kerneldiff.engine.selection.entries import Entry
 from kerneldiff.engine.selection.hints import Hints, hints
 from kerneldiff.engine.selection.relevance import is_peripheral
 from kerneldiff.engine.survey import Survey
 from kerneldiff.environments import Site
+from kerneldiff.errors import CouldNotCheck
 from kerneldiff.model import Skipped
 from kerneldiff.options import Options
 from kerneldiff.running import Runner
@@ -46,42 +48,18 @@ class Tasks:
         self._options, self._runner, self._baseline = options, runner, baseline
         self._observed, self.deadline = observed, deadline
         self._prepared: dict[str, list[Site | Skipped]] = {}
-        self._rehearsed: dict[object, Future[EntryResult | None]] = {}
         self._lock = threading.Lock()
 
-    def _hints(self, entry: Entry, effort: Effort, settled: Set[Aim]) -> Hints:
-        reach = self._selection.reach(entry)
+    def _hints(self, look: Look) -> Hints:
+        reach = self._selection.reach(look.entry)
         found = hints(self._transitions, self._selection.aims, reach, self._options.focus)
-        if entry.named or not self._selection.is_crowded:
+        if look.sought is None:
             return found
-        # A shared helper lies beneath dozens, and each would search for the same line of it.
-        own = {aim for one in self._selection.changed if entry in one.routes for aim in one.aims}
-        # But the option that leads there may be the one to stress, so a closer look seeks them all.
-        own = own - settled if effort <= Effort.LIGHT else set(found.aims)
-        own = {aim for aim in own if not is_peripheral(aim.statement.path)}
+        own = {aim for aim in look.sought if not is_peripheral(aim.statement.path)}
         return replace(found, crowded=True, others=frozenset(found.aims) - own)
 
-    def check(self, entry: Entry, effort: Effort, settled: Set[Aim]) -> EntryResult:
-        """`settled` are the changed statements that other entry points have checked."""
-        hints = self._hints(entry, effort, settled)
-        rehearsed = self._rehearsed.pop(self._question(entry, effort, hints), None)
-        return (rehearsed and rehearsed.result()) or self._widening(entry, effort, hints)
-
-    def rehearse(self, entry: Entry, effort: Effort, settled: Set[Aim]) -> None:
-        """Keeps the result for `check`, should that come to ask just the same."""
-        hints, result = self._hints(entry, effort, settled), None
-        rehearsed = self._rehearsed[self._question(entry, effort, hints)] = Future()
-        try:
-            result = self._widening(entry, effort, hints)
-        finally:
-            rehearsed.set_result(result)
-
-    def _question(self, entry: Entry, effort: Effort, hints: Hints) -> object:
-        """All that a result depends on. Calls are only ever added, so their count names them."""
-        return entry, effort, hints, self._observed.count(entry.definitions)
-
-    def _widening(self, entry: Entry, effort: Effort, hints: Hints) -> EntryResult:
-        check = partial(self._check, entry, effort, hints)
+    def check(self, look: Look) -> EntryResult:
+        check = partial(self._check, look.entry, look.effort, self._hints(look))
         extra: frozenset[str] = frozenset()
         for _ in range(_MOST_WIDENINGS):
             try:
@@ -110,9 +88,7 @@ class Tasks:
             seed=self._options.seed,
             calls=self._observed.calls(entry.definitions),
         )
-        result = self._with_suspects(check_entry(task))
-        result.heard = self._observed.count(entry.definitions)
-        return result
+        return self._with_suspects(check_entry(task))
 
     def probe(self, probe: Probe) -> EntryResult:
         packages = frozenset().union(*map(probe.packages, self._codes))
@@ -157,7 +133,7 @@ class Tasks:
         return kernels
 
     def _with_suspects(self, result: EntryResult) -> EntryResult:
-        result.findings = [self._suspected(finding, result) for finding in result.findings]
+        result.findings = [_attributed(self._suspected(one, result)) for one in result.findings]
         return result
 
     def _suspected(self, finding: Witnessed, result: EntryResult) -> Witnessed:
@@ -175,3 +151,9 @@ class Tasks:
 def _same_code(one: Kernel, other: Kernel) -> bool:
     same_toolchain = one.site.environment.key == other.site.environment.key
     return one.digest == other.digest and (same_toolchain or not one.digest)
+
+
+def _attributed(finding: Witnessed) -> Witnessed:
+    with contextlib.suppress(CouldNotCheck):  # The finding stands, whoever is to blame for it.
+        return attribute(finding)
+    return finding

@@ -1,5 +1,7 @@
 """The calls that a wrapper or a layer makes of the code beneath it."""
 
+from collections.abc import Collection
+
 from kerneldiff.engine.configuration import BoundKernel
 from kerneldiff.engine.digests import whole_digest
 from kerneldiff.engine.samples.drawing import draw
@@ -7,11 +9,14 @@ from kerneldiff.engine.samples.observed import Observed
 from kerneldiff.engine.samples.sandboxed import own_modules, run_job
 from kerneldiff.model import Origin
 from kerneldiff.operations import ORDINARY
+from kerneldiff.static import Definition
 
 _MOST_VALUES = 1 << 18  # Of one array.
 
 
-def hear_beneath(observed: Observed, bound: BoundKernel) -> None:
+def hear_beneath(
+    observed: Observed, bound: BoundKernel, wanted: Collection[Definition | None]
+) -> None:
     """Makes its ordinary call, which is known to run, once more."""
     kernel, sample = bound.kernel, bound.sample
     assert sample
@@ -24,5 +29,5 @@ def hear_beneath(observed: Observed, bound: BoundKernel) -> None:
     }
     result = run_job(kernel.runner, kernel.site, whole_digest(kernel.code), "beneath", given)
     for one in result.calls:
-        if kernel.code.lookup(one.dotted) != kernel.definition:
+        if (found := kernel.code.lookup(one.dotted)) and found in wanted:
             observed.hear(one, kernel.code, Origin.INNER)

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kerneldiff.discovery import NotCallable, Sample, counterpart, read_signature, transfer
@@ -51,11 +51,11 @@ class Observed:
         heard = [_Heard(code, one, references or {}) for one in self.replays(call, code, origin)]
         self._keep(definition, code, heard)
 
-    def borrow(self, definition: Definition) -> None:
+    def borrow(self, definition: Definition, lenders: Iterable[Definition]) -> None:
         """For one of the newest release: the calls of a twin, which has the same parameters."""
         code = self.codes[-1]
         with self._lock:
-            theirs = [(d, list(own)) for (home, d), own in self._heard.items() if home is code]
+            theirs = [(lender, list(self._heard[code, lender])) for lender in lenders]
         for twin, heard in theirs if (names := _parameters(code, definition)) else ():
             if heard and twin != definition and _parameters(code, twin) == names:
                 samples = (transfer(one.sample, read_signature(code, definition)) for one in heard)

@@ -27,7 +27,7 @@ def hear_examples(observed: Observed, runner: Runner, wanted: Sequence[Definitio
         job = run_script(
             runner, site, whole_digest(code), script, framework, _MOST_VALUES, _SECONDS
         )
-        for call in job.calls:
+        for call in (call for call in job.calls if code.lookup(call.dotted) in wanted):
             observed.hear(call, code, Origin.TESTS)
 
 

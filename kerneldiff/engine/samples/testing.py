@@ -2,8 +2,9 @@
 
 import math
 import posixpath
+import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import zip_longest
 
@@ -18,7 +19,7 @@ from kerneldiff.options import Options
 from kerneldiff.running import Runner
 from kerneldiff.sources import answers, named_repository
 from kerneldiff.static import CodeIndex, Definition
-from kerneldiff.support import in_parallel, short
+from kerneldiff.support import short
 
 _TESTS_FOR_ONE, _ALWAYS_ALLOWED, _AT_ONCE = 3, 30, 16
 _PARAMETER_SETS, _OF_A_CHANGED_TEST = 3, 6
@@ -27,38 +28,59 @@ _SHARE_OF_TIMEOUT = 0.3
 _MOST_NOTES = 3
 
 
+@dataclass(eq=False)
+class TestBatch:
+    """Tests that one process runs, each with an entry point that it is read for."""
+
+    pairs: Sequence[tuple[Definition, ChosenTest]]
+    result: JobResult = field(default_factory=JobResult)
+
+    def tests(self, definition: Definition | None) -> bool:
+        return any(wanted == definition for wanted, _ in self.pairs)
+
+
 class PackageTests:
+    """Safe to share between threads, each with entry points of its own."""
+
     def __init__(self, observed: Observed, options: Options, runner: Runner) -> None:
         self._observed, self._options, self._runner = observed, options, runner
         self._code = observed.codes[-1]
         self._whole = cache(self._with_tests)
-        self._done: set[tuple[Definition, ChosenTest]] = set()
+        self._taken: set[tuple[Definition, ChosenTest]] = set()
         self._has_looked = False
+        self._lock = threading.Lock()
 
-    def read(self, wanted: Sequence[Definition], only_changed: bool) -> None:
+    def batches(self, wanted: Sequence[Definition], only_changed: bool) -> list[TestBatch]:
+        """Of the tests that no earlier batch holds for them."""
         if self._options.tests == "none" or not wanted:
-            return
-        if not only_changed:
-            self._look_upstream()
-        rows = [self._unread(one, only_changed)[:_TESTS_FOR_ONE] for one in wanted]
+            return []
+        with self._lock:
+            if not only_changed:
+                self._look_upstream()
+            rows = [self._unread(one, only_changed)[:_TESTS_FOR_ONE] for one in wanted]
         # Every entry point's best test comes before any one's second.
         ranked = [pair for column in zip_longest(*rows) for pair in column if pair]
         most = max(_ALWAYS_ALLOWED, 2 * len(wanted))
         tests = list(dict.fromkeys(test for _, test in ranked))[:most]
         tests.sort(key=lambda test: test.path)
-        if tests:
-            self._options.progress(f"Recording the calls of {len(tests)} tests")
         # An even number, whatever --jobs is, so that two cores are busy and recordings repeat.
         count = 2 * math.ceil(len(tests) / (2 * _AT_ONCE)) if len(tests) > _AT_ONCE else 1
-        batches = [tests[start::count] for start in range(count) if tests]  # Slow ones cluster.
-        chosen = [[pair for pair in ranked if pair[1] in batch] for batch in batches]
-        results = in_parallel(self._record, chosen, self._options.jobs)
-        for pairs, result in zip(chosen, results, strict=True):
-            self._done.update(pairs)
-            self._hear(result, {definition.dotted for definition, _ in pairs})
+        parts = [tests[start::count] for start in range(count) if tests]  # Slow ones cluster.
+        batches = [TestBatch([pair for pair in ranked if pair[1] in part]) for part in parts]
+        self._taken.update(pair for batch in batches for pair in batch.pairs)
+        return batches
 
-    def has_any(self, wanted: Definition | None, only_changed: bool) -> bool:
-        return bool(wanted and self._options.tests != "none" and self._unread(wanted, only_changed))
+    def record(self, batch: TestBatch) -> None:
+        result = batch.result = self._record(batch.pairs)
+        for note in [*filter(None, [result.failure]), *result.notes][:_MOST_NOTES]:
+            self._observed.notes[f"The tests of {short(self._code.release.version)}: {note}"] = None
+
+    def hear(self, batch: TestBatch, wanted: Definition) -> None:
+        names, calls = {one.dotted for one, _ in batch.pairs}, batch.result.calls
+        others = [call for call in calls if call.dotted not in names]
+        for call in (call for call in calls if call.dotted == wanted.dotted):
+            references = dict(self._references(call, others))
+            self._observed.hear(call, self._code, Origin.TESTS, references)
 
     def _look_upstream(self) -> None:
         """For a release that ships no tests."""
@@ -76,17 +98,9 @@ class PackageTests:
             note = f"{release.name} ships no tests, so those of {url} were read."
         self._observed.notes[note] = None
 
-    def _hear(self, result: JobResult, names: set[str]) -> None:
-        for note in [*filter(None, [result.failure]), *result.notes][:_MOST_NOTES]:
-            self._observed.notes[f"The tests of {short(self._code.release.version)}: {note}"] = None
-        others = [call for call in result.calls if call.dotted not in names]
-        for call in (call for call in result.calls if call.dotted in names):
-            references = dict(self._references(call, others))
-            self._observed.hear(call, self._code, Origin.TESTS, references)
-
     def _unread(self, one: Definition, only_changed: bool) -> list[tuple[Definition, ChosenTest]]:
         pairs = ((one, test) for test in self._suite.tests_of(self._code, one, only_changed))
-        return [pair for pair in pairs if pair not in self._done]
+        return [pair for pair in pairs if pair not in self._taken]
 
     @cached_property
     def _suite(self) -> Suite:
@@ -100,6 +114,7 @@ class PackageTests:
 
     def _record(self, pairs: Sequence[tuple[Definition, ChosenTest]]) -> JobResult:
         wanted, tests = {one for one, _ in pairs}, list(dict.fromkeys(test for _, test in pairs))
+        self._options.progress(f"Recording the calls of {len(tests)} tests")
         code, whole, files = self._code, self._whole(self._code), {test.path for test in tests}
         imported = code.imported_packages({d.path for one in wanted for d in code.reach(one)})
         stated = whole.imported_packages({*files, *_conftests(whole, files)})

@@ -114,8 +114,8 @@ class Selection(Entries):
     def targets_of(self, aim: Aim) -> list[ChangedFunction]:
         return [target for target in self.changed if aim in target.aims]
 
-    def any_latent(self, aims: Iterable[Aim]) -> bool:
-        return any(not aim.places.isdisjoint(self._latent) for aim in aims)
+    def latent_among(self, aims: Iterable[Aim]) -> set[Aim]:
+        return {aim for aim in aims if not aim.places.isdisjoint(self._latent)}
 
     @cached_property
     def _latent(self) -> set[Place]:

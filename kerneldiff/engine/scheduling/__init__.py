@@ -1,0 +1,1 @@
+"""Which entry point is checked next, and how closely."""
