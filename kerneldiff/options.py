@@ -77,6 +77,7 @@ class Options:
     timeout: float = 300.0  # Seconds for one call of a kernel.
     memory: float | None = None  # GiB for one worker; by default half of the machine's.
     jobs: int = field(default_factory=_default_jobs)
+    sharers: int = 1  # So many processes of one run keep workers warm in this machine's memory.
     sandbox: bool = True
     scheduler: str | None = None
     repro: Path | None = None

@@ -1,5 +1,6 @@
 """Checks every entry point that matters across the releases: each once, and some twice."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Sequence
@@ -7,6 +8,8 @@ from concurrent.futures import Future, wait
 from functools import partial
 
 from kerneldiff.engine.accounting import OVER_BUDGET
+from kerneldiff.engine.checkers.checkers import Checkers
+from kerneldiff.engine.checkers.serving import TO_UNWIND
 from kerneldiff.engine.explaining.deferring import defer_to_callers
 from kerneldiff.engine.observing import Observer
 from kerneldiff.engine.result import EntryResult
@@ -28,7 +31,6 @@ from kerneldiff.running import Runner
 from kerneldiff.static import CodeIndex
 
 _SECONDS_EACH, _LONG = 10, 600  # A rough mean for one entry point on one core; a long run.
-_TO_UNWIND = 3.0  # Seconds for the checks in progress to hand in what they have.
 _BEFORE_SCRIPTS = 0.6  # Of the budget. The rest is for shrinking and trying reproducers.
 _BAR = 10
 
@@ -53,7 +55,8 @@ def check_releases(
     share = min(share, _BEFORE_SCRIPTS) if options.repro else share
     last_start = options.deadline - (1 - share) * (options.budget or 0)
     observer = Observer(survey.selection, options, runner)
-    tasks = Tasks(survey, observer.observed, options, runner, baseline, last_start)
+    checkers = Checkers(survey.selection, runner, options)
+    tasks = Tasks(survey, observer.observed, options, runner, checkers, baseline, last_start)
     check = _ReleasesCheck(survey, options, tasks, observer)
     done = Future[None]()
 
@@ -66,16 +69,18 @@ def check_releases(
 
     # This thread only waits, so neither an installer nor a kernel can hold it past the budget.
     threading.Thread(target=work, daemon=True).start()
-    try:
-        if wait([done], options.budget and max(options.deadline - time.monotonic(), 0)).done:
-            done.result()
-        else:
-            survey.halted = OVER_BUDGET
-    except KeyboardInterrupt:
-        survey.halted, survey.interrupted = "the run was interrupted", True
-    if survey.halted:
-        runner.close()
-        wait([done], _TO_UNWIND)
+    with contextlib.closing(checkers):
+        try:
+            if wait([done], options.budget and max(options.deadline - time.monotonic(), 0)).done:
+                done.result()
+            else:
+                survey.halted = OVER_BUDGET
+        except KeyboardInterrupt:
+            survey.halted, survey.interrupted = "the run was interrupted", True
+        if survey.halted:
+            checkers.stop()
+            runner.close()
+            wait([done], TO_UNWIND)
     check.conclude()
     return survey
 

@@ -1,4 +1,4 @@
-"""Gives an entry point its environments and its task, and its findings their suspects."""
+"""Gives a look at an entry point its environments, its task and a process."""
 
 import contextlib
 import threading
@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from kerneldiff.engine.checkers.checkers import CheckerLost, Checkers
+from kerneldiff.engine.checking import EntryCheck, Placement
 from kerneldiff.engine.digests import Escaped, Keyed, keyed_by, whole_digest
-from kerneldiff.engine.entry import EntryTask, check_entry
-from kerneldiff.engine.explaining.attribution import attribute
-from kerneldiff.engine.explaining.suspects import with_suspects
-from kerneldiff.engine.groups import Witnessed
+from kerneldiff.engine.entry import EntryTask
 from kerneldiff.engine.kernel import Kernel
 from kerneldiff.engine.result import EntryResult
 from kerneldiff.engine.samples.observed import Observed
@@ -22,7 +21,6 @@ from kerneldiff.engine.selection.hints import Hints, hints
 from kerneldiff.engine.selection.relevance import is_peripheral
 from kerneldiff.engine.survey import Survey
 from kerneldiff.environments import Site
-from kerneldiff.errors import CouldNotCheck
 from kerneldiff.model import Skipped
 from kerneldiff.options import Options
 from kerneldiff.running import Runner
@@ -40,6 +38,7 @@ class Tasks:
         observed: Observed,
         options: Options,
         runner: Runner,
+        checkers: Checkers,
         baseline: bool,
         deadline: float,
     ) -> None:
@@ -47,7 +46,8 @@ class Tasks:
         self._codes, self._transitions = survey.selection.codes, survey.selection.transitions
         self._options, self._runner, self._baseline = options, runner, baseline
         self._observed, self.deadline = observed, deadline
-        self._prepared: dict[str, list[Site | Skipped]] = {}
+        self._checkers = checkers
+        self._prepared: dict[str, Placement] = {}
         self._lock = threading.Lock()
 
     def _hints(self, look: Look) -> Hints:
@@ -76,7 +76,8 @@ class Tasks:
         """`extra` are files that it is known to run besides its reach; None: any may be."""
         pairs = zip(self._codes, entry.definitions, strict=True)
         keys = [keyed_by(code, found, extra) if found else ("", None) for code, found in pairs]
-        kernels = self._kernels(self._sites(entry.framework), entry, keys)
+        placement = self._placement(entry.framework)
+        kernels = self._kernels(placement.sites, entry, keys)
         task = EntryTask(
             entry.name,
             kernels,
@@ -88,7 +89,7 @@ class Tasks:
             seed=self._options.seed,
             calls=self._observed.calls(entry.definitions),
         )
-        return self._with_suspects(check_entry(task))
+        return self._run(task, placement)
 
     def probe(self, probe: Probe) -> EntryResult:
         packages = frozenset().union(*map(probe.packages, self._codes))
@@ -99,9 +100,9 @@ class Tasks:
             return EntryResult(probe.name, kernels)
         aims, target = Hints(aims=tuple(self._selection.aims)), probe.target(packages)
         task = EntryTask(probe.name, kernels, aims, baseline=self._baseline, probe=target)
-        return self._with_suspects(check_entry(task))
+        return self._run(task, Placement(sites, packages))
 
-    def _sites(self, framework: str) -> list[Site | Skipped]:
+    def _placement(self, framework: str) -> Placement:
         with self._lock:
             if framework not in self._prepared:
                 selection, packages = self._selection, {framework}
@@ -112,13 +113,13 @@ class Tasks:
                     if entry.framework == framework:
                         code = self._codes[index]
                         packages |= code.imported_packages({d.path for d in code.reach(definition)})
-                packages -= _RIVALS.get(framework, set())
-                releases = [code.release for code in self._codes]
-                self._prepared[framework] = self._runner.prepare(releases, frozenset(packages))
+                imports = frozenset(packages - _RIVALS.get(framework, set()))
+                sites = self._runner.prepare([code.release for code in self._codes], imports)
+                self._prepared[framework] = Placement(sites, imports)
             return self._prepared[framework]
 
     def _kernels(
-        self, sites: list[Site | Skipped], entry: Entry | None, keys: Sequence[Keyed]
+        self, sites: Sequence[Site | Skipped], entry: Entry | None, keys: Sequence[Keyed]
     ) -> list[Kernel]:
         kernels: list[Kernel] = []
         for index, (code, site) in enumerate(zip(self._codes, sites, strict=True)):
@@ -132,28 +133,16 @@ class Tasks:
                 kernels.append(kernel)
         return kernels
 
-    def _with_suspects(self, result: EntryResult) -> EntryResult:
-        result.findings = [_attributed(self._suspected(one, result)) for one in result.findings]
-        return result
-
-    def _suspected(self, finding: Witnessed, result: EntryResult) -> Witnessed:
-        old, new = finding.witness.old, finding.witness.new
-        if old is None:
-            return finding
-        steps = self._transitions[
-            self._codes.index(old.kernel.code) : self._codes.index(new.kernel.code)
-        ]
-        aims = [aim for aim in self._selection.aims if any(aim.step is step for step in steps)]
-        changes = [one for step in steps for one in step.static.changes]
-        return with_suspects(finding, aims, changes, result.usual.values())
+    def _run(self, task: EntryTask, placement: Placement) -> EntryResult:
+        check = EntryCheck(task, self._runner, placement, self._transitions, self._selection.aims)
+        for _ in range(2):  # Another check in that process may have been the cause.
+            with contextlib.suppress(CheckerLost):
+                return self._checkers.run(check, task.name)
+        self._runner.note_trouble()
+        why = "the process that judged it died twice, perhaps for want of memory"
+        return EntryResult(task.name, task.kernels, gaps={why: None})
 
 
 def _same_code(one: Kernel, other: Kernel) -> bool:
     same_toolchain = one.site.environment.key == other.site.environment.key
     return one.digest == other.digest and (same_toolchain or not one.digest)
-
-
-def _attributed(finding: Witnessed) -> Witnessed:
-    with contextlib.suppress(CouldNotCheck):  # The finding stands, whoever is to blame for it.
-        return attribute(finding)
-    return finding

@@ -26,7 +26,7 @@ class LocalExecutor:
     def __init__(self, options: Options) -> None:
         self.troubled = False
         self._options = options
-        self._pool = Pool(options.jobs, memory_limit(options))
+        self._pool = Pool(options.jobs, memory_limit(options), options.sharers)
         self._installed: dict[Environment, Installation] = {}
         self._builder = ExtensionBuilder(options)
         self._losses: Counter[Hashable] = Counter()

@@ -30,9 +30,10 @@ class Turn:
 
 
 class Pool:
-    def __init__(self, jobs: int, memory: int) -> None:
+    def __init__(self, jobs: int, memory: int, sharers: int = 1) -> None:
         self._jobs = max(jobs, 1)
-        self._most_alive = max(2 * self._jobs + 1, min(memory // _WORKER_BYTES, _MOST_KEPT))
+        fitting = min(memory // _WORKER_BYTES, _MOST_KEPT) // sharers
+        self._most_alive = max(2 * self._jobs + 1, fitting)
         self._changed = threading.Condition()
         self._waiting: list[Turn] = []
         self._busy: list[Turn] = []

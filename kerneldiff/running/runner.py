@@ -56,6 +56,7 @@ class Runner:
         self._lowerings = Lowerings(self._execute)
         self._claims = threading.Condition()
         self._in_flight: set[Key] = set()
+        self._adopted: set[object] = set()
         self._cold: dict[Site, Site] = {}  # Of a pair that has run nothing: the other release.
 
     def __enter__(self) -> Self:
@@ -69,6 +70,10 @@ class Runner:
         """Whether the network, the disk or a limit spoiled anything, so a repeat may do better."""
         return self._planner.troubled or self._executor.troubled
 
+    def note_trouble(self) -> None:
+        """Of another process's runner, which works for the same run."""
+        self._executor.troubled = True
+
     def close(self) -> None:
         """Ends every worker. A thread that is in `run` gets `CouldNotCheck`."""
         self.closed = True
@@ -79,11 +84,21 @@ class Runner:
         sites = self._sites(releases, imports)
         if self._options.build and isinstance(self._executor, LocalExecutor):
             in_parallel(self._executor.build, [site for site in sites if isinstance(site, Site)])
+        self.adopt(sites, imports)
+        return sites
+
+    def adopt(self, sites: Sequence[Site | Skipped], imports: frozenset[str]) -> None:
+        """What `prepare` gave for these imports, here or in another process."""
+        if (both := (*sites, imports)) in self._adopted:
+            return
+        self._adopted.add(both)
+        for site in sites if len(sites) > 1 else ():
+            if isinstance(site, Site):
+                self._repairs.note_sharing(site, imports)
         match sites:
             # Nothing is installed on a guess.
             case [Site() as old, Site() as new] if old.environment == new.environment:
                 self._cold |= {old: new, new: old} if self._options.jobs > 1 else {}
-        return sites
 
     def _sites(self, releases: Sequence[Release], imports: frozenset[str]) -> list[Site | Skipped]:
         given = self._options.python and given_environment(self._options.python)
@@ -96,9 +111,7 @@ class Runner:
             if isinstance(found := planned[release], CouldNotCheck):
                 sites.append(Skipped(what=f"{release.name} {release.version}", why=str(found)))
             else:
-                sites.append(site := Site(release, found))
-                if len(releases) > 1:
-                    self._repairs.note_sharing(site, imports)
+                sites.append(Site(release, found))
         return sites
 
     def run(self, site: Site, code: str, calls: Sequence[Call]) -> list[Outcome]:

@@ -31,6 +31,7 @@ from .release.poetry import poetry_requirement as poetry_requirement
 from .release.requirements import exact_version as exact_version
 from .release.requirements import parse_requirement as parse_requirement
 from .release.requirements import requirements_lines as requirements_lines
+from .release.tree import cached_loader as cached_loader
 from .release.tree import write_tree as write_tree
 from .resolve import resolve_one as resolve_one
 from .resolve import resolve_pair as resolve_pair

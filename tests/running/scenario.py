@@ -42,7 +42,7 @@ def waiting_worker(folders):
 
     def look():
         for folder in folders:
-            if pid := "".join(file.read_text() for file in folder.glob("kerneldiff-*/waiting")):
+            for pid in filter(None, map(Path.read_text, folder.glob("kerneldiff-*/waiting"))):
                 return folder, int(pid)
         return None
 

@@ -10,7 +10,6 @@ import numpy as np
 from kerneldiff import operations
 from kerneldiff.discovery import Sample
 from kerneldiff.engine.oracles import definition
-from kerneldiff.engine.oracles.beside import beside
 from kerneldiff.engine.oracles.definition import DefinitionMatch, Key, Seeds
 from kerneldiff.engine.samples.drawing import Inputs, digest
 from kerneldiff.model import Pass
@@ -48,9 +47,7 @@ def answer(
     with _TURNS[int(key[:2], 16)]:
         if (stored := _read(path)) is not None:
             return stored
-        results = beside(
-            options, definition.evaluate, sample, inputs, found, seeds, gradients, precision
-        )
+        results = definition.evaluate(sample, inputs, found, seeds, gradients, precision)
         body = wire.encode([(str(which), name, array) for (which, name), array in results.items()])
         write_checked(path, body)
     return results

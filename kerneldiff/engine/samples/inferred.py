@@ -23,7 +23,6 @@ from kerneldiff.discovery import (
 )
 from kerneldiff.engine.configuration import is_misshapen
 from kerneldiff.engine.kernel import Kernel
-from kerneldiff.engine.oracles.beside import beside
 from kerneldiff.engine.oracles.definition import DefinitionMatch, match
 from kerneldiff.engine.samples.calls import make_call
 from kerneldiff.engine.samples.drawing import draw
@@ -72,20 +71,19 @@ def attempt(
     if not inputs:
         return Attempt(sample, _TOO_LARGE)
     call = replace(make_call(sample, inputs, sample.dtype), trace=True)
-    options = kernel.code.options
-    on_gpu = options.device == "gpu" and call.target.framework == "torch"
+    on_gpu = kernel.code.options.device == "gpu" and call.target.framework == "torch"
     if on_gpu and sample.has_our_sizes:
         # A device reads past an array in silence. The interpreter sees it.
         interpreted = kernel.call(replace(call, branches=True, differentiate=()))
         if interpreted.out_of_bounds:
             return Attempt(sample, interpreted)
     outcome = kernel.call(call if gradients else replace(call, differentiate=()))
-    found = beside(options, match, sample, inputs, outcome, mistakes)
+    found = match(sample, inputs, outcome, mistakes)
     if found and found.error > _ONLY_ROUNDING:
         # Close, but is it rounding or another formula? In float64 only a formula's error stays.
         exact = kernel.call(replace(call, float64=True, trace=False, differentiate=()))
         if exact.status == "ok":
-            again = beside(options, match, sample, inputs, exact, mistakes)
+            again = match(sample, inputs, exact, mistakes)
             found = again if again and again.error <= _ONLY_ROUNDING else None
     return Attempt(sample, outcome, found)
 

@@ -4,8 +4,11 @@ import hashlib
 import os
 import re
 import shutil
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
 
+from kerneldiff.errors import CouldNotCheck
 from kerneldiff.options import Options
 from kerneldiff.sources.release.blobs import Blobs
 from kerneldiff.sources.release.model import Release
@@ -37,6 +40,27 @@ def write_tree(release: Release, options: Options) -> Path:
                 write_record(stamp, _stamp(root, release))
     mark_used(entry)
     return root
+
+
+@lru_cache(maxsize=64)
+def cached_loader(release: Release, cache: Path) -> Callable[[str], bytes]:
+    """In place of its `load`, for another process, which has no archive or repository open."""
+    blobs = Blobs(cache.absolute())
+    with writing_to(blobs.folder):
+        for digest in release.files.values():
+            _keep(release, digest, blobs)
+    return partial(_load, blobs)
+
+
+def _load(blobs: Blobs, digest: str) -> bytes:
+    if (data := blobs.get(digest)) is None:
+        raise CouldNotCheck(f"{blobs.path(digest)} left the cache during the run")
+    return data
+
+
+def _keep(release: Release, digest: str, blobs: Blobs) -> None:
+    if not blobs.is_sound(digest):
+        blobs.put(release.load(digest), verify=True)
 
 
 def _with_metadata(release: Release) -> Release:
@@ -71,8 +95,7 @@ def _write(root: Path, release: Release, blobs: Blobs) -> None:
     for folder in {path.rpartition("/")[0] for path in release.files} | {""}:
         (draft / folder).mkdir(parents=True, exist_ok=True)
     for path, digest in release.files.items():
-        if not blobs.is_sound(digest):
-            blobs.put(release.load(digest), verify=True)
+        _keep(release, digest, blobs)
         try:
             os.link(blobs.path(digest), f"{draft}/{path}")
         except OSError:  # The file system has no links, or this file has too many.
