@@ -3,7 +3,9 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
+from kerneldiff.discovery import Sample
 from kerneldiff.engine.configuration import Run
 from kerneldiff.engine.samples.inner import hear_beneath
 from kerneldiff.engine.samples.jobs import read_job
@@ -18,6 +20,14 @@ from kerneldiff.options import Options
 from kerneldiff.running import Runner
 from kerneldiff.static import Definition
 from kerneldiff.support import in_parallel
+
+
+@dataclass(frozen=True)
+class Leads:
+    """Calls that ran, and may show how to call an entry point that did not."""
+
+    wrapper: Run | None
+    twin: Run | None
 
 
 class Observer:
@@ -52,33 +62,30 @@ class Observer:
             with self._at_worst_a_note(f"The calls of {entry.name}"):
                 hear_beneath(self.observed, wrapper.bound, entry.definitions)
 
-    def rescue(
-        self, wanting: Sequence[Entry], failed: Mapping[Entry, Run | None], peers: Sequence[Entry]
-    ) -> list[Entry]:
-        """Of entry points that missed changed lines, or `failed` to run: those with new calls.
-
-        Each that failed comes with a call that ran it, if any did. `peers` may lend theirs.
-        """
-        if self._options.has_job:
-            return []
+    def rescue(self, wanting: Sequence[Entry], failed: Mapping[Entry, Leads]) -> list[Entry]:
+        """Of entry points that missed changed lines, or `failed` to run: those with new calls."""
         known = {entry: self._count(entry) for entry in wanting}
         batches = self._batches(wanting, only_changed=False)
         in_parallel(self.record, batches, self._options.jobs)
         for entry in wanting:
             self.hear(entry, batches)
-            if wrapper := failed.get(entry):
+            if entry in failed and (wrapper := failed[entry].wrapper):
                 self.beneath(entry, wrapper)
-        self._as_last_resorts([entry for entry in failed if not self._count(entry)], peers)
+        unheard = {e: newest for e in failed if not self._count(e) and (newest := _newest(e))}
+        if unheard and self._options.tests != "none":
+            with self._at_worst_a_note("The package's examples"):
+                hear_examples(self.observed, self._runner, list(unheard.values()))
+        for entry, definition in unheard.items():
+            if not self._count(entry):
+                self.observed.lend(self._of_twin(entry, wanting, failed[entry]), definition)
         return [entry for entry in wanting if self._count(entry) > known[entry]]
 
-    def _as_last_resorts(self, entries: list[Entry], peers: Sequence[Entry]) -> None:
-        wanted = {entry: newest for entry in entries if (newest := _newest(entry))}
-        if wanted and self._options.tests != "none":
-            with self._at_worst_a_note("The package's examples"):
-                hear_examples(self.observed, self._runner, list(wanted.values()))
-        for entry, definition in wanted.items():
-            if not self._count(entry):
-                self.observed.borrow(definition, filter(None, map(_newest, peers)))
+    def _of_twin(self, entry: Entry, peers: Sequence[Entry], leads: Leads) -> list[Sample]:
+        """What has just been heard of one, or else the call that one has run."""
+        twins = (_newest(peer) for peer in peers if self._selection.are_twins(entry, peer))
+        heard = (self.observed.heard_of(twin) for twin in twins if twin)
+        ran = leads.twin and leads.twin.bound.sample
+        return next(filter(None, heard), [ran] if ran else [])
 
     def _count(self, entry: Entry) -> int:
         return self.observed.count(entry.definitions)

@@ -106,7 +106,7 @@ class _ReleasesCheck:
         schedule = Schedule(selection, looks, self._observer, self._check)
         for number, probe in enumerate(probes):
             schedule.add_probe(partial(self._probe, number, probe))
-        schedule.add_entry_points(with_references=not (options.has_job or selection.is_crowded))
+        schedule.add_entry_points(options.has_job)
         self._schedule = schedule
         run_steps(schedule.steps, options.jobs, self._must_stop)
 

@@ -217,6 +217,19 @@ def test_a_twin_lends_its_call(diff):
     assert origins(report)["more.twin"] == {"inner"}
 
 
+def test_a_twin_lends_the_guess_that_ran(diff):
+    twins = """import numpy as np
+def plain(x, key):
+    assert key == 573, "key must be 573"
+    return {0} * np.cos(x)
+def twin(x, key):
+    assert key * 7 == 4011
+    return {0} * np.sin(x)
+"""
+    report = diff("", "", old={"more.py": twins.format(2)}, new={"more.py": twins.format(3)})
+    assert origins(report) == {"more.plain": {"inferred"}, "more.twin": {"inferred"}}
+
+
 @pytest.mark.parametrize(("version", "expected"), [("1.0", "1.0"), ("1.5", "1.0"), ("3", "latest")])
 def test_a_repository_is_read_at_the_nearest_tag(tmp_path, version, expected):
     for tag in ("1.0", "2.0", "latest"):

@@ -18,7 +18,7 @@ from kerneldiff.static import CodeIndex, Definition
 SharedCall = Mapping[CodeIndex, Sample]  # One call, as each release that can take it gets it.
 _References = Mapping[CodeIndex, tuple[CodeIndex, Definition]]
 # The best origin first. Only the best that has called an entry point counts.
-_MOST_SAMPLES = {Origin.WORKLOAD: 6, Origin.TESTS: 3, Origin.INNER: 2}
+_MOST_SAMPLES = {Origin.WORKLOAD: 6, Origin.TESTS: 3, Origin.INNER: 2, Origin.INFERRED: 1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,17 +51,18 @@ class Observed:
         heard = [_Heard(code, one, references or {}) for one in self.replays(call, code, origin)]
         self._keep(definition, code, heard)
 
-    def borrow(self, definition: Definition, lenders: Iterable[Definition]) -> None:
-        """For one of the newest release: the calls of a twin, which has the same parameters."""
-        code = self.codes[-1]
+    def heard_of(self, definition: Definition) -> list[Sample]:
+        """In the newest release."""
         with self._lock:
-            theirs = [(lender, list(self._heard[code, lender])) for lender in lenders]
-        for twin, heard in theirs if (names := _parameters(code, definition)) else ():
-            if heard and twin != definition and _parameters(code, twin) == names:
-                samples = (transfer(one.sample, read_signature(code, definition)) for one in heard)
-                lent = [_Heard(code, replace(one, origin=Origin.INNER)) for one in samples if one]
-                self._keep(definition, code, lent)
-                return
+            return [one.sample for one in self._heard[self.codes[-1], definition]]
+
+    def lend(self, samples: Iterable[Sample], definition: Definition) -> None:
+        """A twin's calls, for one of the newest release. A guess stays a guess."""
+        code = self.codes[-1]
+        for sample in samples:
+            if lent := transfer(sample, read_signature(code, definition)):
+                origin = Origin.INFERRED if lent.origin is Origin.INFERRED else Origin.INNER
+                self._keep(definition, code, [_Heard(code, replace(lent, origin=origin))])
 
     def _keep(self, definition: Definition, code: CodeIndex, heard: list[_Heard]) -> None:
         with self._lock:
@@ -121,15 +122,6 @@ class Observed:
             found = counterpart(definition, self.codes[index], moved)
             definition = found or definition
         return found
-
-
-def _parameters(code: CodeIndex, definition: Definition) -> list[str]:
-    """Empty where they are too few to make two functions twins."""
-    try:
-        names = [parameter.name for parameter in read_signature(code, definition).parameters]
-    except NotCallable:
-        return []
-    return names if len(names) > 1 else []
 
 
 def _shared(heard: _Heard, present: Mapping[CodeIndex, Definition]) -> SharedCall:

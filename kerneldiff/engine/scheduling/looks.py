@@ -5,6 +5,7 @@ from functools import partial
 
 from kerneldiff.discovery import Candidate, bundled_reference
 from kerneldiff.engine.configuration import Run
+from kerneldiff.engine.observing import Leads
 from kerneldiff.engine.scheduling.seen import Look, Seen
 from kerneldiff.engine.scheduling.sight import Sight
 from kerneldiff.engine.scheduling.steps import at_least
@@ -70,7 +71,7 @@ class Looks:
         judged = any(one.usual and (one.ran or one.same) for one in tried.values())
         if entry.is_part and judged and not undecided:
             effort = Effort.BRIEF  # What users call has been judged.
-        wrapper = self.wrapper_of(entry, sight) if entry.is_part else None
+        wrapper = self._wrapper_of(entry, sight) if entry.is_part else None
         return self._first_look(entry, effort, sight, wrapper)
 
     @staticmethod
@@ -79,7 +80,12 @@ class Looks:
             return []
         return [entry for entry in target.routes if not is_peripheral(entry.place[0])]
 
-    def wrapper_of(self, entry: Entry, sight: Sight) -> Run | None:
+    def leads(self, entry: Entry, sight: Sight) -> Leads:
+        twins = (one for one in sight.earlier() if self._selection.are_twins(entry, one))
+        runs = (seen.usual for seen in map(sight.seen, twins) if seen)
+        return Leads(self._wrapper_of(entry, sight), next(filter(None, runs), None))
+
+    def _wrapper_of(self, entry: Entry, sight: Sight) -> Run | None:
         """The ordinary call of the first other entry point that ran it."""
         path, name = entry.place
         names = (name, "forward") if entry.latest[1].kind == "class" else (name,)

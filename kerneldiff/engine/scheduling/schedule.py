@@ -41,8 +41,9 @@ class Schedule:
         step = self._add(Stage.KERNEL, lambda sight: chore)
         self._ledger.probes.append(step)
 
-    def add_entry_points(self, with_references: bool) -> None:
-        looks = self._looks
+    def add_entry_points(self, has_job: bool) -> None:
+        """A job's own calls are all that matters to its user."""
+        looks, is_crowded = self._looks, self._selection.is_crowded
         self._add_first_looks()
         first = list(self._ledger.steps)
         for stage in range(Stage.FALLBACK, Stage.RESCUE):
@@ -50,10 +51,11 @@ class Schedule:
                 if ways := looks.ways_to(target):
                     self._add_look(stage, ways, partial(looks.fallback, target))
         entries = list(self._ledger.steps)
-        self._add_rescues(_groups(first, entries) if self._selection.is_crowded else [entries])
+        if not has_job:
+            self._add_rescues(_groups(first, entries) if is_crowded else [entries])
         for entry in entries:
             self._add_look(Stage.SECOND, [entry], partial(looks.second, entry))
-        self._add_references(entries if with_references else [])
+        self._add_references([] if has_job or is_crowded else entries)
         for entry in looks.glances:
             self._add_look(Stage.LAST, [entry], partial(looks.glance, entry))
 
@@ -83,10 +85,10 @@ class Schedule:
 
         def listen(group: Sequence[Entry], sight: Sight) -> Chore | None:
             wanting = {entry: seen for entry in group if (seen := looks.wanting(entry, sight))}
-            failed = {e: looks.wrapper_of(e, sight) for e, one in wanting.items() if not one.usual}
+            failed = {e: looks.leads(e, sight) for e, one in wanting.items() if not one.usual}
             if not wanting:
                 return None
-            return lambda: rescued.update(self._observer.rescue(list(wanting), failed, group))
+            return lambda: rescued.update(self._observer.rescue(list(wanting), failed))
 
         def decide(entry: Entry, listening: Step, sight: Sight) -> Look | None:
             if not (seen := looks.wanting(entry, sight)):

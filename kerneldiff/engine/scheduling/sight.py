@@ -100,9 +100,10 @@ class Sight:
         return [step.seen for step in self.ledger.probes if step.seen]
 
     def above(self, path: str, qualname: str) -> Iterable[Entry]:
-        return (entry for entry in self._earlier() if self.ledger.reaches(entry, path, qualname))
+        return (entry for entry in self.earlier() if self.ledger.reaches(entry, path, qualname))
 
-    def _earlier(self) -> Iterable[Entry]:
+    def earlier(self) -> Iterable[Entry]:
+        """The entry points that an earlier stage may have looked at."""
         return (entry for entry, steps in self.ledger.steps.items() if steps[0].stage < self.stage)
 
     def has_run(self, target: ChangedFunction, times: int) -> bool:
@@ -137,7 +138,7 @@ class Sight:
     def _sift(self, aims: Set[Aim], claim: Claim) -> tuple[set[Aim], set[Aim], list[Step]]:
         """Those that nothing has claimed, those of them that may yet be, and by which steps."""
         left, pending = set(aims), []
-        for entry in self._earlier():
+        for entry in self.earlier():
             if not left:
                 break
             if own := left & self.ledger.aims_beneath(entry):

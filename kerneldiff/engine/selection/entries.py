@@ -1,11 +1,19 @@
 """Entry points, each followed through the releases, and the changed functions that they reach."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from kerneldiff.discovery import Candidate, EntryFinder, counterpart, propose, read_signature
+from kerneldiff.discovery import (
+    Candidate,
+    EntryFinder,
+    NotCallable,
+    counterpart,
+    propose,
+    read_signature,
+)
 from kerneldiff.engine.search.plan import Effort
 from kerneldiff.engine.selection.aims import Aim, Place
 from kerneldiff.engine.selection.relevance import can_affect_numbers
@@ -67,6 +75,7 @@ class Entries:
         self.finders = [EntryFinder(code) for code in codes]
         self.known: dict[tuple[int, Definition], Entry] = {}
         self._reaches: dict[Entry, frozenset[Place]] = {}
+        self._signatures: dict[Entry, list[str]] = {}
         self.aims = [
             Aim(statement, step)
             for step, finders in zip(transitions, pairwise(self.finders), strict=True)
@@ -89,6 +98,20 @@ class Entries:
             return False
         best = next(propose(read_signature(self.codes[index], definition)))
         return bool(best.operation) and not best.tentative
+
+    def are_twins(self, one: Entry, other: Entry) -> bool:
+        """Whether they have the same parameters in the newest release, and more than one."""
+        names = self._parameters(one)
+        return one is not other and len(names) > 1 and names == self._parameters(other)
+
+    def _parameters(self, entry: Entry) -> list[str]:
+        if entry not in self._signatures:
+            names = []
+            with contextlib.suppress(NotCallable):
+                if newest := entry.definitions[-1]:
+                    names = [one.name for one in read_signature(self.codes[-1], newest).parameters]
+            self._signatures[entry] = names
+        return self._signatures[entry]
 
     def obstacle(self, index: int, definition: Definition) -> str | None:
         return self.finders[index].obstacle(definition)
