@@ -20,7 +20,8 @@ from kerneldiff.sources import Index, Release, exact_version
 # Declared bounds admit toolchains that a release fails on, so dates bound the sharing as well.
 _NEWER_BY_AT_MOST = timedelta(days=45)
 _SERIES_SPANS_AT_MOST = timedelta(days=180)
-_DELAYS = (0, 7, 60, None)  # Days, for a release that asks for what came out after it.
+# Days, for a release that asks for what came out after it, or what then had no wheel yet.
+_DELAYS = (0, 7, 60, 180, 365, None)
 
 
 class _NoWheels(CouldNotCheck):
@@ -179,7 +180,7 @@ class Planner:
                 dated = self._resolver.resolve_leniently(self._request(needs, python, day))
                 break
             except Unsatisfiable as error:
-                if day is None or "exclude-newer" not in error.output:
+                if day is None or not error.may_pass:
                     raise
         if day != cutoff and not needs.forced:
             late = "its dependencies are newer than the release: they did not resolve at its date"

@@ -51,6 +51,11 @@ class Resolution:
 class Unsatisfiable(UvFailed):
     """uv read all that it needed, and found no versions that fit."""
 
+    @property
+    def may_pass(self) -> bool:
+        """Whether a later date could resolve: JAX, for one, had only sdists until late 2023."""
+        return "exclude-newer" in self.output or "no usable wheels" in self.output
+
 
 class Resolver:
     def __init__(self, options: Options) -> None:

@@ -129,6 +129,22 @@ def test_releases_share_at_the_oldest_date_that_suits_them(index, releases, expe
     assert len({site.environment.key for site in sites}) == len(set(expected))
 
 
+def test_a_framework_without_a_wheel_at_the_date_is_taken_soon_after_its_first():
+    with LoopbackIndex() as index:
+        index.publish("jax", "1.0", {"setup.py": ""}, date=day(1))
+        for name, version, month in (
+            ("numpy", "1.0", 1),
+            ("packaging", "1.0", 1),
+            ("jaxlib", "1.0", 1),
+            ("jax", "2.0", 6),
+            ("jax", "3.0", 12),
+        ):
+            index.publish(name, version, {f"{name}.py": ""}, date=day(month), kind="wheel")
+        [site] = prepare(index.url, [release(requires=("jax",), date=day(2))], ["jax"])
+    assert site.environment.toolchain == "jax 2.0"
+    assert "newer than the release" in site.environment.notes[-1]
+
+
 def test_a_release_of_the_framework_gets_only_what_the_framework_needs(index):
     jax = release(files={"jax/__init__.py": ""}, requires=("jaxlib; extra == 'cpu'",), date=day(2))
     [site] = prepare(index.url, [jax], ["jax"])
