@@ -11,7 +11,7 @@ from kerneldiff.support import MIB, temporary_file, write_atomically, write_once
 
 AREA = "files-v1"
 
-_verified: dict[Path, tuple[int, int]] = {}  # Size and modification time when last hashed.
+_verified: dict[str, tuple[int, int]] = {}  # Size and modification time when last hashed.
 
 
 class Blobs:
@@ -23,23 +23,30 @@ class Blobs:
 
     def get(self, digest: str) -> bytes | None:
         """None if it is missing or damaged."""
+        name = self._name(digest)
         try:
-            with io.FileIO(self._name(digest)) as file:
+            with io.FileIO(name) as file:
                 data = file.readall()
+                status = os.fstat(file.fileno())
         except OSError:
             return None
-        return data if content_digest(data) == digest else None
+        state = len(data), status.st_mtime_ns
+        if _verified.get(name) != state:
+            if content_digest(data) != digest:
+                return None
+            _verified[name] = state
+        return data
 
     def is_sound(self, digest: str) -> bool:
-        path = self.path(digest)
+        name, path = self._name(digest), self.path(digest)
         try:
             status = path.stat()
             state = status.st_size, status.st_mtime_ns
-            if _verified.get(path) != state and file_digest(path) == digest:
-                _verified[path] = state
+            if _verified.get(name) != state and file_digest(path) == digest:
+                _verified[name] = state
         except OSError:
             return False
-        return _verified.get(path) == state
+        return _verified.get(name) == state
 
     def put(self, data: bytes, *, verify: bool = False) -> str:
         """Without `verify`, a file that is there is trusted until it is read."""
