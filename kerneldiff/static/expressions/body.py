@@ -1,27 +1,33 @@
 """A definition, read into a flat list of statements: here its blocks and their headers."""
 
 import ast
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import libcst as cst
 
 from kerneldiff.static.expressions.conversion import Local, Meaning
-from kerneldiff.static.expressions.fragments import Fragments
 from kerneldiff.static.expressions.steps import Steps
 from kerneldiff.static.expressions.terms import Statement, Term
 from kerneldiff.static.index.facts import NameUse
-from kerneldiff.static.index.lambdas import is_lambda_body
 from kerneldiff.static.index.outline import Declaration
 from kerneldiff.static.index.syntax import is_docstring, nodes_in
 
 _STEPS = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return, ast.Assert)
 
 
+class Distant(NamedTuple):
+    """Lines that are too far from an edit to bear on it."""
+
+    unread: frozenset[int] = frozenset()  # Their code is kept as text.
+    omitted: frozenset[int] = frozenset()  # These of them leave no statement, nor do their blocks.
+
+
 def read_body(
-    path: str, binding: Declaration, meaning: Callable[[NameUse], Meaning], unread: Container[int]
+    path: str, binding: Declaration, meaning: Callable[[NameUse], Meaning], distant: Distant
 ) -> list[Statement]:
-    """Code on the `unread` lines is kept as text. Raises SyntaxError. A class gives nothing."""
-    reader = _BodyReader(meaning, path, binding, unread)
+    """Raises SyntaxError. A class gives nothing."""
+    reader = _BodyReader(meaning, path, binding, distant)
     try:
         reader.block([reader.top])
     except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError, ValueError) as error:
@@ -29,8 +35,19 @@ def read_body(
     return reader.statements
 
 
-def _stored(node: ast.AST) -> set[str]:
-    return {n.id for n in nodes_in(node) if type(n) is ast.Name and type(n.ctx) is ast.Store}
+def _stored(*nodes: ast.AST) -> set[str]:
+    return {n.id for n in nodes_in(*nodes) if type(n) is ast.Name and type(n.ctx) is ast.Store}
+
+
+def _targets(node: ast.AST) -> Iterator[ast.AST]:
+    """What a statement and those in its blocks assign to, found without reading their values."""
+    for field in ("targets", "items"):
+        yield from getattr(node, field, ())
+    if target := getattr(node, "target", None):
+        yield target
+    for field in ("body", "orelse", "handlers", "finalbody", "cases"):
+        for inner in getattr(node, field, ()):
+            yield from _targets(inner)
 
 
 class _BodyReader(Steps):
@@ -39,11 +56,10 @@ class _BodyReader(Steps):
         meaning: Callable[[NameUse], Meaning],
         path: str,
         binding: Declaration,
-        unread: Container[int],
+        distant: Distant,
     ) -> None:
         super().__init__(meaning, path, binding)
-        self.top, self.unread = binding.node, unread
-        self.fragments = Fragments(binding)
+        self.top, (self.unread, self.omitted) = binding.node, distant
 
     def term(self, place: ast.expr | None) -> Term:
         if place and place.lineno in self.unread:
@@ -56,18 +72,17 @@ class _BodyReader(Steps):
 
     def block(self, places: Sequence[ast.stmt]) -> None:
         for place in places:
+            if place.lineno in self.omitted:
+                continue
             if hasattr(place, "body") or isinstance(place, ast.Match):
                 self.compound(place)
-            elif isinstance(place, ast.Return) and is_lambda_body(place):
-                self.begin("return", place)
-                self.emit(self.term(place.value))
             elif place.lineno in self.unread and isinstance(place, _STEPS):
                 self.begin("effect", place)
                 self.emit(self.make("unread", label=self.fragments.text(place)))
                 for target in (*getattr(place, "targets", ()), getattr(place, "target", None)):
                     self.define(target)
             elif not is_docstring(place):
-                self.simple(self.fragments.statement(place), place)
+                self.simple(place)
 
     def branch(
         self, header: Statement | None, places: list[ast.stmt], *, in_else: bool = False
@@ -137,7 +152,8 @@ class _BodyReader(Steps):
                 source = self.make("in", source, *(self.make("local", label=n) for n in names))
             header = self.emit(source)
             self.define(place.target)
-        for name in _stored(place) & self.locals.keys():  # An earlier round may have set them.
+        assigned = _stored(place) if ":=" in self.binding.text else _stored(*_targets(place))
+        for name in assigned & self.locals.keys():  # An earlier round may have set them.
             self.locals[name] = Local(self.locals[name].definitions)
         if isinstance(place, ast.While):
             header = self.emit(self.term(head))

@@ -242,6 +242,6 @@ def parameters(given: cst.Parameters) -> Sequence[cst.Param]:
 
 
 def _literal(node: cst.Integer | cst.Float | cst.SimpleString) -> str:
-    if isinstance(node, cst.SimpleString):
+    if type(node) is cst.SimpleString:
         return f"'{node.raw_value}'"
-    return repr(node.evaluated_value)
+    return repr(float(node.value) if type(node) is cst.Float else int(node.value, 0))

@@ -3,11 +3,11 @@
 import ast
 import builtins
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from functools import cache, lru_cache
 
 from kerneldiff.static.expressions import vocabulary
-from kerneldiff.static.expressions.body import read_body
+from kerneldiff.static.expressions.body import Distant, read_body
 from kerneldiff.static.expressions.conversion import Meaning
 from kerneldiff.static.expressions.terms import Statement, Term
 from kerneldiff.static.index.code import CodeIndex
@@ -29,6 +29,7 @@ _KERNEL_PATH = re.compile(r"kernel|(^|/)ops?/|pallas|triton|xla|attention|loss|n
 _DENSE = re.compile(r"\b(exp|log|softmax|einsum|r?sqrt|matmul|dot|cumsum)\(")
 _SETS_STATE = re.compile(r"\bself\.(\w+ *[-+*/]?=[^=]|register_)")
 _SIZE_METHODS = {"shape", "ndim", "dtype", "bit_length", "itemsize"}
+_NONE = Distant()
 _LONGEST_CONSTANT = 600  # A longer one is a table, and is compared only by name.
 
 
@@ -42,7 +43,7 @@ class Reading:
         self._knowing: dict[str, bool] = {}
         self.is_numeric = cache(self._is_numeric)
 
-    def statements(self, symbol: Symbol, unread: Container[int] = ()) -> list[Statement]:
+    def statements(self, symbol: Symbol, distant: Distant = _NONE) -> list[Statement]:
         """Raises SyntaxError."""
         meanings: dict[NameUse, Meaning] = {}
 
@@ -51,7 +52,7 @@ class Reading:
                 meanings[reference] = self._meaning(symbol, reference)
             return meanings[reference]
 
-        return read_body(symbol.path, symbol.binding, meaning, unread)
+        return read_body(symbol.path, symbol.binding, meaning, distant)
 
     def _meaning(self, symbol: Symbol, reference: NameUse) -> Meaning:
         targets = self.names.targets(symbol, reference)

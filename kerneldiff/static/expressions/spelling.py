@@ -19,10 +19,14 @@ def canonical(
         return make("**", args[0], make("literal", label="2"))
     if op in ("max", "min") and len(args) == 2 and args[1].on_arrays:
         op = f"{op}imum"
+    if len(args) < 2 and not (args and args[0].op == "named"):
+        return make(op, *args, label=label)
     names = iter(vocabulary.PARAMETERS.get(op, ()))
     for index, arg in enumerate(args[1:], 1):
+        if arg.op == "named":
+            continue
         is_dtype = op == "cast" or (op != "call" and not label and looks_like_dtype(arg))
-        if arg.op != "named" and (name := "dtype" if is_dtype else next(names, None)):
+        if name := "dtype" if is_dtype else next(names, None):
             args[index] = make("named", arg, label=name, node=arg.node)
     for arg in args if op in ("tril", "triu") else ():
         arg.label = "diagonal" if arg.op == "named" else arg.label

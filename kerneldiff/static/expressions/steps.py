@@ -8,6 +8,7 @@ from functools import partial
 import libcst as cst
 
 from kerneldiff.static.expressions.conversion import Expressions, Local, Meaning
+from kerneldiff.static.expressions.fragments import Fragments
 from kerneldiff.static.expressions.terms import Statement, Term
 from kerneldiff.static.index.facts import NameUse
 from kerneldiff.static.index.outline import Declaration, imported_names
@@ -24,6 +25,7 @@ class Steps(Expressions):
     ) -> None:
         super().__init__(meaning)
         self.path, self.binding, self.lines = path, binding, binding.text.split("\n")
+        self.fragments = Fragments(binding)
         self.statements: list[Statement] = []
         self.parent: Statement | None = None
         self.in_else = False
@@ -41,34 +43,37 @@ class Steps(Expressions):
         self.statements.append(self.statement)
         return self.statement
 
-    def simple(self, node: cst.CSTNode, place: ast.stmt) -> None:
+    def simple(self, place: ast.stmt) -> None:
         self.begin("effect", place)
-        match node:
-            case cst.Assign():
-                for target in node.targets:
-                    self.assign(target.target, node.value, place)
-            case cst.AnnAssign(value=cst.BaseExpression() as value):
-                self.assign(node.target, value, place)
-            case cst.AugAssign():
-                sides = self.read(node.target), self.read(node.value)
-                result = self.operation(node.operator, *sides)
+        parsed = self.fragments.expression
+        match place:
+            case ast.Assign():
+                for target in place.targets:
+                    self.assign(parsed(target), parsed(place.value), place)
+            case ast.AnnAssign(value=ast.expr() as value):
+                self.assign(parsed(place.target), parsed(value), place)
+            case ast.AugAssign():
+                node = self.fragments.augmented(place)
+                result = self.operation(
+                    node.operator, self.read(node.target), self.read(node.value)
+                )
                 result.node = node
                 self.bind(node.target, result)
-            case cst.Return():
+            case ast.Return():
                 self.statement.kind = "return"
-                self.emit(self.optional(node.value))
-            case cst.Assert():
-                self.guard("assertion", self.read(node.test))
-            case cst.Raise(exc=cst.BaseExpression()):
+                self.emit(self.optional(parsed(place.value) if place.value else None))
+            case ast.Assert():
+                self.guard("assertion", self.read(parsed(place.test)))
+            case ast.Raise(exc=ast.expr()):
                 self.guard("refusal", self.make("literal", label="True"))
-            case cst.Expr() if (term := self.read(node.value)).op != "literal":
+            case ast.Expr() if (term := self.read(parsed(place.value))).op != "literal":
                 if term.is_call and _CHECKS.fullmatch(term.op):
                     self.guard("assertion", self.checked(term))
                 elif not _TALKS.fullmatch(term.op):
                     self.emit(term)
-            case cst.Break() | cst.Continue():
-                self.emit(self.make(type(node).__name__))
-            case _ if isinstance(place, ast.Import | ast.ImportFrom):
+            case ast.Break() | ast.Continue():
+                self.emit(self.make(type(place).__name__))
+            case ast.Import() | ast.ImportFrom():
                 self.imports |= {
                     name: (module, what) for name, module, what in imported_names(place)
                 }

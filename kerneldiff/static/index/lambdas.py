@@ -31,9 +31,3 @@ def as_function(node: ast.stmt) -> ast.FunctionDef | None:
     function.name, function.args, function.decorator_list = name, value.args, decorators
     function.body = [ast.copy_location(ast.Return(value.body), value.body)]
     return ast.copy_location(function, node)
-
-
-def is_lambda_body(node: ast.Return) -> bool:
-    """It has no `return` in the source."""
-    value = node.value
-    return value is not None and (node.lineno, node.col_offset) == (value.lineno, value.col_offset)
