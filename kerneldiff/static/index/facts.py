@@ -153,7 +153,11 @@ class _FactReader:
     def close(self, parent: _Frame, receiver: str = "") -> None:
         frame, self.frame = self.frame, parent
         self.closed += 1
+        settled: dict[str, str] = {}  # Most names recur.
         for index, name in frame.uses:
+            if name in settled:
+                self.tokens[index] = settled[name]
+                continue
             root, dot, rest = name.partition(".")
             if root in frame.imports:
                 source, imported = frame.imports[root]
@@ -167,6 +171,8 @@ class _FactReader:
                     self.methods.add(rest.rpartition(".")[2])
             else:
                 parent.uses.append((index, name))
+                continue
+            settled[name] = self.tokens[index]
 
     def function(
         self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, is_method: bool = False
@@ -198,7 +204,10 @@ class _FactReader:
 
     def visit(self, node: ast.AST) -> None:
         if type(node) is ast.Name:
-            self.use(node.id, binds=type(node.ctx) is not ast.Load)
+            if type(node.ctx) is not ast.Load:
+                self.frame.bound.add(node.id)
+            self.frame.uses.append((len(self.tokens), node.id))  # `use`, without its call.
+            self.tokens.append("")
         elif type(node) is ast.Constant:
             self.tokens.append(repr(node.value))
             if isinstance(node.value, str) and len(node.value) < 64:

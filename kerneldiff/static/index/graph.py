@@ -9,7 +9,6 @@ from kerneldiff.static.index.names import Names, Symbol
 from kerneldiff.static.index.outline import DEFINITIONS, Declaration
 from kerneldiff.static.index.paths import is_private
 from kerneldiff.static.index.resources import Resources
-from kerneldiff.static.index.split import holds_word
 
 _REGISTERS = re.compile(r"regist|custom_op|triton_op|\.impl$|dispatch|\.def_?[a-z_]+$", re.I)
 _REGISTERING_CALL = re.compile(r"[\w.\s=]*(regist|custom_op|triton_op|\.impl\b)[\w.]*\(", re.I)
@@ -166,7 +165,7 @@ class Graph:
                     continue
                 if binding.kind == "class":
                     pending += (b for b in binding.members.bindings if b.kind != "import")
-                elif not holds_word(binding.code, word):
+                elif not binding.spells(word):
                     continue
                 yield Symbol(path, binding)
                 break

@@ -18,14 +18,14 @@ _ALIAS = re.compile(r"([\w.]+|\*)(?:\s+as\s+(\w+))?")
 _REGISTRATION = re.compile(rb"""regist\w*\(\s*(?:\w+\s*=\s*)?["']([\w.:-]+)["']""")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class _Scan:
     imports: tuple[tuple[str, str, str], ...]  # Module as written, name taken, name bound.
-    keys: frozenset[str]
+    keys: tuple[str, ...]
 
 
 _SCANS: Memo[str, _Scan] = Memo(40_000)
-_ATTRIBUTES: Memo[str, frozenset[str]] = Memo(5_000)
+_ATTRIBUTES: Memo[str, str] = Memo(5_000)
 
 
 @lru_cache(maxsize=4_000)
@@ -43,7 +43,7 @@ def _scan(release: Release, path: str) -> _Scan:
     for found in _IMPORT.finditer(data):
         if lead := _LEAD.fullmatch(data, data.rfind(b"\n", 0, found.start()) + 1, found.start()):
             imports += _imports(lead[1], found[1])
-    return _Scan(tuple(imports), frozenset(key.decode() for key in _REGISTRATION.findall(data)))
+    return _Scan(tuple(imports), tuple({*map(bytes.decode, _REGISTRATION.findall(data))}))
 
 
 class Mentions:
@@ -59,7 +59,8 @@ class Mentions:
             scan = _SCANS.get(release.files[path], partial(_scan, release, path))
             for key in scan.keys:
                 self.registering[key].append(path)
-            self.dispatching += [path] * any(alias == "dispatch" for *_, alias in scan.imports)
+            if any(alias == "dispatch" for _, _, alias in scan.imports):
+                self.dispatching.append(path)
             modules = {source: absolute(path, source) for source in {i[0] for i in scan.imports}}
             for source, name, alias in scan.imports:
                 module = modules[source]
@@ -87,14 +88,18 @@ class Mentions:
             spelled = [name]
             while module:
                 for path in self._taking(module, spelled[-1]):
-                    if self._attributes(path).issuperset(spelled):
+                    if all(self.has_attribute(path, one) for one in spelled):
                         found[path].add(name)
                 module, _, last = module.rpartition(".")
                 spelled.append(last)
         return found
 
     def has_attribute(self, path: str, name: str) -> bool:
-        return name in self._attributes(path)
+        def scan() -> str:
+            """Between spaces: a set would take far more room."""
+            return " ".join(["", *set(re.findall(r"\.(\w+)", self._release.text(path))), ""])
+
+        return f" {name} " in _ATTRIBUTES.get(self._release.files[path], scan)
 
     def _taking(self, module: str, attribute: str) -> list[str]:
         """The files that import this module and may take the attribute from it."""
@@ -104,9 +109,3 @@ class Mentions:
             importers = dict(self._importers[module])
             self._taken[key] = [path for path in importers if self.has_attribute(path, attribute)]
         return self._taken[key]
-
-    def _attributes(self, path: str) -> frozenset[str]:
-        def scan() -> frozenset[str]:
-            return frozenset(map(sys.intern, {*re.findall(r"\.(\w+)", self._release.text(path))}))
-
-        return _ATTRIBUTES.get(self._release.files[path], scan)

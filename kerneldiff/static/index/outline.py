@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from kerneldiff.static.index.lambdas import as_function
-from kerneldiff.static.index.split import DECORATOR, class_parts, pieces, without_prose
+from kerneldiff.static.index.split import DECORATOR, class_parts, holds_word, pieces, without_prose
 from kerneldiff.static.index.syntax import describe, dotted_name, is_docstring, parse
 
 DEFINITIONS = ("function", "class", "method")
@@ -54,6 +54,11 @@ class Declaration:
     def code(self) -> str:
         """Its text and its conditions, for a search."""
         return " ".join((_without_prose(self.text), *self.conditions))
+
+    def spells(self, word: str) -> bool:
+        """In its code. The first test spares taking the comments out of most."""
+        likely = bool(self.conditions) or holds_word(self.text, word)
+        return likely and holds_word(self.code, word)
 
     @property
     def members(self) -> "Scope":
@@ -116,7 +121,7 @@ class Scope:
     def __init__(self, owner: Declaration | None = None) -> None:
         self.owner = owner
         self.bindings: list[Declaration] = []
-        self.by_name: dict[str, list[Declaration]] = {}
+        self.by_name: dict[str, tuple[Declaration, ...]] = {}
         self.effects: list[Declaration] = []  # Statements that belong to no name.
         self.attempts: list[Declaration] = []  # Whole `try` statements.
         self.error: str | None = None
@@ -158,7 +163,7 @@ class Scope:
         binding.owner = self.owner
         binding.name = sys.intern(f"{self.owner.name}.{name}") if self.owner else name
         self.bindings.append(binding)
-        self.by_name.setdefault(name, []).append(binding)
+        self.by_name[name] = (*self.by_name.get(name, ()), binding)
 
     def read_lazily(self, text: str, start: int = 1, indent: str = "") -> "Scope":
         """Parses only what lies between the definitions. Raises SyntaxError."""

@@ -1,6 +1,7 @@
 """What a file's path says about it."""
 
 import re
+from functools import lru_cache
 
 _TEST_PATH = re.compile(
     r"(^|/)(tests?|unit_?tests?|examples?|bench(marks?)?|docs?|tutorials?)/"
@@ -24,6 +25,7 @@ _UNUSED = re.compile(
 )
 
 
+@lru_cache(maxsize=50_000)
 def is_test_path(path: str) -> bool:
     """Tests, examples, benchmarks and docs."""
     return _TEST_PATH.search(path) is not None

@@ -25,6 +25,8 @@ _PUNCTUATION = re.compile(_STRING + r"|#[^\n]*|[()\[\]{}:]", re.DOTALL)
 _BODY = re.compile(r"(?:[ \t]*(?:#[^\n]*)?\n)+([ \t]+)")
 _JOINED = re.compile(r"(?<=\w)\w")
 _PROSE = re.compile(rf"#[^\n]*|{_STRING}", re.DOTALL)
+_LEXEME = re.compile(rf"{_STRING}|#[^\n]*|\\\n|\n", re.DOTALL)
+_GOES_ON = [re.compile(sign) for sign in ('"""', "'''", r"\\\n")]  # Apart, they are found faster.
 
 
 class Piece(NamedTuple):
@@ -63,17 +65,41 @@ def holds_word(text: str, word: str) -> bool:
 
 
 @cache
-def _lexeme(indent: str) -> re.Pattern[str]:
-    """Strings and comments are consumed whole, so that only code can start a piece."""
-    return re.compile(_STRING + rf"|#[^\n]*|\\\n|\n(?={indent}[^\s#)\]}}])", re.DOTALL)
+def _line_start(indent: str) -> re.Pattern[str]:
+    return re.compile(rf"\n(?={indent}[^\s#)\]}}])")
+
+
+def _cuts(text: str, indent: str) -> Iterator[int]:
+    """Where a line with this indentation begins outside any string, and continues no other."""
+    hidden = _hidden_newlines(text)
+    start = end = 0
+    for found in _line_start(indent).finditer(text):
+        at = found.end()
+        while end < at:
+            start, end = next(hidden, (len(text), len(text)))
+        if at <= start:
+            yield at
+
+
+def _hidden_newlines(text: str) -> Iterator[tuple[int, int]]:
+    """The spans of long strings and escaped newlines. Only lines that may open one are lexed."""
+    signs = sorted(found.start() for sign in _GOES_ON for found in sign.finditer(text))
+    at = 0
+    for sign in signs:
+        while at <= sign:
+            at = text.rfind("\n", at, sign) + 1 or at
+            if not (found := _LEXEME.search(text, at)):
+                return
+            at = found.end()
+            if found[0] != "\n":
+                yield found.span()
 
 
 def pieces(text: str, line: int = 1, indent: str = "") -> Iterator[Piece]:
     """An odd layout can mislead it, and then a piece between two definitions does not parse."""
-    cuts = [m.end() for m in _lexeme(indent).finditer(text) if text[m.start()] == "\n"]
     begin = 0  # Of the text that is in no piece yet, and starts at `line`.
     decorators: list[tuple[int, str]] = []
-    for first, last in pairwise([0, *cuts, len(text)]):
+    for first, last in pairwise([0, *_cuts(text, indent), len(text)]):
         if decorator := DECORATOR.match(text, first + len(indent)):
             decorators.append((first, decorator[1]))
         elif header := _HEADER.match(text, first + len(indent)):

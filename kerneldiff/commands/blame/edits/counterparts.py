@@ -94,6 +94,6 @@ class Counterparts:
         names = self.codes[side].names
         module, _, name = dotted.rpartition(".")
         path = names.modules.get(module)
-        bindings = names.scope(path).by_name.get(name, []) if path else []
+        bindings = names.scope(path).by_name.get(name, ()) if path else ()
         own = [binding for binding in bindings if binding.kind != "import"]
         return Symbol(path, own[-1]) if path and own else None
