@@ -285,6 +285,18 @@ def test_a_dtype_that_is_handed_to_a_kernel_is_a_cast(old, new, effect):
     assert (change.family, change.effect) == ("cast", effect)
 
 
+@pytest.mark.parametrize(
+    ("address", "unmasked"),
+    [("p + i * n + cols", True), ("p + i * n + cols + 1", True), ("p + i * n + y", False)],
+)
+def test_a_load_loses_its_mask_only_if_it_keeps_the_offsets_that_were_tested(address, unmasked):
+    body = "cols = tl.arange(0, 64); m = cols < n; tl.store(x + cols, 0, m); return tl.load({})"
+    old, new = function(body.format("p + i * n + cols, m")), function(body.format(address))
+    found = told(diff(old, new))
+    assert found
+    assert ("load-mask removed" in found) == unmasked
+
+
 def test_a_bound_that_is_restated_is_not_removed():
     head = "def f(x, scale=1):\n    square = jnp.sum(x * x)\n"
     old = module(f"{head}    norm = jnp.sqrt(square)\n    return x / jnp.maximum(norm, scale)\n")

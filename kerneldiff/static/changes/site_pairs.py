@@ -1,7 +1,7 @@
 """Which site of a function became which, and in what settings the two differ."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 
 from kerneldiff.model import Action
 from kerneldiff.static.expressions import vocabulary
@@ -93,6 +93,20 @@ class SitePairs:
                 return []
         return [name for name in names if differs(old.settings.get(name), new.settings.get(name))]
 
+    def _is_other_access(self, site: Occurrence, other: Occurrence) -> bool:
+        """Only `site` has a mask, and it tests offsets that the other's address does not use."""
+        mask, others = site.settings.get("mask"), other.settings.get("mask")
+        if not (mask and others and site.subject and other.subject) or not others.is_none:
+            return False
+        compared, address = self._names(_compared(mask)), site.subject
+        tested = compared & self._names(address.walk()) or compared & self._names(
+            address.ancestry()
+        )
+        return bool(tested) and tested.isdisjoint(self._names(other.subject.ancestry()))
+
+    def _names(self, terms: Iterable[Term]) -> set[str]:
+        return {self.alignment.name(t.label, t.statement) for t in terms if t.op == "local"}
+
     def _pair(self, old: list[Occurrence], new: list[Occurrence]) -> None:
         partner = self.alignment.partner
         # Sites in unchanged statements correspond by position.
@@ -112,6 +126,8 @@ class SitePairs:
             together = partner.get(first.statement) is second.statement
             if first.name != second.name and not (together and first.statement.target):
                 return 0
+            if self._is_other_access(first, second) or self._is_other_access(second, first):
+                return 0
             score = overlap(words[first], words[second]) + 0.45 * together
             same = score + 0.3 >= 0.7 and not self.differing(first, second, {})
             score += 0.3 * same
@@ -122,6 +138,14 @@ class SitePairs:
         taken = {site for pair in pairs for site in pair}
         self.pairs += pairs
         self.lone += [site for site in (*old, *new) if site not in taken]
+
+
+def _compared(mask: Term) -> Iterator[Term]:
+    """The offsets that a mask tests: `i` of `i < n`, and of `0 <= i`."""
+    for term in mask.ancestry():
+        if term.op in ("<", "<=") and len(term.args) == 2:
+            lesser, greater = term.args
+            yield from (lesser if lesser.number is None else greater).walk()
 
 
 def direction(old: Occurrence, new: Occurrence, differing: list[str]) -> Action:
