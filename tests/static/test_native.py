@@ -117,6 +117,14 @@ def test_what_no_rule_names_is_still_changed_code(old, new):
     }
 
 
+def test_a_launch_that_goes_is_an_edit_although_it_computes_nothing():
+    launch = "    if (n != rows) { pad_kernel<<<rows, 256>>>(y, x); return; }\n"
+    result = edited(launch, "", KERNEL.replace("    norm_kernel<", f"{launch}    norm_kernel<"))
+    assert [change.effect for change in result.changes] == [
+        "`pad_kernel<<<rows, 256>>>(y, x)` was removed"
+    ]
+
+
 def test_a_comparing_check_is_read_with_both_its_sides():
     text = KERNEL.replace('TORCH_CHECK(n > 0 and rows > 0, "empty")', "TORCH_CHECK_GT(n, 0)")
     assert told(edited("(n, 0)", "(n, 1)", text)) == ["assertion changed"]

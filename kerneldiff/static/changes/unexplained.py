@@ -146,7 +146,8 @@ class Residue:
                 yield from differences(self.keys, old.term, new.term, False)
         elif statement := new or old:
             wraps = any(child in self.alignment.partner for child in self.children[statement])
-            steps = statement.kind in STEPS and has_numbers(self.keys, statement.term)
+            works = has_numbers(self.keys, statement.term) or _launches(statement)
+            steps = statement.kind in STEPS and works
             if (
                 steps
                 or self._is_new_choice(statement)
@@ -227,6 +228,11 @@ class Residue:
 
 def _callees(old: Term, new: Term) -> tuple[str, str]:
     return tell_apart(*(term.label or term.text.partition("(")[0] for term in (old, new)))
+
+
+def _launches(statement: Statement) -> bool:
+    """As `kernel<<<grid, block>>>(...)` does."""
+    return statement.value.on_arrays and statement.value.keyword("grid") is not None
 
 
 def _is_flag(default: Statement) -> bool:
