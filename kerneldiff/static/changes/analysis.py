@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from kerneldiff.model import Change, FileChange, Skipped
 from kerneldiff.options import Options, is_named
-from kerneldiff.static.changes.collecting import collecting_by_hand, swept
+from kerneldiff.static.changes.collecting import collecting_by_hand, sweep_again, swept
 from kerneldiff.static.changes.files import file_changes
 from kerneldiff.static.changes.review import Review
 from kerneldiff.static.changes.statements import ChangedStatement, StatementListing, unread_files
@@ -63,6 +63,8 @@ def diff_code(
     review = Review(options, new.release.version)
     first, second = sorted((old, new), key=id)
     with first.lock, second.lock:
+        native = NativeComparison(old, new, options, review.rules, for_run).of(paths)
+        sweep_again()
         python = [path for path in paths if _is_worth_reading(old, new, path, review)]
         broken = {p: e for p in python for c in (old, new) if (e := _file_error(c, p))}
         python = [path for path in python if path not in broken]
@@ -72,7 +74,6 @@ def diff_code(
         _compare_tests(Pairing(old, new, list(filter(is_test_path, python))), review, options)
         rebound = list(rebindings(pairing, matches))
         review.rebindings(pairing, [one for one in rebound if _is_wanted(old, new, one, options)])
-        native = NativeComparison(old, new, options, review.rules, for_run).of(paths)
         review.include(native.changes)
         review.skipped += native.skipped
         others = [path for path in paths if path not in native.covered]

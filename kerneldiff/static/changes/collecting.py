@@ -28,3 +28,8 @@ def swept(items: Iterable[Item]) -> Iterator[Item]:
         yield item
         statements_of.cache_clear()  # What outlives one sweep is not looked at by the next.
         gc.collect(0)
+
+
+def sweep_again() -> None:
+    """For what outlived some sweeps. It walks all that did, so it is cheap only early on."""
+    gc.collect(1)
