@@ -18,10 +18,12 @@ class Memo(Generic[K, V]):
         self._lock = threading.Lock()
 
     def get(self, key: K, compute: Callable[[], V]) -> V:
-        with self._lock:
-            if key in self._values:
+        if key in self._values:
+            try:  # Without the lock, which would cost more than the look-up.
                 self._values.move_to_end(key)
                 return self._values[key]
+            except KeyError:
+                pass  # Another thread has just dropped it.
         value = compute()
         with self._lock:
             if key in self._values:

@@ -106,4 +106,4 @@ def _is_in_signature(statement: ChangedStatement) -> bool:
 def _text(release: Release, lines: Lines | None) -> str | None:
     if lines is None:
         return None
-    return one_line(release.text(lines.path).split("\n")[lines.first - 1 : lines.last])
+    return one_line(release.text(lines.path).split("\n", lines.last)[lines.first - 1 : lines.last])

@@ -58,6 +58,9 @@ class Keys:
 
     def _compute(self, term: Term) -> int:
         op, altered = term.op, bool(self._replaced)
+        if op == "local" and not altered:  # As below, for the commonest case.
+            inner = self._local(term)
+            return hash(("local", inner)) if isinstance(inner, str) else self.of(inner)
         if (altered or op in _EXPANDING) and (other := self.expand(term)) is not term:
             return self.of(other)
         if altered and self.is_struck(term):
@@ -68,7 +71,9 @@ class Keys:
             return hash(("dtype", dtype))
         if term.number is not None and not any(p.op in ("local", "cast") for p in term.walk()):
             return hash(repr(term.number))
-        parts = list(map(self.of, self.parts(term) if altered else term.args))
+        if not term.args:
+            return hash((op, term.label))
+        parts = [self.of(arg) for arg in (self.parts(term) if altered else term.args)]
         if op in vocabulary.COMMUTATIVE or op == "dict":
             parts.sort()
         return hash((op, term.label, *parts))

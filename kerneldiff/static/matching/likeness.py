@@ -1,8 +1,8 @@
 """How alike two statements are, judged by their text."""
 
 import re
-from collections import Counter
-from functools import lru_cache
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from kerneldiff.static.index.outline import Declaration
 from kerneldiff.static.index.split import without_remarks
@@ -19,11 +19,17 @@ def same_text(old: Declaration, new: Declaration) -> bool:
     """A class with other remarks is left to the comparison of its members, which is quicker."""
     if old.kind == "class" and old.text != new.text:
         return False
-    return text_of(old)[1:] == text_of(new)[1:] and same_code(old.text, new.text)
+    return _setting(old) == _setting(new) and same_code(old.text, new.text)
 
 
 def text_of(binding: Declaration) -> tuple[str, ...]:
-    return binding.text, *binding.conditions, *(a.text for a in binding.amendments if not a.name)
+    return binding.text, *_setting(binding)
+
+
+def _setting(binding: Declaration) -> tuple[str, ...]:
+    if not binding.amendments:
+        return binding.conditions
+    return *binding.conditions, *(a.text for a in binding.amendments if not a.name)
 
 
 def lines_of(binding: Declaration) -> frozenset[str]:
@@ -38,13 +44,20 @@ def phrases_of(binding: Declaration) -> Counter[tuple[str, ...]]:
     return Counter(zip(tokens, tokens[1:], tokens[2:], strict=False))
 
 
-def are_related(first: str, second: str) -> bool:
-    """One name is the other with at most one more word, as `ema_scan` is `ema`."""
-    one, other = _words(first), _words(second)
-    return bool(one and other) and len(one ^ other) <= 1
+def related_names(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    """Where one name is the other with at most one more word, as `ema_scan` is `ema`."""
+    return sorted({*_extended(old, new), *((i, j) for j, i in _extended(new, old))})
 
 
-@lru_cache(maxsize=10_000)
+def _extended(shorter: list[str], longer: list[str]) -> Iterator[tuple[int, int]]:
+    places = defaultdict(list)
+    for i, name in enumerate(shorter):
+        places[_words(name)].append(i)
+    for j, words in enumerate(map(_words, longer)):
+        for fewer in filter(None, (words, *(words - {word} for word in words))):
+            yield from ((i, j) for i in places.get(fewer, ()))
+
+
 def _words(name: str) -> frozenset[str]:
     return frozenset(filter(None, name.lower().split("_")))
 

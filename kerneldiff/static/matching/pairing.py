@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
-from itertools import product
 from typing import NamedTuple
 
 from kerneldiff.static.index.code import CodeIndex
@@ -14,11 +13,11 @@ from kerneldiff.static.index.outline import DEFINITIONS, Declaration, Scope
 from kerneldiff.static.index.paths import is_test_path
 from kerneldiff.static.matching.aligning import namesake_pairs
 from kerneldiff.static.matching.likeness import (
-    are_related,
     likeness_of,
     lines_of,
     nearness,
     phrases_of,
+    related_names,
     same_code,
     same_text,
     text_of,
@@ -47,7 +46,7 @@ class Pairing:
         self.paths = list(paths)
         self.moved: dict[str, str] = {}
         self.edited: list[SymbolPair] = []  # Their text differs, or only one release has them.
-        self._same_text: list[SymbolPair] = []
+        self._twins: dict[Symbol, Symbol] = {}  # New to old, where the text is the same.
         self._meanings: dict[tuple[bool, Symbol], str] = {}
         self._lines = cache(lines_of)
         for path in self.paths:
@@ -59,6 +58,8 @@ class Pairing:
         for name in dict.fromkeys([*new.by_name, *old.by_name]):
             before = [b for b in old.by_name.get(name, ()) if b.kind != "import"]
             after = [b for b in new.by_name.get(name, ()) if b.kind != "import"]
+            if not before and not after:
+                continue
             if not new.owner and _forwards(before, after):
                 after = []  # So that the definition is looked for where it went.
             for first, second in namesake_pairs(before, after, likeness_of):
@@ -73,7 +74,7 @@ class Pairing:
             if before != after:
                 self.moved[after] = before
             if before == after and same_text(old.binding, new.binding):
-                self._same_text.append(SymbolPair(old, new))
+                self._twins[new] = old
                 return
             self._match_scopes(old.path, old.binding.members, new.path, new.binding.members)
         self.edited.append(SymbolPair(old, new))
@@ -111,13 +112,13 @@ class Pairing:
             for side in self._leftovers()
         )
         phrases, scored = cache(phrases_of), []
-        for old, new in product(gone, come):
-            if are_related(old.binding.name, new.binding.name):
-                one, other = phrases(old.binding), phrases(new.binding)
-                shared = (one & other).total()
-                score = 2 * shared / max(one.total() + other.total(), 1)
-                if score >= _SIMILAR_PHRASES and shared >= _DISTINCTIVE:
-                    scored.append((score + nearness(old.path, new.path), old, new))
+        for i, j in related_names(*([s.binding.name for s in side] for side in (gone, come))):
+            old, new = gone[i], come[j]
+            one, other = phrases(old.binding), phrases(new.binding)
+            shared = (one & other).total()
+            score = 2 * shared / max(one.total() + other.total(), 1)
+            if score >= _SIMILAR_PHRASES and shared >= _DISTINCTIVE:
+                scored.append((score + nearness(old.path, new.path), old, new))
         self._take_best(scored)
 
     def _match_by(self, key: Callable[[Symbol], Hashable], least: float) -> None:
@@ -131,8 +132,9 @@ class Pairing:
         groups.pop(None, None)
         scored = []
         for new in come if groups else ():
-            second = self._lines(new.binding)
-            for old, first in groups.get(key(new), ()):
+            others = groups.get(key(new), ())
+            second = self._lines(new.binding) if others else frozenset()
+            for old, first in others:
                 if least and first.isdisjoint(second):
                     continue
                 shared = len(first & second)
@@ -160,11 +162,10 @@ class Pairing:
         """
         yield from filter(self._differs, self.edited)
         seen = {match.new for match in self.edited}
-        twins = {match.new: match.old for match in self._same_text}
         for reader in self._readers():
             if reader not in seen and reader.binding.name:
                 seen.add(reader)
-                twin = twins.get(reader) or self._twin(reader)
+                twin = self._twins.get(reader) or self._twin(reader)
                 if twin and self._differs(match := SymbolPair(twin, reader)):
                     yield match
 

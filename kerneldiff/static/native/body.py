@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 from tree_sitter import Language, Node, Parser
 
@@ -43,8 +43,7 @@ class NativeBody(NativeExpressions):
         self.step(Parser(_language()).parse(parsable(unit.text).encode()).root_node)
 
     def begin(self, kind: str, node: Node, until: Node | None = None) -> None:
-        text = text_of(node)[: until.start_byte - node.start_byte] if until else text_of(node)
-        text = one_line(_LAMBDA_BODY.split(text, 1)[0]).removesuffix(";")
+        text = _opening(text_of(node)[: until.start_byte - node.start_byte if until else None])
         line = self.first_line + node.start_point.row
         self.statement = Statement(kind, self.unit.path, line, [text], self.parent, self.in_else)
 
@@ -286,6 +285,12 @@ class NativeBody(NativeExpressions):
                 self.locals |= dict.fromkeys(re.findall(r"\w+", name), Local((self.statement,)))
 
 
+@lru_cache(maxsize=1_000)
+def _opening(text: str) -> str:
+    """A statement on one line, up to the body of any lambda in it."""
+    return one_line(_LAMBDA_BODY.split(text, 1)[0]).removesuffix(";")
+
+
 def _declared_name(node: Node | None) -> str:
     while node and node.named_children and node.type != "structured_binding_declarator":
         node = part(node, "declarator") or node.named_children[-1]
@@ -299,8 +304,9 @@ def _sizes(node: Node | None) -> Iterator[Node]:
         node = part(node, "declarator")
 
 
+@lru_cache(maxsize=1_000)
 def _is_plumbing(text: str) -> bool:
-    names = re.findall(r"(\w+)(?:\s+\w+)?\s*\(", text)
+    names = re.findall(r"\b(\w++)(?:\s++\w++)?\s*+\(", text) if "(" in text else ()
     return bool(vocabulary.TALKS.search(text)) or any(map(vocabulary.PLUMBING.fullmatch, names))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from itertools import filterfalse
 
@@ -15,11 +15,12 @@ from kerneldiff.static.index.paths import is_test_path
 
 _MOST_ENTRIES = 12
 _TELLING = 8  # A string or a method's name this long is no coincidence.
+_MARKED_WORD = re.compile(rb"""[.:"']([A-Za-z_][A-Za-z0-9_]*+)""")
 _FOREIGN = re.compile(rb"\.ops\b|ctypes|ffi|cpp_ext|load_inline|RawKernel|RawModule|getattr\(")
 
 
 class Callers:
-    def __init__(self, code: CodeIndex, words: Container[str]) -> None:
+    def __init__(self, code: CodeIndex, words: Iterable[str]) -> None:
         """`words` are those of the compiled code."""
         self._code, self._words = code, words
         self._found = cache(lambda name: list(self._find(name)))
@@ -57,15 +58,17 @@ class Callers:
     @cached_property
     def _by_word(self) -> dict[str, list[str]]:
         """Files by the attributes that they take and the strings that they hold."""
-        found = defaultdict(list)
+        found, wanted = defaultdict(list), {word.encode() for word in self._words}
         for path in filterfalse(is_test_path, self._code.names.paths):
             data = self._code.release.read(path)
-            words = set(re.findall(rb"""[.:"']([A-Za-z_]\w*)""", data))
+            words = set(_MARKED_WORD.findall(data))
             imported = re.findall(rb"import +(\([^)]*\)|.*)", data)
             words.update(re.findall(rb"\w+", b" ".join(imported)))
-            for word in map(bytes.decode, words):
-                if word in self._words or word[-1] == "_":
-                    found[word].append(path)
+            known = words & wanted
+            if b"getattr(" in data:
+                known.update(word for word in words if word.endswith(b"_"))
+            for word in known:
+                found[word.decode()].append(path)
         return found
 
     def _find(self, name: str) -> Iterator[Symbol]:

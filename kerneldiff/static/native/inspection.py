@@ -22,6 +22,7 @@ StatementPair = tuple[Statement | None, Statement | None]
 
 # On a CPU nothing marks a kernel, but that it stores numbers in a loop.
 _COMPUTES = re.compile(r"\]\s*([-+*]=|=(?!=)[^;]{0,200}([-+*/]\s|\())|_mm\d*_\w+\(|\bvec_op::")
+_DOUBLE = re.compile(r"(?<![\w.])(\d+\.\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?(?![\w.])")
 
 
 class UnitReader:
@@ -105,7 +106,7 @@ def _edited(alignment: Alignment, unparsed: set[Statement]) -> Iterator[Statemen
     last = -1
     for new in alignment.new:
         old = partner.get(new)
-        same = old and new in alignment.unchanged and _doubles(old) == _doubles(new)
+        same = old and new in alignment.unchanged and _has_same_doubles(old, new)
         if not old or not same or (new in unparsed and old.text != new.text):
             yield old, new
             continue
@@ -120,11 +121,11 @@ def _edited(alignment: Alignment, unparsed: set[Statement]) -> Iterator[Statemen
     yield from ((old, None) for old in alignment.old if old not in partner)
 
 
-def _doubles(statement: Statement) -> int:
+def _has_same_doubles(old: Statement, new: Statement) -> bool:
     """`0.5` and `0.5f` are one number, but the first widens the arithmetic around it."""
-    return len(
-        re.findall(r"(?<![\w.])(\d+\.\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?(?![\w.])", statement.text)
-    )
+    if old.source == new.source:
+        return True
+    return len(_DOUBLE.findall(old.text)) == len(_DOUBLE.findall(new.text))
 
 
 def _folded(hits: list[Hit]) -> list[Hit]:

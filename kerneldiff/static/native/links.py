@@ -32,6 +32,7 @@ class Links:
         self._users: dict[str, dict[str, set[Unit]]] = {}
         self._direct_users = cache(self._find_users)
         self._registrations = cache(_registrations)
+        self._by_key = cache(self._group)
 
     def users_at_any_distance(self, unit: Unit) -> frozenset[Unit]:
         found: set[Unit] = set()
@@ -90,12 +91,16 @@ class Links:
 
         return _WORDS.get(self._release.files[path], scan)
 
+    def _group(self, path: str) -> dict[str, list[Unit]]:
+        found = defaultdict(list)
+        for unit in native_file(self._release, path).units:
+            found[_key(unit)].append(unit)
+        return found
+
     def _mentions(self, key: str) -> Iterator[tuple[str, Unit]]:
         """Each unit that mentions the name, after each file whose definition it may mean."""
         files = {p: native_file(self._release, p).units for p in self.files_with.get(key, ())}
-        homes = {
-            p: own for p, units in files.items() if (own := [u for u in units if _key(u) == key])
-        }
+        homes = {p: own for p in files if (own := self._by_key(p).get(key))}
         for path, units in files.items():
             users = [u for u in units if u.mentions(key) and _key(u) != key]
             visible = [p for p, own in homes.items() if p == path or any(map(_is_shared, own))]

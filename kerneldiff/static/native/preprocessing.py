@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 STRING = r"""R"(?P<fence>\w*)\(.*?\)(?P=fence)"|"(?:\\.|[^"\\\n])*"|'(?<!\w')(?:\\.|[^'\\\n])+'"""
 _REMARK = re.compile(rf"//(?:[^\n\\]+|\\\n?)*|/\*.*?(?:\*/|\Z)|{STRING}", re.DOTALL)
 _STRING = re.compile(STRING, re.DOTALL)
-_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)((?:\\[ \t]*\n|[^\n])*)", re.MULTILINE)
+_DIRECTIVE = re.compile(r"^[ \t]*+#[ \t]*(\w*)((?:[^\n\\]++|\\(?:[ \t]*\n)?)*+)", re.MULTILINE)
 _CONTINUATION = re.compile(r"\\(?=[ \t]*\n)")
 _DEFINE = re.compile(r"\s*(\w+)(?:\(([^)]*)\))?(.*)", re.DOTALL)
 _HINT = re.compile(r'\b_Pragma\s*\("[^"]*"\)|\b[A-Z_]*(UNROLL|PRAGMA)[A-Z_]*(\(\w*\))?(?=\s+for\b)')
@@ -79,7 +79,8 @@ _PAIRS = {
 def without_groups(text: str, *openers: re.Pattern[str]) -> str:
     """Blanks each match, and the brackets that follow it."""
     for opener in openers:
-        while found := opener.search(text):
+        end = 0
+        while found := opener.search(text, end):
             end = closing(text, found.end())
             text = text[: found.start()] + blank(text[found.start() : end]) + text[end:]
     return text

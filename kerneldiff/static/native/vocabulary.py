@@ -1,6 +1,7 @@
 """C++'s and CUDA's names for the operations and dtypes that the rules know."""
 
 import re
+from functools import lru_cache
 
 from kerneldiff.static.expressions.vocabulary import words
 
@@ -65,6 +66,7 @@ def dtype_named(text: str) -> str | None:
     return _DTYPE_OF.get(type_name(text))
 
 
+@lru_cache(maxsize=5_000)
 def type_name(text: str) -> str:
     plain = re.sub(r"\b(const|volatile|typename|struct|__restrict__)\b|[\s*&]", "", text)
     return plain.rpartition("::")[2]

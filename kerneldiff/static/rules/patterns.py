@@ -19,6 +19,7 @@ _Entry = tuple[int, Rule, RuleForm, Term]  # A pattern, with its place in the or
 _BUILTINS = {name: f"builtins.{name}" for name in ("min", "max", "range")}
 # A pattern's inner parts match through these.
 _WRAPPERS = vocabulary.LAYOUT | {"cast", "clip", "[]"}
+_DEPTH = 4  # How many of them.
 
 
 @dataclass(eq=False)
@@ -69,7 +70,14 @@ class Matcher:
         found = []
         for statement in statements:
             for term in statement.term.walk():
+                if term.op not in self._by_op and not term.is_call:
+                    continue
+                inputs = None
                 for order, rule, form, pattern in self._candidates(term):
+                    if not form.named and (needed := _inner_ops(pattern)):
+                        inputs = inputs or _input_ops(term.args)
+                        if not needed <= inputs:
+                            continue
                     if site := _site(rule, form, pattern, term):
                         found.append((order, site))
         claimed: dict[tuple[Term, str], Occurrence] = {}
@@ -95,12 +103,36 @@ class Matcher:
         return self._by_name[key]
 
 
+@cache
+def _inner_ops(pattern: Term) -> frozenset[str]:
+    """The operations that must give a term's arguments, if the pattern is to match it."""
+    if pattern.op == ":=":
+        return _inner_ops(pattern.args[0])
+    parts = (part.args[0] if part.op == ":=" else part for part in pattern.positional)
+    return frozenset(p.op for p in parts if p.args and p.number is None) - {FUNCTION, ":="}
+
+
+def _input_ops(terms: Iterable[Term], depth: int = _DEPTH) -> set[str]:
+    """Those that `_match` can reach."""
+    found = set()
+    for term in terms:
+        found.add((held := term.resolved).op)
+        if depth and (inner := _wrapped(held)):
+            found |= _input_ops(inner, depth - 1)
+    return found
+
+
+def _wrapped(term: Term) -> tuple[Term, ...]:
+    return term.args[1:] if term.op == "if" else term.args[: term.op in _WRAPPERS]
+
+
 def _admits(form: RuleForm, function: Term) -> bool:
     return all(test(function, {}) for name, test in form.tests if name == FUNCTION)
 
 
 def _site(rule: Rule, form: RuleForm, pattern: Term, term: Term) -> Occurrence | None:
-    matches = _match(pattern, term.args[0], {}) if form.named else _match_here(pattern, term, {})
+    whole = [(pattern, term.args[0])] if form.named else None
+    matches = _match_all(whole, {}) if whole else _match_here(pattern, term, {})
     for captures in matches:
         captures.setdefault(ANCHOR, term)
         if all(test(captures[name], captures) for name, test in form.tests if name in captures):
@@ -116,18 +148,13 @@ def _site(rule: Rule, form: RuleForm, pattern: Term, term: Term) -> Occurrence |
     return None
 
 
-def _match(pattern: Term, term: Term, captures: Captures, depth: int = 4) -> Iterator[Captures]:
-    if pattern.op == "global":
-        if pattern.label not in captures:
-            yield captures if pattern.label == "_" else captures | {pattern.label: term}
-        elif _is_same(captures[pattern.label], term):
-            yield captures
-        return
+def _match(
+    pattern: Term, term: Term, captures: Captures, depth: int = _DEPTH
+) -> Iterator[Captures]:
     held = term.resolved
     yield from _match_here(pattern, held, captures)
     if depth:
-        within = held.args[1:] if held.op == "if" else held.args[: held.op in _WRAPPERS]
-        for inner in within:
+        for inner in _wrapped(held):
             yield from _match(pattern, inner, captures, depth - 1)
 
 
@@ -147,12 +174,17 @@ def _match_here(pattern: Term, term: Term, captures: Captures) -> Iterator[Captu
     elif pattern.op == term.op or (pattern.op == FUNCTION and term.is_call):
         if pattern.op == FUNCTION:
             captures = captures | {FUNCTION: Term("literal", (), term.statement, term.op)}
-        wanted, given = pattern.positional, term.positional
+        wanted, given = _positional(pattern), term.positional
         if len(given) < len(wanted):
             return
         named = [(a.args[0], _keyword(term, a.label)) for a in pattern.args[len(wanted) :]]
         for order in (given, given[::-1])[: 1 + (term.op in _EITHER_WAY and len(given) == 2)]:
             yield from _match_all([*zip(wanted, order, strict=False), *named], captures)
+
+
+@cache
+def _positional(pattern: Term) -> list[Term]:
+    return pattern.positional
 
 
 def _keyword(call: Term, name: str) -> Term:
@@ -163,8 +195,14 @@ _EITHER_WAY = vocabulary.COMMUTATIVE | {"builtins.min", "builtins.max"}
 
 
 def _match_all(pairs: list[tuple[Term, Term]], captures: Captures) -> Iterator[Captures]:
-    if not pairs:
-        yield captures
-        return
-    for found in _match(*pairs[0], captures):
-        yield from _match_all(pairs[1:], found)
+    for index, (pattern, term) in enumerate(pairs):
+        if pattern.op != "global":
+            for found in _match(pattern, term, captures):
+                yield from _match_all(pairs[index + 1 :], found)
+            return
+        if pattern.label in captures:
+            if not _is_same(captures[pattern.label], term):
+                return
+        elif pattern.label != "_":
+            captures = captures | {pattern.label: term}
+    yield captures
