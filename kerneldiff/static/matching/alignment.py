@@ -138,8 +138,21 @@ class Alignment:
 
         for i, j in equal_pairs([*map(written, self.old)], [*map(written, self.new)]):
             self._join(self.old[i], self.new[j])
+        self._prefer_same_block(written)
         self._pair_equal(written)
         self.unchanged = set(self.partner)
+
+    def _prefer_same_block(self, key: Callable[[Statement], Hashable]) -> None:
+        """Of two equal statements, the one that came or went is the one in another block."""
+        for spare in (one for side in self.unpaired() for one in side):
+            if header := spare.parent and self.partner.get(spare.parent):
+                for other in self.old if self.is_new(spare) else self.new:
+                    fits = other.parent is header and other.in_else == spare.in_else
+                    rival = self.partner.get(other) if fits else None
+                    if rival and rival.parent is not spare.parent and key(rival) == key(spare):
+                        del self.partner[rival]
+                        self._join(other, spare)
+                        break
 
     def _pair_equivalent(self) -> None:
         keys = Keys(self.local)
