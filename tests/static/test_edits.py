@@ -297,6 +297,24 @@ def test_a_load_loses_its_mask_only_if_it_keeps_the_offsets_that_were_tested(add
     assert ("load-mask removed" in found) == unmasked
 
 
+def test_a_pointer_of_the_same_name_gains_a_mask_however_it_is_now_made():
+    old = function("q = tl.make_block_ptr(p, (n,), (1,), (0,), (8,), (0,)); return tl.load(q)")
+    new = function("cols = tl.arange(0, 8); q = p + cols; return tl.load(q, mask=cols < n)")
+    assert "load-mask added" in told(diff(old, new))
+
+
+def test_a_new_block_does_not_take_an_equal_statement_from_its_neighbour():
+    body = "if keep:\n    return x\n{}x = jnp.exp(x); x = jnp.sin(x); return x * 2"
+    old, new = function(body.format("")), function(body.format("if p:\n    return x\n"))
+    assert [change.effect for change in diff(old, new).changes] == ["`if p` was added"]
+
+
+def test_a_value_in_brackets_is_on_the_line_of_its_statement():
+    body = "z = (\n    jnp.clip(x, 0, {})\n)\nreturn jnp.sum(z)"
+    (change,) = diff(function(body.format(1)), function(body.format("n"))).changes
+    assert change.line == 3
+
+
 def test_a_bound_that_is_restated_is_not_removed():
     head = "def f(x, scale=1):\n    square = jnp.sum(x * x)\n"
     old = module(f"{head}    norm = jnp.sqrt(square)\n    return x / jnp.maximum(norm, scale)\n")

@@ -75,8 +75,10 @@ class Inspector:
                 yield after, new, self._delegation(old, call)
                 return
         kept = unread.names | ({*_parameters(old)} & {*_parameters(new)})
-        alignment = Alignment(old_body, new_body, kept)
-        sites = SiteChanges(alignment, matcher.sites(old_body), matcher.sites(new_body))
+        old_sites, new_sites = matcher.sites(old_body), matcher.sites(new_body)
+        if not (numeric or bears or old_sites or new_sites):
+            return
+        sites = SiteChanges(Alignment(old_body, new_body, kept), old_sites, new_sites)
         found = list(follow_helpers(sites, matcher, (before, old), (after, new))) if numeric else []
         findings = list(sites.findings())
         if stubs := [finding for finding in findings if finding.rule.family is Family.STUB]:

@@ -98,6 +98,8 @@ class SitePairs:
         mask, others = site.settings.get("mask"), other.settings.get("mask")
         if not (mask and others and site.subject and other.subject) or not others.is_none:
             return False
+        if self.written.of(site.subject) == self.written.of(other.subject):
+            return False
         compared, address = self._names(_compared(mask)), site.subject
         tested = compared & self._names(address.walk()) or compared & self._names(
             address.ancestry()

@@ -135,11 +135,19 @@ class Term:
     @property
     def line(self) -> int:
         source = self.statement.source
-        if self.node is not None and len(source) > 1:
+        if self.node is not None and len(source) > 1 and not self._is_whole:
             first = _PRINTER.code_for_node(self.node).strip().split("\n")[0]
             offset = next((i for i, line in enumerate(source) if first in line), 0)
             return self.statement.line + offset
         return self.statement.line
+
+    @property
+    def _is_whole(self) -> bool:
+        """All of its statement's value, which begins with any bracket around it."""
+        value = self.statement.term
+        while value.node is None and value.args:
+            value = value.args[-1]
+        return value.node is self.node
 
     @property
     def positional(self) -> list["Term"]:
