@@ -310,9 +310,8 @@ def test_a_new_block_does_not_take_an_equal_statement_from_its_neighbour():
 
 
 def test_a_value_in_brackets_is_on_the_line_of_its_statement():
-    body = "z = (\n    jnp.clip(x, 0, {})\n)\nreturn jnp.sum(z)"
-    (change,) = diff(function(body.format(1)), function(body.format("n"))).changes
-    assert change.line == 3
+    old, new = (function(f"z = (\n    jnp.clip(x, 0, {n})\n)\nreturn z") for n in (1, 2))
+    assert [change.line for change in diff(old, new).changes] == [3]
 
 
 def test_a_bound_that_is_restated_is_not_removed():

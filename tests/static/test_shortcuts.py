@@ -116,10 +116,10 @@ def idle(name, indent=""):
 
 
 LONG = (
-    f"{idle('a')}import jax.nn as act\n{idle('b')}eps = 1e-6\n{idle('c')}"
+    f"{idle('a')}from jax.numpy import clip as limit\n{idle('b')}eps = 1e-6\n{idle('c')}"
     f"if keep:\n{idle('d', '    ')}    p.moved()\nelse:\n{idle('e', '    ')}"
     f"for k in y:\n{idle('g', '    ')}    total = k\n{idle('h')}"
-    f"z = act.relu(x) * total\n{idle('i')}return z / jnp.sqrt(x + eps)"
+    f"z = limit(x, 0, 6) * total\n{idle('i')}return z / jnp.sqrt(x + eps)"
 )
 
 
@@ -127,7 +127,7 @@ LONG = (
     ("old", "new"),
     [
         ("1e-6", "1e-3"),
-        ("relu", "gelu"),
+        ("0, 6)", "0, 7)"),
         ("* total", "* jnp.clip(total, 0, 1)"),
         ("    p.moved()\nelse:\n", "else:\n    p.moved()\n"),
         ("    g3 = jnp.sin(y.g + 3)\n", ""),
