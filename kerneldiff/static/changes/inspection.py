@@ -37,7 +37,7 @@ class Inspector:
         reading, symbol = sides[-1]
         if is_test_path(symbol.path):
             return self._in_tests
-        if any(one.is_numeric(its) for one, its in sides):
+        if any(one.is_numeric(its) for one, its in reversed(sides)):  # The new one is known.
             return self._in_kernels
         if symbol.binding.kind == "value" and len(symbol.binding.text) > _LONGEST_TABLE:
             return None
