@@ -146,6 +146,8 @@ RESPELLINGS = [
     ("return jnp.exp(x[(i, 0)])", "return jnp.exp(x[i, 0])"),
     ("return tl.dot(x + 0.0, y)", "return tl.dot(x, y)"),
     ("return torch.exp(x.contiguous())", "return torch.exp(x)"),
+    ("return jax.tree_map(jnp.exp, x)", "return jax.tree.map(jnp.exp, x)"),
+    ("return jnp.exp(jax.tree.flatten(x)[0])", "return jnp.exp(jax.tree_util.tree_flatten(x)[0])"),
     ("return jnp.exp(x)", "print(x); return jnp.exp(x)"),
     ("return jnp.exp(x)", "from jax.numpy import exp as e; return e(x)"),
     ("assert n == i; return jnp.exp(x)", "if n != i:\n    raise ValueError\nreturn jnp.exp(x)"),

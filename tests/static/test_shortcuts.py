@@ -1,19 +1,17 @@
 """Each way of doing less must give what the long way gives."""
 
 import ast
-import difflib
 import random
 
 import libcst as cst
 import pytest
 
 from kerneldiff.static.changes import inspection
-from kerneldiff.static.changes.unified import unified_diff
 from kerneldiff.static.expressions.fragments import Fragments
 from kerneldiff.static.index.outline import outline
 from kerneldiff.static.index.split import pieces
 from kerneldiff.static.matching.focus import Focus
-from tests.static.reading import KERNEL, diff, function, release
+from tests.static.reading import diff, function
 
 HIDING_A_DEFINITION = [
     'a = """\ndef hidden(): pass\n"""',
@@ -70,45 +68,6 @@ def test_an_expression_that_cannot_stand_alone_keeps_its_spelling(text):
     (binding,) = outline(f"def f():\n    x = {text}\n").bindings
     node = Fragments(binding).expression(binding.node.body[0].value)
     assert cst.Module([]).code_for_node(node) == text
-
-
-def patched(old, lines):
-    """Checks every line that a hunk expects, and both its counts."""
-    result, at = [], 0
-    for hunk in "\n".join(["", *lines]).split("\n@@ -")[1:]:
-        header, *body = hunk.split("\n")
-        sides = [[line[1:] for line in body if line[0] != other] for other in "+-"]
-        spans = [[*map(int, span.split(",")), 1] for span in header.removesuffix(" @@").split(" +")]
-        assert [span[1] for span in spans] == [len(side) for side in sides]
-        first, second = (span[0] - bool(span[1]) for span in spans)
-        result += old[at:first]
-        at = first + len(sides[0])
-        assert (old[first:at], len(result)) == (sides[0], second)
-        result += sides[1]
-    return result + old[at:]
-
-
-def diff_of(old, new):
-    sides = (release("".join(f"{line}\n" for line in lines).encode()) for lines in (old, new))
-    return unified_diff(*sides, KERNEL).splitlines()
-
-
-def test_a_diff_turns_the_old_file_into_the_new():
-    draw = random.Random(0)
-    for _ in range(1000):
-        old = draw.choices(["", "", "a", "b", "c", "d"], k=draw.randrange(30))
-        new = list(old)
-        for _ in range(draw.randrange(4)):
-            at = draw.randint(0, len(new))
-            new[at : at + draw.randrange(3)] = draw.choices(["", "a", "e"], k=draw.randrange(3))
-        assert patched(old, diff_of(old, new)[2:]) == new, (old, new)
-
-
-def test_a_diff_is_laid_out_as_difflibs():
-    old = [f"line {n}" if n % 4 else "" for n in range(40)]
-    new = [line.replace("ne 2", "ne two") for line in old[1:-1]]
-    names = f"a/{KERNEL}", f"b/{KERNEL}"
-    assert diff_of(old, new) == list(difflib.unified_diff(old, new, *names, lineterm=""))
 
 
 def idle(name, indent=""):

@@ -201,6 +201,8 @@ class Expressions:
             on_arrays = meaning.name.partition(".")[0] in vocabulary.ARRAY_LIBRARIES
             library = meaning.name.partition(".")[0]
             op = vocabulary.DIALECTS.get((library, op), op)
+            if meaning.name.startswith("jax.tree."):  # As `jax.tree_util` spells them.
+                op = f"tree_{op}"
             if (library, op) == ("tilelang", "infinity"):
                 return self.make("literal", label="inf")
             if (library, op) == ("tilelang", "Cast"):
