@@ -1,7 +1,11 @@
-"""How a command speeds up with jobs: `python -m benchmarks.scaling 4 16 -- diff NAME OLD NEW`."""
+"""How a command speeds up with jobs: `python -m benchmarks.scaling 4 16 -- diff NAME OLD NEW`.
+
+With `--budget` the times are alike, and the cases tell.
+"""
 
 import argparse
 import contextlib
+import json
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -36,7 +40,7 @@ def main() -> None:
     arguments, command = parser.parse_args(sys.argv[1:end]), sys.argv[end + 1 :]
     if not command:
         parser.error("give kerneldiff's arguments after --")
-    unit, costs, reports = "Dask workers" if arguments.dask else "jobs", {}, {}
+    unit, costs, work = "Dask workers" if arguments.dask else "jobs", {}, {}
     with tempfile.TemporaryDirectory(prefix="kerneldiff-bench-") as scratch:
         bench = Bench(Path(scratch), rounds=1)
         for count in arguments.counts:
@@ -46,14 +50,12 @@ def main() -> None:
             )
             with place as flags:
                 costs[count] = bench.kerneldiff(*command, *flags, "-j", count, "--output", saved)
-            reports[count] = saved.read_text()
-            print(f"{count} {unit}: {costs[count].seconds:.1f} s", file=sys.stderr)
+            checked = json.loads(saved.read_text())["checked"]
+            cases = sum(one["cases"] for one in checked)
+            work[count] = f"{count} {unit}: {cases} cases of {len(checked)} entry points"
+            print(f"{work[count]} in {costs[count].seconds:.1f} s", file=sys.stderr)
     first, *others = arguments.counts
-    rows = []
-    for count in others:
-        report = "the same report" if reports[count] == reports[first] else "another report"
-        rows.append(Row(f"{count} {unit}: {report}", costs[count], f"{first} {unit}", costs[first]))
-    print(table(rows))
+    print(table(Row(work[count], costs[count], work[first], costs[first]) for count in others))
 
 
 if __name__ == "__main__":

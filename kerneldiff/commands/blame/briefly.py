@@ -7,6 +7,7 @@ from kerneldiff.engine import EntryResult, Survey, Transition, Witnessed
 from kerneldiff.judging import IMPROVEMENTS
 from kerneldiff.model import Divergence
 from kerneldiff.options import Options
+from kerneldiff.support import in_parallel
 
 _MOST_SUSPECTS, _MOST_EXPERIMENTS, _MOST_INQUIRIES = 4, 6, 2
 
@@ -20,9 +21,13 @@ def prove_briefly(step: Transition, survey: Survey, options: Options) -> None:
         if 1 < finding.suspects <= _MOST_SUSPECTS and found.valid_input:
             question = frozenset(found.causes), found.verdict in IMPROVEMENTS
             alike.setdefault(question, []).append((result, finding))
-    for group in list(alike.values())[:_MOST_INQUIRIES]:
+    groups = list(alike.values())[:_MOST_INQUIRIES]
+
+    def settle(group: list[tuple[EntryResult, Witnessed]]) -> Divergence:
         investigator = Investigator(step, survey.results, options)
-        settled = investigator.settle(*group[0], options.deadline, _MOST_EXPERIMENTS)
+        return investigator.settle(*group[0], options.deadline, _MOST_EXPERIMENTS)
+
+    for group, settled in zip(groups, in_parallel(settle, groups, options.jobs), strict=True):
         proven = {(cause.path, cause.line) for cause in settled.causes if cause.proven}
         for result, finding in group if proven else ():
             found = settled if finding is group[0][1] else _reordered(finding.divergence, proven)
