@@ -18,7 +18,7 @@ from kerneldiff.running import Runner
 
 
 @dataclass(frozen=True)
-class Placement:
+class Venue:
     """A site for each release, and the packages that they were chosen for."""
 
     sites: Sequence[Site | Skipped]
@@ -29,12 +29,12 @@ class Placement:
 class EntryCheck:
     task: EntryTask
     runner: Runner
-    placement: Placement
+    venue: Venue
     transitions: Sequence[Transition]
     aims: Sequence[Aim]  # Also those outside the entry point's reach, which it may yet run.
 
     def __call__(self) -> EntryResult:
-        self.runner.adopt(self.placement.sites, self.placement.imports)
+        self.runner.adopt(self.venue.sites, self.venue.imports)
         result = check_entry(self.task)
         result.findings = [self._explained(finding, result) for finding in result.findings]
         return result

@@ -16,7 +16,7 @@ from kerneldiff.engine.result import EntryResult
 from kerneldiff.engine.samples.probes import Probe
 from kerneldiff.engine.scheduling.looks import FEW, Looks
 from kerneldiff.engine.scheduling.schedule import Schedule
-from kerneldiff.engine.scheduling.seen import Look, Seen
+from kerneldiff.engine.scheduling.seen import Look, Sighting
 from kerneldiff.engine.scheduling.steps import run_steps
 from kerneldiff.engine.search.plan import Effort
 from kerneldiff.engine.selection.aims import Aim
@@ -133,20 +133,20 @@ class _ReleasesCheck:
                 "it with --workload, --only or --path, or bound it with --budget."
             )
 
-    def _probe(self, number: int, probe: Probe) -> Seen:
+    def _probe(self, number: int, probe: Probe) -> Sighting:
         self._options.progress(f"Running the probe {probe.name}")
         result = self._tasks.probe(probe)
         with self._lock:
             if not self._concluded:
                 self._probed[number] = result
-        return Seen.of(result, Effort.FULL, ())
+        return Sighting.of(result, Effort.FULL, ())
 
-    def _check(self, look: Look) -> Seen | None:
+    def _check(self, look: Look) -> Sighting | None:
         if self._must_stop():
             return None
         self._options.progress(f"{self._bar()}Running {look.entry.name}")
         result = self._tasks.check(look)
-        seen = Seen.of(result, look.effort, self._selection.aims)
+        seen = Sighting.of(result, look.effort, self._selection.aims)
         with self._lock:
             if self._concluded or (result.cut_short and look.entry in self._survey.entries):
                 return None

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from kerneldiff.engine.checkers.checkers import CheckerLost, Checkers
-from kerneldiff.engine.checking import EntryCheck, Placement
+from kerneldiff.engine.checking import EntryCheck, Venue
 from kerneldiff.engine.digests import Escaped, Keyed, keyed_by, whole_digest
 from kerneldiff.engine.entry import EntryTask
 from kerneldiff.engine.kernel import Kernel
@@ -47,7 +47,7 @@ class Tasks:
         self._options, self._runner, self._baseline = options, runner, baseline
         self._observed, self.deadline = observed, deadline
         self._checkers = checkers
-        self._prepared: dict[str, Placement] = {}
+        self._prepared: dict[str, Venue] = {}
         self._lock = threading.Lock()
 
     def _hints(self, look: Look) -> Hints:
@@ -76,8 +76,8 @@ class Tasks:
         """`extra` are files that it is known to run besides its reach; None: any may be."""
         pairs = zip(self._codes, entry.definitions, strict=True)
         keys = [keyed_by(code, found, extra) if found else ("", None) for code, found in pairs]
-        placement = self._placement(entry.framework)
-        kernels = self._kernels(placement.sites, entry, keys)
+        venue = self._venue(entry.framework)
+        kernels = self._kernels(venue.sites, entry, keys)
         task = EntryTask(
             entry.name,
             kernels,
@@ -89,7 +89,7 @@ class Tasks:
             seed=self._options.seed,
             calls=self._observed.calls(entry.definitions),
         )
-        return self._run(task, placement)
+        return self._run(task, venue)
 
     def probe(self, probe: Probe) -> EntryResult:
         packages = frozenset().union(*map(probe.packages, self._codes))
@@ -100,9 +100,9 @@ class Tasks:
             return EntryResult(probe.name, kernels)
         aims, target = Hints(aims=tuple(self._selection.aims)), probe.target(packages)
         task = EntryTask(probe.name, kernels, aims, baseline=self._baseline, probe=target)
-        return self._run(task, Placement(sites, packages))
+        return self._run(task, Venue(sites, packages))
 
-    def _placement(self, framework: str) -> Placement:
+    def _venue(self, framework: str) -> Venue:
         with self._lock:
             if framework not in self._prepared:
                 selection, packages = self._selection, {framework}
@@ -115,7 +115,7 @@ class Tasks:
                         packages |= code.imported_packages({d.path for d in code.reach(definition)})
                 imports = frozenset(packages - _RIVALS.get(framework, set()))
                 sites = self._runner.prepare([code.release for code in self._codes], imports)
-                self._prepared[framework] = Placement(sites, imports)
+                self._prepared[framework] = Venue(sites, imports)
             return self._prepared[framework]
 
     def _kernels(
@@ -133,8 +133,8 @@ class Tasks:
                 kernels.append(kernel)
         return kernels
 
-    def _run(self, task: EntryTask, placement: Placement) -> EntryResult:
-        check = EntryCheck(task, self._runner, placement, self._transitions, self._selection.aims)
+    def _run(self, task: EntryTask, venue: Venue) -> EntryResult:
+        check = EntryCheck(task, self._runner, venue, self._transitions, self._selection.aims)
         for _ in range(2):  # Another check in that process may have been the cause.
             with contextlib.suppress(CheckerLost):
                 return self._checkers.run(check, task.name)

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection, Pipe
 from typing import TypeVar, cast
 
 from kerneldiff.engine.checkers.serving import TO_UNWIND
-from kerneldiff.engine.checkers.sharing import Shared
+from kerneldiff.engine.checkers.sharing import SharedObjects
 from kerneldiff.engine.selection.selection import Selection
 from kerneldiff.options import Options, silent
 from kerneldiff.running import Runner
@@ -44,7 +44,7 @@ class Checkers:
 
     def __init__(self, selection: Selection, runner: Runner, options: Options) -> None:
         self._selection, self._runner, self._options = selection, runner, options
-        self._shared = Shared(runner, options)
+        self._shared = SharedObjects(runner, options)
         self._checkers: list[_Checker] | None = None  # Until a job's entry points are known.
         self._lock, self._stopped = threading.Lock(), False
 
@@ -107,7 +107,7 @@ class _Seat:
 
 
 class _Checker:
-    def __init__(self, options: Options, shared: Shared) -> None:
+    def __init__(self, options: Options, shared: SharedObjects) -> None:
         self._options, self._shared = options, shared
         self._topics: set[Hashable] = set()
         self._process: subprocess.Popen[bytes] | None = None

@@ -8,7 +8,7 @@ import traceback
 from dataclasses import replace
 from multiprocessing.connection import Connection
 
-from kerneldiff.engine.checkers.sharing import Shared
+from kerneldiff.engine.checkers.sharing import SharedObjects
 from kerneldiff.running import Runner
 
 TO_UNWIND = 3.0  # Seconds for the checks in progress to hand in what they have.
@@ -27,7 +27,7 @@ def serve() -> None:
     options = replace(control.recv(), progress=progress)
     busy = threading.Semaphore(len(seats))
     with Runner(options) as runner, contextlib.suppress(EOFError, OSError):
-        shared = Shared(runner, options)
+        shared = SharedObjects(runner, options)
         for seat in seats:
             threading.Thread(target=_answer, args=(seat, shared, runner, busy), daemon=True).start()
         control.recv()
@@ -36,14 +36,16 @@ def serve() -> None:
             break
 
 
-def _answer(seat: Connection, shared: Shared, runner: Runner, busy: threading.Semaphore) -> None:
+def _answer(
+    seat: Connection, shared: SharedObjects, runner: Runner, busy: threading.Semaphore
+) -> None:
     with seat, contextlib.suppress(EOFError, OSError):
         while request := seat.recv_bytes():
             with busy:
                 seat.send_bytes(_reply(request, shared, runner))
 
 
-def _reply(request: bytes, shared: Shared, runner: Runner) -> bytes:
+def _reply(request: bytes, shared: SharedObjects, runner: Runner) -> bytes:
     try:
         return shared.dump((shared.load(request)(), None, runner.troubled))
     except Exception as error:

@@ -25,7 +25,7 @@ from kerneldiff.static import CodeIndex
 _BY_IDENTITY = frozenset({Release, CodeIndex, Transition, Aim})
 
 
-class Shared:
+class SharedObjects:
     """One process's objects, by number. Each process has a runner and options of its own."""
 
     def __init__(self, runner: Runner, options: Options) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 from kerneldiff.discovery import Candidate, bundled_reference
 from kerneldiff.engine.configuration import Run
 from kerneldiff.engine.observing import Leads
-from kerneldiff.engine.scheduling.seen import Look, Seen
+from kerneldiff.engine.scheduling.seen import Look, Sighting
 from kerneldiff.engine.scheduling.sight import Sight
 from kerneldiff.engine.scheduling.steps import at_least
 from kerneldiff.engine.search.plan import Effort
@@ -95,7 +95,7 @@ class Looks:
                 return usual
         return None
 
-    def wanting(self, entry: Entry, sight: Sight) -> Seen | None:
+    def wanting(self, entry: Entry, sight: Sight) -> Sighting | None:
         """Its result, if a guessed call was not enough."""
         if not (seen := sight.seen(entry)):
             return None
@@ -105,7 +105,7 @@ class Looks:
         lacking = partial(self._lacks_lines, sight=sight)
         return seen if at_least(1, lacking, sight.ledger.targets[entry]) else None
 
-    def rescue(self, entry: Entry, seen: Seen, sight: Sight) -> Look:
+    def rescue(self, entry: Entry, seen: Sighting, sight: Sight) -> Look:
         return self._look(entry, seen.given, sight, own=seen.ran)
 
     def second(self, entry: Entry, sight: Sight) -> Look | None:
@@ -130,13 +130,13 @@ class Looks:
         )
         return self._look(entry, min(entry.effort, Effort.FRUGAL), sight) if is_worth else None
 
-    def _may_get_second(self, entry: Entry, seen: Seen) -> bool:
+    def _may_get_second(self, entry: Entry, seen: Sighting) -> bool:
         if not (seen.usual and entry.effort > Effort.LIGHT >= seen.given):
             return False
         is_pressed = self._selection.is_crowded and not self._for_itself
         return not is_pressed or entry.named or _is_worth_more(seen)
 
-    def _claimed_from(self, entry: Entry, seen: Seen, sight: Sight, rival: Entry) -> Set[Aim]:
+    def _claimed_from(self, entry: Entry, seen: Sighting, sight: Sight, rival: Entry) -> Set[Aim]:
         """What the rival ran, if it searches that closely itself, or would do so better."""
         if rival is entry or not ((theirs := sight.seen(rival)) and theirs.usual):
             return set()
@@ -205,12 +205,12 @@ class Looks:
         return Look(entry, effort, sought, wrapper, takes_room)
 
 
-def _merit(entry: Entry, seen: Seen) -> tuple[bool, int, str]:
+def _merit(entry: Entry, seen: Sighting) -> tuple[bool, int, str]:
     """A definition is the best judge, and after that the fewer lines run, the plainer the case."""
     return seen.is_operation, -seen.lines, entry.name
 
 
-def _is_worth_more(seen: Seen) -> bool:
+def _is_worth_more(seen: Sighting) -> bool:
     """In a crowd: not once it has its verdict, nor a long, unknown kernel that has not moved."""
     if seen.has_news:
         return seen.is_undecided and seen.spent > Effort.BRIEF

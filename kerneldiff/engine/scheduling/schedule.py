@@ -6,7 +6,7 @@ from functools import partial
 from kerneldiff.engine.observing import Observer
 from kerneldiff.engine.samples.testing import TestBatch
 from kerneldiff.engine.scheduling.looks import Looks
-from kerneldiff.engine.scheduling.seen import Look, Seen
+from kerneldiff.engine.scheduling.seen import Look, Sighting
 from kerneldiff.engine.scheduling.sight import Ledger, LookStep, Sight, Stage
 from kerneldiff.engine.scheduling.steps import Chore, Headway, Step
 from kerneldiff.engine.selection.entries import Entry
@@ -21,7 +21,7 @@ class Schedule:
         selection: Selection,
         looks: Looks,
         observer: Observer,
-        check: Callable[[Look], Seen | None],
+        check: Callable[[Look], Sighting | None],
     ) -> None:
         self.steps: list[Step] = []
         self._selection, self._looks = selection, looks
@@ -34,7 +34,7 @@ class Schedule:
         looks = (step.look for step in self.steps if isinstance(step, LookStep))
         return list(dict.fromkeys(look.entry for look in looks if look))
 
-    def add_probe(self, run: Callable[[], Seen]) -> None:
+    def add_probe(self, run: Callable[[], Sighting]) -> None:
         def chore() -> None:
             step.seen = run()
 

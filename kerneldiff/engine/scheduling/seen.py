@@ -21,7 +21,7 @@ class Look:
 
 
 @dataclass(frozen=True, eq=False)
-class Seen:
+class Sighting:
     """It holds no arrays, since it outlives a result that a later look replaces."""
 
     given: Effort
@@ -36,7 +36,7 @@ class Seen:
     same: Set[Aim]
 
     @classmethod
-    def of(cls, result: EntryResult, given: Effort, aims: Sequence[Aim]) -> "Seen":
+    def of(cls, result: EntryResult, given: Effort, aims: Sequence[Aim]) -> "Sighting":
         return cls(
             given=given,
             spent=result.effort,

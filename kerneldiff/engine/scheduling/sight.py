@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
 
-from kerneldiff.engine.scheduling.seen import Look, Seen
+from kerneldiff.engine.scheduling.seen import Look, Sighting
 from kerneldiff.engine.scheduling.steps import Headway, Step, Waiting, at_least
 from kerneldiff.engine.selection.aims import Aim
 from kerneldiff.engine.selection.entries import ChangedFunction, Entry
@@ -33,7 +33,7 @@ class LookStep(Step):
     stage: int = Stage.KERNEL
     place: int = 0  # Among all steps.
     look: Look | None = None  # Once it has decided.
-    seen: Seen | None = None  # Once it is done.
+    seen: Sighting | None = None  # Once it is done.
 
 
 class Ledger:
@@ -71,7 +71,7 @@ class Sight:
     stage: int
     place: int
 
-    def seen(self, entry: Entry) -> Seen | None:
+    def seen(self, entry: Entry) -> Sighting | None:
         """Its latest look in an earlier stage."""
         found = None
         for step in self.ledger.steps.get(entry, ()):
@@ -94,7 +94,7 @@ class Sight:
                     return step.look
         return None
 
-    def probes(self) -> list[Seen]:
+    def probes(self) -> list[Sighting]:
         for step in self.ledger.probes:
             step.require()
         return [step.seen for step in self.ledger.probes if step.seen]

@@ -82,7 +82,7 @@ WORK = {
 
 
 @dataclass(frozen=True)
-class Step:
+class SearchStep:
     variation: Variation
     cases: Cases
     on_new_path: Cases  # In their place, if it is the first to reach some changed line.
@@ -127,7 +127,7 @@ class SearchPlan:
         usual = self._by_dtype(self.cases if effort >= Effort.FRUGAL else key, half, usual=True)
         if effort < Effort.LIGHT:
             usual = self._by_dtype(key, None)
-        self.usual = Step(USUAL, usual, usual)
+        self.usual = SearchStep(USUAL, usual, usual)
         self._thorough = {
             Effort.FRUGAL: self._by_dtype(key, key if hints.recast else []),
             Effort.FULL: self._by_dtype(self.cases, key),
@@ -142,15 +142,17 @@ class SearchPlan:
         is_remote = variation.count > 1 or variation.sort >= Sort.BLOCKS
         return is_remote and not self.is_eager and variation is not _INFERENCE
 
-    def aimed(self, variation: Variation) -> Step:
-        return Step(variation, self._thorough, self._thorough)
+    def aimed(self, variation: Variation) -> SearchStep:
+        return SearchStep(variation, self._thorough, self._thorough)
 
-    def steps(self, defaults: Sequence[Variation], answered: Callable[[], bool]) -> Iterator[Step]:
+    def steps(
+        self, defaults: Sequence[Variation], answered: Callable[[], bool]
+    ) -> Iterator[SearchStep]:
         """After the usual call: the most suspect variations first."""
         yield from map(self.aimed, defaults)
         if self.effort < Effort.LIGHT:
             return
-        yield Step(_INFERENCE, self._brief, self._thorough, gradients=False)
+        yield SearchStep(_INFERENCE, self._brief, self._thorough, gradients=False)
         suspects = [one for one in self.variations if self.is_suspect(one)]
         sized = [one for one in self.variations if one.sort is Sort.SHAPE and one not in suspects]
         options = [one for one in suspects if one.sort < Sort.BLOCKS and one.count == 1]
@@ -168,9 +170,11 @@ class SearchPlan:
         if self._hints.recast and not self._confirmed and self.effort >= Effort.FRUGAL:
             # A narrow accumulator shows only over many terms, and any axis may be the one summed.
             plain = self._by_dtype([], [SAME_SIGN])
-            yield from (Step(one, plain, plain, gradients=False) for one in lengthened(self.sample))
+            yield from (
+                SearchStep(one, plain, plain, gradients=False) for one in lengthened(self.sample)
+            )
 
-    def after(self, openers: Sequence[Variation]) -> Iterator[Step]:
+    def after(self, openers: Sequence[Variation]) -> Iterator[SearchStep]:
         """For the options that were the first to reach a changed line."""
         if self.effort >= Effort.LIGHT:
             yield from map(self._varied, self._with_remainders(openers))
@@ -180,10 +184,10 @@ class SearchPlan:
         sized = [one for one in self.variations if one.sort is Sort.SHAPE and one.sizes]
         return [option.then(shape) for option in options[:3] for shape in sized[:1]]
 
-    def _varied(self, variation: Variation) -> Step:
+    def _varied(self, variation: Variation) -> SearchStep:
         hints, key, thorough = self._hints, self._key, self._thorough
         if variation.dtype:
-            return Step(variation, {variation.dtype: []}, {variation.dtype: key})
+            return SearchStep(variation, {variation.dtype: []}, {variation.dtype: key})
         suspect = variation.sort < Sort.BLOCKS and self.is_suspect(variation)
         # PyTorch compiles nothing, so another dtype costs little there.
         worthwhile = self.is_eager or hints.recast or not hints.changed
@@ -193,14 +197,14 @@ class SearchPlan:
             and worthwhile
             and not suspect
         ):
-            return Step(variation, self._by_dtype(key, key), thorough)
+            return SearchStep(variation, self._by_dtype(key, key), thorough)
         # Gradients double the cost of compiling for each new shape.
         backward = not hints.changed or any(_BACKWARD.search(name) for _, name in hints.changed)
         backward |= any(map(_BACKWARD.search, hints.focus))
         gradients = self.is_eager or backward or variation.sort is not Sort.SHAPE
         telling = variation.after or ("C" in variation.sizes and self.effort > Effort.LIGHT)
         usually = self._by_dtype(key, None) if telling else self._brief
-        return Step(variation, thorough if suspect else usually, thorough, gradients)
+        return SearchStep(variation, thorough if suspect else usually, thorough, gradients)
 
     def _by_dtype(self, widest: list[Case], half: list[Case] | None, usual: bool = False) -> Cases:
         chosen = {self.sample.dtype: widest}

@@ -12,7 +12,7 @@ from kerneldiff.engine.search.defaults import with_equal_defaults
 from kerneldiff.engine.search.draws import Draws
 from kerneldiff.engine.search.hazards import hidden_overflows
 from kerneldiff.engine.search.launches import proven_same
-from kerneldiff.engine.search.plan import WORK, Effort, SearchPlan, Step, effort_for, is_long
+from kerneldiff.engine.search.plan import WORK, Effort, SearchPlan, SearchStep, effort_for, is_long
 from kerneldiff.engine.search.variations import USUAL, Sort, Variation
 from kerneldiff.engine.selection.aims import Aim, Trace
 from kerneldiff.engine.selection.hints import Hints
@@ -109,7 +109,7 @@ class SampleSearch:
             for group, witness in self._result.groups.witnesses.items()
         )
 
-    def _is_worth(self, step: Step, plan: SearchPlan) -> bool:
+    def _is_worth(self, step: SearchStep, plan: SearchPlan) -> bool:
         spared = plan.can_be_spared(step.variation) and self._has_enough()
         return not (self._trials.must_stop() or spared or self._is_settled())
 
@@ -138,7 +138,7 @@ class SampleSearch:
             and not self._trials.missing()
         )
 
-    def _vary(self, step: Step) -> None:
+    def _vary(self, step: SearchStep) -> None:
         variation = step.variation
         start = self._settled.get(variation.after)
         if start is None or variation.name in self._settled:
@@ -147,7 +147,7 @@ class SampleSearch:
         if opened := open_configuration(bounds, variation, next(iter(step.cases))):
             self._take(step, opened)
 
-    def _take(self, step: Step, first: tuple[Configuration, Trial]) -> None:
+    def _take(self, step: SearchStep, first: tuple[Configuration, Trial]) -> None:
         widest, trials = first[0], self._trials
         touched = self._aims_in(first[1])
         by_dtype = step.on_new_path if touched - self._touched else step.cases
