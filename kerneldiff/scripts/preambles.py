@@ -49,14 +49,12 @@ if device == "cpu":  # Interpret the kernels.
 _TRITON_DRIVER = """
     import contextlib, types, triton, triton.runtime.interpreter as interpreter
 
-    def pinned(configs, *args, autotune=triton.autotune, **kwargs):
-        return autotune(configs[:1], *args, **kwargs)
-
     def patch_tensor(tensor, *args, patch=interpreter._patch_lang_tensor):
         patch(tensor, *args)
         tensor.__index__ = lambda self: int(self.handle.data.item())
 
-    triton.autotune, interpreter._patch_lang_tensor = pinned, patch_tensor
+    interpreter._patch_lang_tensor = patch_tensor
+    triton.runtime.Autotuner._bench = lambda *_, **__: [1.0]  # So the first config wins.
     target = types.SimpleNamespace(backend="cuda", arch=80, warp_size=32)
     driver = types.SimpleNamespace(get_current_target=lambda: target, get_benchmarker=lambda: None)
     triton.runtime.driver.set_active(driver)

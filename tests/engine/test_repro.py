@@ -191,3 +191,28 @@ def test_a_call_that_overwrites_its_input_or_returns_another_dtype(tmp_path, edi
     """
     pair = Pair(tmp_path, *kernels(source, "np.tanh(x)", edit))
     pair.confirm(pair.one("changed"), bad=pair.new, good=pair.old)
+
+
+def test_a_kernel_with_an_autotuner_of_its_own_is_not_timed(tmp_path):
+    source = """
+        import torch, triton, triton.language as tl
+
+        class Tuner(triton.runtime.Autotuner):
+            pass
+
+        def tuned(kernel):
+            configs = [triton.Config({}, num_warps=warps) for warps in (2, 4)]
+            return Tuner(kernel, kernel.arg_names, configs, [], None, None)
+
+        @tuned
+        @triton.jit
+        def _scale(X, Y):
+            tl.store(Y, tl.load(X) * GAP)
+
+        def scale(x):
+            assert x.dtype == torch.float32 and x.is_contiguous()
+            _scale[(1,)](x, y := x.detach().clone())
+            return y
+    """
+    pair = Pair(tmp_path, *kernels(source, "2.0", "3.0"), python=torch_python())
+    pair.confirm(pair.one("changed"), bad=pair.new, good=pair.old)
