@@ -8,9 +8,11 @@ import pytest
 
 import kerneldiff
 from kerneldiff.engine.samples.lengths import Lengths
-from kerneldiff.engine.samples.suites import with_tests
+from kerneldiff.engine.samples.suites import ChosenTest, with_tests
+from kerneldiff.engine.samples.testing import needed_by
 from kerneldiff.options import Options
 from kerneldiff.sources import named_repository
+from kerneldiff.static import CodeIndex
 from tests.support.fixtures import write_files
 from tests.support.repository import commit
 from tests.support.torch_env import release_of, torch_python
@@ -237,6 +239,17 @@ def test_a_repository_is_read_at_the_nearest_tag(tmp_path, version, expected):
     release = replace(release_of({"kern.py": b"own"}, version), packaged_version=version)
     found = with_tests(release, Options(tests=str(tmp_path)))
     assert (found.text("tests/test_kern.py"), found.text("kern.py")) == (expected, "own")
+
+
+@pytest.mark.parametrize(("name", "needed"), [("test_both", {"triton"}), ("test_plain", set())])
+def test_a_test_of_a_reference_gets_triton_for_the_kernel_that_it_calls_first(name, needed):
+    files = {
+        "fast.py": b"import triton\ndef kernel(x): return triton.cdiv(x, 2)",
+        "tests/test_kern.py": b"from fast import kernel\n"
+        b"def test_both(): kernel(1)\ndef test_plain(): pass",
+    }
+    code = CodeIndex(release_of(files, "1"), Options())
+    assert needed_by([ChosenTest("tests/test_kern.py", name, False)], code) == needed
 
 
 def test_a_test_that_cannot_be_collected_costs_a_note(diff):

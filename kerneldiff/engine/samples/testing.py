@@ -26,6 +26,7 @@ _PARAMETER_SETS, _OF_A_CHANGED_TEST = 3, 6
 _MOST_VALUES = 1 << 14  # Of one array: enough for its indices, offsets and masks.
 _SHARE_OF_TIMEOUT = 0.3
 _MOST_NOTES = 3
+_NEAREST = 60  # Of the definitions that a test reaches.
 
 
 @dataclass(eq=False)
@@ -115,9 +116,9 @@ class PackageTests:
     def _record(self, pairs: Sequence[tuple[Definition, ChosenTest]]) -> JobResult:
         wanted, tests = {one for one, _ in pairs}, list(dict.fromkeys(test for _, test in pairs))
         self._options.progress(f"Recording the calls of {len(tests)} tests")
-        code, whole, files = self._code, self._whole(self._code), {test.path for test in tests}
+        code, whole = self._code, self._whole(self._code)
         imported = code.imported_packages({d.path for one in wanted for d in code.reach(one)})
-        stated = whole.imported_packages({*files, *_conftests(whole, files)})
+        stated = needed_by(tests, whole)
         framework = (framework_among(imported) or framework_among(stated) or ["numpy"])[0]
         site = job_site(self._runner, whole.release, framework, imported | stated, {"pytest"})
         if isinstance(site, Skipped):
@@ -148,6 +149,15 @@ class PackageTests:
                     found.path, found.qualname
                 )
                 yield code, (whole, own) if isinstance(own, Definition) else (newest, found)
+
+
+def needed_by(tests: Sequence[ChosenTest], code: CodeIndex) -> frozenset[str]:
+    """What they import, and Triton if they call a kernel: a reference's test calls one first."""
+    files = {test.path for test in tests}
+    found = (code.resolve(test.path, test.name.replace("::", ".")) for test in tests)
+    near = (code.nearest(one, _NEAREST) for one in found if isinstance(one, Definition))
+    called = code.imported_packages({one.path for reached in near for one in reached})
+    return code.imported_packages({*files, *_conftests(code, files)}) | (called & {"triton"})
 
 
 def _conftests(code: CodeIndex, files: set[str]) -> Iterator[str]:
