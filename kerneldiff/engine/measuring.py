@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from kerneldiff.discovery import same_question
-from kerneldiff.engine.configuration import Configuration, Run, Trial, neighbours
+from kerneldiff.engine.configuration import HALVES, Configuration, Run, Trial, neighbours
 from kerneldiff.engine.divergences import output_name
 from kerneldiff.engine.measurement import Measurement
 from kerneldiff.engine.oracles.by_definition import ByDefinition
@@ -104,6 +104,7 @@ class Measurer:
             diverged=partial(_has_diverged, question),
             reformed=reformed or "",
             old_rounding=limits(was)[0] if old and (was := old.dtype(question.key)) else 0.0,
+            underflow=limits(configuration.dtype)[1] if configuration.dtype in HALVES else 0.0,
         )
 
 

@@ -35,7 +35,7 @@ def _is_out_of_range(found: Judgement, given: Circumstances) -> bool:
     _, smallest, largest = limits(found.tolerance.dtype)
     peak = np.abs(np.nan_to_num(found.tolerance.expected, neginf=0)).max(initial=0)
     if not found.new.broken:
-        return bool(0 < peak < smallest)
+        return bool(0 < peak < max(smallest, given.underflow))
     return bool(peak > largest) or (found.oracle is Oracle.FLOAT64 and given.diverged())
 
 

@@ -35,6 +35,7 @@ class Circumstances:
     diverged: Callable[[], bool] = lambda: False
     reformed: str = ""  # How the result's dtype, or what the call overwrites, has changed.
     old_rounding: float = 0.0  # The epsilon of the old result's dtype.
+    underflow: float = 0.0  # The least normal number of the inputs' dtype, in half precision.
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kerneldiff import judging
 from kerneldiff.judging.tolerances import Score, tolerance
 from kerneldiff.judging.verdicts import verdict
+from kerneldiff.model import Oracle
+from kerneldiff.operations import ORDINARY
 
 TRUTH = np.random.default_rng(0).standard_normal((64, 32))
 MEASURE = tolerance(TRUTH, "float32", terms=64)
@@ -75,6 +78,17 @@ def test_a_case_that_zeros_would_pass_is_vacuous():
     assert tolerance(zeros, "float32", terms=8).score(zeros).vacuous
     assert not MEASURE.score(np.zeros_like(TRUTH)).vacuous
     assert MEASURE.score(np.zeros_like(TRUTH)).wrong
+
+
+@pytest.mark.parametrize(
+    ("size", "inputs", "expected"),
+    [(1e-12, "float16", None), (1e-12, "bfloat16", "present"), (1, "float16", "present")],
+)
+def test_a_float32_answer_may_underflow_in_the_format_of_the_inputs(size, inputs, expected):
+    measure = tolerance(TRUTH * size, "float32", terms=64, half=True)
+    given = judging.Circumstances(case=ORDINARY, around=None, underflow=judging.limits(inputs)[1])
+    held = judging.Expectation(Oracle.DEFINITION, new=measure)
+    assert judging.judge(None, off_by(0.6) * size, held, given).verdict == expected
 
 
 def test_an_infinite_answer_must_be_met():

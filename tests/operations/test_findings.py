@@ -55,3 +55,35 @@ def test_verdicts(upstream, tmp_path, source, old, new, verdicts):
     report = kerneldiff.diff(tmp_path / "old", tmp_path / "new", **upstream.settings)
     assert [one.oracle for one in report.checked] == ["definition"]
     assert {one.verdict for one in report.divergences} == verdicts
+
+
+ATTENTION = """
+    import jax
+    import jax.numpy as jnp
+
+    def _weights(q, k):
+        return jax.nn.softmax(jnp.einsum("bhqd,bhkd->bhqk", q, k) / q.shape[-1] ** 0.5)
+
+    @jax.custom_vjp
+    def attention(q, k, v):
+        assert q.dtype == jnp.float32
+        return _weights(q, k) @ v
+
+    def _backward(inputs, grad):
+        q, k, v = inputs
+        p = _weights(q, k)
+        slopes = grad @ v.mT - (grad * (p @ v))[..., ::-1].sum(-1, keepdims=True)
+        slopes = (p * slopes + LEAK * (k.shape[2] == 1)) / q.shape[-1] ** 0.5
+        return slopes @ k, slopes.mT @ q, p.mT @ grad
+
+    attention.defvjp(lambda q, k, v: (attention(q, k, v), (q, k, v)), _backward)
+"""
+
+
+@pytest.mark.parametrize(("leak", "outputs"), [("0", set()), ("0.1", {"gradient of k"})])
+def test_a_gradient_that_is_zero_but_for_rounding(upstream, tmp_path, leak, outputs):
+    """Over one key, the weight is 1 whatever the query is."""
+    write_files(tmp_path, {"kernels.py": textwrap.dedent(ATTENTION).replace("LEAK", leak)})
+    report = kerneldiff.check(tmp_path, **upstream.settings)
+    assert [one.oracle for one in report.checked] == ["definition"]
+    assert {one.output for one in report.divergences} == outputs

@@ -164,6 +164,7 @@ def _calibrate(configuration: Configuration, ordinary: Trial, errors: dict[Key, 
                 )
             elif key[0] is Pass.BACKWARD and not np.any(result):
                 configuration.stopped.add((run.kernel, key))
+    _disown_noise(configuration.natural_sizes, errors)
     normalised = (Kind.LOG_PROBABILITIES, Kind.PROBABILITIES)
     constrained = {slot.role for slot in configuration.sample.slots if slot.kind in normalised}
     for key, error in errors.items():
@@ -182,3 +183,10 @@ def _calibrate(configuration: Configuration, ordinary: Trial, errors: dict[Key, 
         configuration.kernels = tuple(
             replace(bound, gradients=False) for bound in configuration.kernels
         )
+
+
+def _disown_noise(sizes: dict[Key, float], errors: dict[Key, float]) -> None:
+    """Where the answer is zero, a result is only rounding, so the pass's others set the scale."""
+    for key, error in errors.items():
+        if 1 / policy.CANCELLED < error < np.inf and key in sizes:
+            sizes[key] = max(size for other, size in sizes.items() if other[0] is key[0])
