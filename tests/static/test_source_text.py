@@ -4,7 +4,9 @@ import codecs
 
 import pytest
 
+import kerneldiff
 from tests.static.reading import diff, function, module, told
+from tests.support.fixtures import write_files
 
 OLD = module("# Décroissance.\ndef f(x):\n    return jnp.exp(x)\n")
 NEW = OLD.replace("exp(x)", "exp(jnp.clip(x, -5, 5))")
@@ -82,3 +84,14 @@ def test_what_only_looks_like_a_comment_or_a_docstring_is_code(body):
 def test_a_new_docstring_does_not_hide_a_changed_constant():
     old = module('EPS = 1e-6\ndef f(x):\n    """Old."""\n    return jnp.log(x + EPS)\n')
     assert told(diff(old, old.replace("Old", "New").replace("e-6", "e-3"))) == ["epsilon changed"]
+
+
+def test_a_type_statement_that_another_module_names_is_read(tmp_path):
+    files = {
+        "pkg/__init__.py": "",
+        "pkg/kinds.py": "import jax\ntype Results = jax.Array | tuple[jax.Array, dict[str, int]]\n",
+        "pkg/a.py": "from pkg import kinds\nResults = kinds.Results\n" + NEW,
+    }
+    write_files(tmp_path, files)
+    report = kerneldiff.check(tmp_path, static=True, cache=tmp_path / ".cache")
+    assert [one.why for one in report.skipped if "cannot read" in one.why] == []

@@ -58,8 +58,9 @@ class _BodyReader(Steps):
         binding: Declaration,
         distant: Distant,
     ) -> None:
+        self.top = binding.node  # First: parsing is what finds the text in the host's syntax.
         super().__init__(meaning, path, binding)
-        self.top, (self.unread, self.omitted) = binding.node, distant
+        self.unread, self.omitted = distant
 
     def term(self, place: ast.expr | None) -> Term:
         if place and place.lineno in self.unread:
