@@ -98,4 +98,8 @@ class Options:
 
     @property
     def deadline(self) -> float:
-        return self.started + (self.budget or math.inf)
+        return self.time_at(1)
+
+    def time_at(self, share: float) -> float:
+        """When that share of the budget is gone."""
+        return self.started + share * (self.budget or math.inf)

@@ -53,7 +53,7 @@ def check_releases(
     if time.monotonic() > options.deadline:  # Some changed code may have no routes.
         survey.halted = OVER_BUDGET
     share = min(share, _BEFORE_SCRIPTS) if options.repro else share
-    last_start = options.deadline - (1 - share) * (options.budget or 0)
+    last_start = options.time_at(share)
     observer = Observer(survey.selection, options, runner)
     checkers = Checkers(survey.selection, runner, options)
     tasks = Tasks(survey, observer.observed, options, runner, checkers, baseline, last_start)

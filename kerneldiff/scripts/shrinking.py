@@ -1,6 +1,7 @@
 """Makes a witness smaller and plainer, for as long as the same judge gives the same verdict."""
 
 import re
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -47,8 +48,8 @@ def shows_the_same(original: Measurement, other: Measurement) -> bool:
     return symptoms(original) == symptoms(other) and clear and evidence_of(other) is not None
 
 
-def shrink(witness: Measurement) -> Measurement:
-    shrinker = _Shrinker(witness)
+def shrink(witness: Measurement, deadline: float) -> Measurement:
+    shrinker = _Shrinker(witness, deadline)
     shrinker.shorten_axes()
     if not shrinker.probed:
         shrinker.simplify_values()
@@ -56,7 +57,8 @@ def shrink(witness: Measurement) -> Measurement:
 
 
 class _Shrinker:
-    def __init__(self, witness: Measurement) -> None:
+    def __init__(self, witness: Measurement, deadline: float) -> None:
+        self._deadline = deadline
         if witness.judgement.verdict is Verdict.PRESENT:
             witness = replace(witness, old=None, judgement=replace(witness.judgement, old=None))
         # A probe's script takes its values from the probe, so they can only be cut short.
@@ -156,6 +158,8 @@ class _Shrinker:
         return found is not None and found.new.ran and not found.judgement.new.wrong
 
     def _measure(self, configuration: Configuration, case: Case) -> Measurement | None:
+        if time.monotonic() > self._deadline:
+            return None
         try:
             (trial,) = configuration.run([case])
         except (IndexError, ValueError, ZeroDivisionError):

@@ -1,6 +1,7 @@
 """Shrinks each witness, tries its script on both releases, and writes it."""
 
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from kerneldiff.engine import EntryResult, Kernel, Witnessed
 from kerneldiff.environments import tree_key
 from kerneldiff.errors import KerneldiffError
 from kerneldiff.model import Divergence
-from kerneldiff.options import Options
+from kerneldiff.options import LAST_START, Options
 from kerneldiff.running import Runner
 from kerneldiff.scripts.bodies import bodies
 from kerneldiff.scripts.evidence import Demonstration, evidence_of
@@ -17,6 +18,9 @@ from kerneldiff.scripts.heading import heading
 from kerneldiff.scripts.shrinking import shrink
 from kerneldiff.support import comment, in_parallel, short, slug, write_atomically
 from kerneldiff.worker.protocol import Call, Outcome, Target
+
+_SHRINKING_ENDS = 0.8  # Of the budget. A long script that was tried beats a short one that was not.
+_UNTRIED = "the budget ended before it was tried"
 
 
 def reproduce(results: Sequence[EntryResult], options: Options) -> None:
@@ -61,20 +65,21 @@ def _without(finding: Witnessed, why: str) -> Witnessed:
 def _reproduced(finding: Witnessed, file: Path, options: Options) -> Witnessed:
     found, witness = finding.divergence, finding.witness
     options.progress(f"Shrinking {found.entry}: {found.dtype}, {found.pass_}, {found.verdict}")
-    evidence = evidence_of(shrink(witness))
+    evidence = evidence_of(shrink(witness, options.time_at(_SHRINKING_ENDS)))
     if evidence is None:
         return _without(finding, "no few values tell the two results apart")
     attempts = []
     for body in bodies(witness, evidence):
         attempts.append((body, _doubt(body, evidence, options)))
-        if not attempts[-1][1]:
+        if attempts[-1][1] in ("", _UNTRIED):
             break
     body, doubt = attempts[0] if attempts[-1][1] else attempts[-1]
     assert witness.ran.call
     lines = heading(found, evidence, witness.ran.call.target.framework, file.name)
     if doubt:
         note = f"its reproducer is not confirmed: {attempts[-1][1]}"
-        note += "; it may need the accelerator" * (found.execution != "hardware")
+        if found.execution != "hardware" and attempts[-1][1] != _UNTRIED:
+            note += "; it may need the accelerator"
         lines += ["#", *comment(f"Warning: {note.replace('its', 'this', 1)}.")]
         found = replace(found, notes=(*found.notes, note))
     write_atomically(file, "\n".join([*lines, "", body]).encode())
@@ -83,6 +88,8 @@ def _reproduced(finding: Witnessed, file: Path, options: Options) -> Witnessed:
 
 def _doubt(body: str, evidence: Demonstration, options: Options) -> str:
     """Why the script does not fail on the bad release and pass on the good one, if it does not."""
+    if time.monotonic() > options.time_at(LAST_START):
+        return _UNTRIED
     if good := evidence.good and evidence.good.kernel:
         outcome = _execute(body, good, options)
         if outcome.status != "ok":
