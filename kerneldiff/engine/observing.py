@@ -46,9 +46,9 @@ class Observer:
         first = [] if self._options.has_job else self._selection.first
         return self._batches(first, only_changed=not self._options.tests)
 
-    def record(self, batch: TestBatch) -> None:
+    def record(self, batch: TestBatch, ahead: bool = False) -> None:
         with self._at_worst_a_note("The package's tests"):
-            self._tests.record(batch)
+            self._tests.record(batch, ahead)
 
     def hear(self, entry: Entry, batches: Iterable[TestBatch]) -> None:
         with self._at_worst_a_note("The package's tests"):

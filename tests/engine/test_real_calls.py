@@ -252,6 +252,20 @@ def test_a_test_of_a_reference_gets_triton_for_the_kernel_that_it_calls_first(na
     assert needed_by([ChosenTest("tests/test_kern.py", name, False)], code) == needed
 
 
+def test_slow_tests_leave_the_kernels_time_within_a_budget(diff):
+    tests = textwrap.dedent("""
+        import time, numpy, pytest, kern
+
+        @pytest.mark.parametrize("rows", range(1, 7))
+        def test_unused(rows):
+            time.sleep(4)
+            kern.unused(numpy.ones((rows, 8), "float32"))
+    """)
+    report = diff("0.25 *", "0.3 *", new={"tests/test_kern.py": tests}, budget=20)
+    assert {found.verdict for found in report.divergences} == {"changed"}
+    assert any("for lack of time" in note for note in report.notes)
+
+
 def test_a_test_that_cannot_be_collected_costs_a_note(diff):
     broken = "import kern\nimport pytest\npytestmark = 3\ndef test_it():\n    kern.unused(1)"
     report = diff("0.25 *", "0.3 *", new={"tests/test_kern.py": broken})

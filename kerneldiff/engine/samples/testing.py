@@ -3,6 +3,7 @@
 import math
 import posixpath
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -25,8 +26,10 @@ _TESTS_FOR_ONE, _ALWAYS_ALLOWED, _AT_ONCE = 3, 30, 16
 _PARAMETER_SETS, _OF_A_CHANGED_TEST = 3, 6
 _MOST_VALUES = 1 << 14  # Of one array: enough for its indices, offsets and masks.
 _SHARE_OF_TIMEOUT = 0.3
+_SHARE_OF_BUDGET = 0.15  # For one batch, and for all that are begun before any kernel has run.
 _MOST_NOTES = 3
 _NEAREST = 60  # Of the definitions that a test reaches.
+_LEFT_OUT = JobResult(failure="some were left out, for lack of time")
 
 
 @dataclass(eq=False)
@@ -49,6 +52,8 @@ class PackageTests:
         self._whole = cache(self._with_tests)
         self._taken: set[tuple[Definition, ChosenTest]] = set()
         self._has_looked = False
+        self._most_seconds = (options.budget or math.inf) * _SHARE_OF_BUDGET
+        self._first_recorded = math.inf
         self._lock = threading.Lock()
 
     def batches(self, wanted: Sequence[Definition], only_changed: bool) -> list[TestBatch]:
@@ -71,8 +76,11 @@ class PackageTests:
         self._taken.update(pair for batch in batches for pair in batch.pairs)
         return batches
 
-    def record(self, batch: TestBatch) -> None:
-        result = batch.result = self._record(batch.pairs)
+    def record(self, batch: TestBatch, ahead: bool) -> None:
+        """`ahead` of the kernels, which must be left time."""
+        self._first_recorded = min(self._first_recorded, now := time.monotonic())
+        late = ahead and now > self._first_recorded + self._most_seconds
+        result = batch.result = _LEFT_OUT if late else self._record(batch.pairs)
         for note in [*filter(None, [result.failure]), *result.notes][:_MOST_NOTES]:
             self._observed.notes[f"The tests of {short(self._code.release.version)}: {note}"] = None
 
@@ -133,7 +141,7 @@ class PackageTests:
                 for test in tests
             },
             "most_values": _MOST_VALUES,
-            "seconds": self._options.timeout * _SHARE_OF_TIMEOUT,
+            "seconds": min(self._options.timeout * _SHARE_OF_TIMEOUT, self._most_seconds),
         }
         return run_job(self._runner, site, whole_digest(whole), "tests", given)
 

@@ -63,7 +63,7 @@ class Schedule:
         looks, observer = self._looks, self._observer
 
         def record(batch: TestBatch) -> Chore:
-            return partial(observer.record, batch)
+            return partial(observer.record, batch, ahead=True)
 
         recordings = {batch: Step(partial(record, batch)) for batch in observer.first_tests()}
         self.steps += recordings.values()
