@@ -7,7 +7,7 @@ from kerneldiff.scripts.writing import reproduce
 
 
 def write_scripts(survey: Survey, options: Options) -> None:
-    if not survey.halted:
+    if not survey.interrupted:
         reproduce(survey.results, options)
     elif options.repro:
         survey.notes.append("No reproducers were written, since the run was stopped.")

@@ -6,13 +6,11 @@ import subprocess
 import sys
 import textwrap
 import tomllib
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import kerneldiff
-from kerneldiff.scripts import write_scripts
 from tests.engine.softplus import OVERFLOWS, RIGHT, SCRUBBED, probe_file, smooth
 from tests.support.fixtures import fixture_files, write_files
 from tests.support.torch_env import torch_python
@@ -220,13 +218,18 @@ def test_a_kernel_with_an_autotuner_of_its_own_is_not_timed(tmp_path):
     pair.confirm(pair.one("changed"), bad=pair.new, good=pair.old)
 
 
-def test_a_script_that_the_budget_leaves_no_time_for_is_written_and_says_so(tmp_path, monkeypatch):
-    def when_the_time_is_up(survey, options):
-        write_scripts(survey, replace(options, started=options.started - 600))
+def test_a_script_that_the_budget_leaves_no_time_for_is_written_and_says_so(tmp_path):
+    source = """
+        import time, numpy as np
 
-    monkeypatch.setattr("kerneldiff.scripts.write_scripts", when_the_time_is_up)
-    source = "import numpy as np\ndef blend(x):\n    return GAP * np.tanh(x)"
-    pair = Pair(tmp_path, *kernels(source, "2.0", "3.0"), budget=600)
+        def blend(x):
+            return GAP * np.tanh(x)
+
+        def stall(x):
+            time.sleep(1000)
+            return GAP * np.sin(x)
+    """
+    pair = Pair(tmp_path, *kernels(source, "2.0", "3.0"), budget=8, jobs=1)
     found = pair.report.divergences[0]
     assert "its reproducer is not confirmed: the budget ended before it was tried" in found.notes
     assert [pair.run(found, side).returncode for side in (pair.old, pair.new)] == [0, 1]
