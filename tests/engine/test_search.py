@@ -41,10 +41,18 @@ def test_a_line_that_needs_an_array_left_out_is_reached(diff, start):
     )
 
 
-@pytest.mark.parametrize(("bound", "is_wrong"), [("-0.5", False), ("None", True)])
+@pytest.mark.parametrize(
+    ("bound", "is_wrong"),
+    [
+        ("lower_bound: float | None = -0.5", False),
+        ("lower_bound: float | None = None", True),
+        ("safe_gate: bool = True", False),
+        ("safe_gate: bool = False", True),
+    ],
+)
 def test_a_gate_under_the_calls_own_bound_is_no_fault(diff, bound, is_wrong):
     source = f"""
-        def chunk_gla(q, k, v, g, lower_bound: float | None = {bound}):
+        def chunk_gla(q, k, v, g, {bound}):
             "q, k, v, g: [batch, time, heads, dim]."
             total = np.cumsum(g.astype(np.float32), axis=1)
             scores = np.einsum("bthd,bshd->bhts", q * np.exp(total), k * np.exp(-total))

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 import zlib
 from collections.abc import Mapping
 
@@ -61,9 +62,14 @@ def draw(sample: Sample, case: Case, dtype: str) -> Inputs | None:
 
 def is_below_floor(sample: Sample, inputs: Inputs) -> bool:
     """Whether a log-decay is under the bound that the call itself states for it."""
-    named = (one for one in sample.signature.parameters if naming.GATE_FLOOR.fullmatch(one.key))
-    stated = (sample.values.get(one.name, one.default) for one in named)
-    floors = (value for value in stated if isinstance(value, (int, float)) and value < 0)
+
+    def stated(pattern: re.Pattern[str]) -> list[object]:
+        named = (one for one in sample.signature.parameters if pattern.fullmatch(one.key))
+        return [sample.values.get(one.name, one.default) for one in named]
+
+    floors = [one for one in stated(naming.GATE_FLOOR) if isinstance(one, (int, float)) and one < 0]
+    if not floors and any(one is True for one in stated(naming.GATE_IS_BOUNDED)):
+        floors = [math.log(np.finfo(np.float16).eps)]  # No bound lets one step erase the state.
     gates = [inputs[slot.parameter].data for slot in sample.slots if slot.kind is Kind.LOG_DECAY]
     return bool(gates) and any((gate < floor).any() for floor in floors for gate in gates)
 
