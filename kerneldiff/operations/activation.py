@@ -44,16 +44,21 @@ def _gated(problem: Problem, function: Activation) -> dict[str, Traced]:
         first, second = first[..., :half], first[..., half : 2 * half]
     if problem.choose("the second is the gate", False, True):
         first, second = second, first
+    if isinstance(limit := problem.option("limit"), int | float) and limit > 0:
+        first, second = anp.clip(first, -math.inf, limit), anp.clip(second, -limit, limit)
     return {"output": function(problem, first) * second}
 
 
 _X = Input("x", rf"{base.INPUT_NAMES}|gate|logits|g|x1|y", Kind.ACTIVATION, "BTD")
 _OTHER = Input("other", r"b|y|up|x2?|linear|value", Kind.ACTIVATION, "BTD", required=False)
 _operation = partial(Operation, sizes=base.ROW_SIZES, layouts=base.ROWS, options={"alpha": "alpha"})
+_LIMITED = {"alpha": "alpha", "limit": r"((swi_?glu|glu|act(ivation)?|clamp|clip)_)?limit"}
 
 ACTIVATIONS = (
     *(
-        _operation(name, keywords, (_X, _OTHER), partial(_gated, function=function))
+        _operation(
+            name, keywords, (_X, _OTHER), partial(_gated, function=function), options=_LIMITED
+        )
         for name, keywords, function in (
             ("SwiGLU", r"swi_?glu|si_?lu_(and_)?mul", _plain(silu)),
             ("GeGLU", r"ge_?glu|gelu_(\w+_)?mul", gelu),

@@ -87,3 +87,20 @@ def test_a_gradient_that_is_zero_but_for_rounding(upstream, tmp_path, leak, outp
     report = kerneldiff.check(tmp_path, **upstream.settings)
     assert [one.oracle for one in report.checked] == ["definition"]
     assert {one.output for one in report.divergences} == outputs
+
+
+@pytest.mark.parametrize(("stated", "verdicts"), [("limit", set()), ("unrelated", {"present"})])
+def test_a_gated_activation_may_clip_at_the_limit_that_it_states(
+    upstream, tmp_path, stated, verdicts
+):
+    source = f"""
+        import numpy as np
+
+        def swiglu(gate, up, {stated}: float = 9.0):
+            low = np.minimum(gate.astype(np.float64), {stated})
+            return (low / (1 + np.exp(-low)) * np.clip(up, -{stated}, {stated})).astype(up.dtype)
+    """
+    write_files(tmp_path, {"kernels.py": textwrap.dedent(source)})
+    report = kerneldiff.check(tmp_path, **upstream.settings)
+    assert [one.oracle for one in report.checked] == ["definition"]
+    assert {one.verdict for one in report.divergences} == verdicts
