@@ -29,7 +29,7 @@ def read_body(
     """Raises SyntaxError. A class gives nothing."""
     reader = _BodyReader(meaning, path, binding, distant)
     try:
-        reader.block([reader.top])
+        reader.block([reader.fragments.top])
     except (cst.ParserSyntaxError, cst.CSTValidationError, RecursionError, ValueError) as error:
         raise SyntaxError(f"line {binding.line}: LibCST cannot read {binding.name}") from error
     return reader.statements
@@ -58,7 +58,6 @@ class _BodyReader(Steps):
         binding: Declaration,
         distant: Distant,
     ) -> None:
-        self.top = binding.node  # First: parsing is what finds the text in the host's syntax.
         super().__init__(meaning, path, binding)
         self.unread, self.omitted = distant
 
@@ -210,6 +209,8 @@ class _BodyReader(Steps):
         last = place.body[-1]
         if len(body) == 1 and isinstance(last, ast.Raise) and "NotImplemented" in ast.unparse(last):
             body[0].term = Term("stub", (), body[0], "raises NotImplementedError")
-        elif all(s.kind == "return" and s.term.is_none for s in body) and place is self.top:
+        elif place is self.fragments.top and all(
+            s.kind == "return" and s.term.is_none for s in body
+        ):
             self.begin("guard", place, place.lineno)
             self.emit(self.make("stub", label="does nothing"))

@@ -29,6 +29,7 @@ _ARGUMENTS: Memo[tuple[str, str], cst.Arg] = Memo(2_500)
 
 class Fragments:
     def __init__(self, binding: Declaration) -> None:
+        self.top = binding.node  # Parsing is what finds the text in the host's syntax.
         self._source = in_host_syntax(binding.text).encode(errors="replace")
         ends = accumulate(map(len, self._source.splitlines(keepends=True)))
         self._starts = dict(enumerate((0, *ends), binding.start))
