@@ -15,6 +15,7 @@ from kerneldiff.engine.oracles.by_probe import ByProbe
 from kerneldiff.engine.oracles.by_reevaluation import ByReevaluation
 from kerneldiff.engine.oracles.definition import Key
 from kerneldiff.engine.oracles.interface import Authority, Question
+from kerneldiff.engine.oracles.related import overflows_only_apart
 from kerneldiff.engine.samples.inferred import gives_numbers
 from kerneldiff.engine.search.variations import USUAL
 from kerneldiff.judging import Circumstances, Expectation, Judgement, Score, judge, limits
@@ -102,6 +103,7 @@ class Measurer:
             scrubbed=self._scrubbed,
             stopped=(bool(stopped[0]), bool(stopped[1])),
             diverged=partial(_has_diverged, question),
+            only_apart=partial(overflows_only_apart, new, question.key, configuration.dtype),
             reformed=reformed or "",
             old_rounding=limits(was)[0] if old and (was := old.dtype(question.key)) else 0.0,
             underflow=limits(configuration.dtype)[1] if configuration.dtype in HALVES else 0.0,

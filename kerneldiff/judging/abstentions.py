@@ -61,12 +61,18 @@ def _is_unsupported(found: Judgement, given: Circumstances) -> bool:
     return case.harsh and coarse and new.error < policy.GROSS
 
 
+def _rests_on_a_guess(found: Judgement, given: Circumstances) -> bool:
+    guessed = found.is_alone and found.oracle is Oracle.FLOAT64 and given.case.harsh
+    return guessed and bool(found.new.broken) and given.only_apart()
+
+
 _REASONS: dict[str, Callable[[Judgement, Circumstances], bool]] = {
     "zeros would pass": _is_vacuous,
     "ill-conditioned, or at a kink or tie": _is_loose,
     "the releases take different arguments": _is_unfair,
     "no release shows that it can be done better": _is_unsupported,
     "the answer is beyond its format's range": _is_out_of_range,
+    "inputs that we drew apart may belong together": _rests_on_a_guess,
 }
 
 

@@ -33,6 +33,8 @@ class Circumstances:
     stopped: tuple[bool, bool] = (False, False)  # Each side's gradient is always zero.
     # Whether it is not the first output, and that one is finite in no release.
     diverged: Callable[[], bool] = lambda: False
+    # Whether the new result is finite once the inputs of unknown meaning are made equal.
+    only_apart: Callable[[], bool] = lambda: False
     reformed: str = ""  # How the result's dtype, or what the call overwrites, has changed.
     old_rounding: float = 0.0  # The epsilon of the old result's dtype.
     underflow: float = 0.0  # The least normal number of the inputs' dtype, in half precision.

@@ -104,3 +104,25 @@ def test_a_gated_activation_may_clip_at_the_limit_that_it_states(
     report = kerneldiff.check(tmp_path, **upstream.settings)
     assert [one.oracle for one in report.checked] == ["definition"]
     assert {one.verdict for one in report.divergences} == verdicts
+
+
+@pytest.mark.parametrize(
+    ("exponent", "verdicts"),
+    [("prefix - anchor", set()), ("prefix + anchor", {"present"}), ("-prefix", {"present"})],
+)
+def test_unknown_inputs_that_overflow_only_apart_may_belong_together(
+    upstream, tmp_path, exponent, verdicts
+):
+    source = f"""
+        import jax.numpy as jnp
+
+        def blend(x, prefix, anchor):
+            assert x.dtype == jnp.float32
+            weight = jnp.exp({exponent})
+            return jnp.tanh(x) * weight / (1 + weight)
+    """
+    write_files(tmp_path, {"kernels.py": textwrap.dedent(source)})
+    report = kerneldiff.check(tmp_path, **upstream.settings)
+    assert {one.verdict for one in report.divergences} == verdicts
+    reasons = {why for one in report.checked for why in one.abstained}
+    assert ("inputs that we drew apart may belong together" in reasons) == (not verdicts)
