@@ -37,6 +37,7 @@ def default_cache() -> Path:
 
 
 LAST_START = 0.9  # The share of a budget after which nothing new is begun.
+UNREAD = "the budget ended before all of it was read"
 
 
 def is_named(name: str, only: Collection[str]) -> bool:
@@ -103,3 +104,8 @@ class Options:
     def time_at(self, share: float) -> float:
         """When that share of the budget is gone."""
         return self.started + share * (self.budget or math.inf)
+
+    def after_share_of_rest(self, share: float) -> float:
+        """For a stage that must leave time to those after it."""
+        now = time.monotonic()
+        return now + share * (self.deadline - now)

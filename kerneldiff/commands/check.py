@@ -9,11 +9,14 @@ from kerneldiff.scripts import write_scripts
 from kerneldiff.sources import Release
 from kerneldiff.static import CodeIndex, survey_code
 
+_FOR_READING = 0.25  # Of a budget. No run waits on the list of sensitive code.
+
 
 def check_release(release: Release, options: Options) -> Report:
     options.progress(f"Reading {release.name} {release.version}")
     code = CodeIndex(release, options)
-    result = survey_code(code, options)
+    share = 1 if options.static else _FOR_READING
+    result = survey_code(code, options, options.after_share_of_rest(share))
     require_match(result.matched, release, options)
     report = static_report("check", [release], [result], options)
     if options.static:

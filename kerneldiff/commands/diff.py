@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING
 
 from kerneldiff.engine import Transition, files_in_use, static_report, with_survey
@@ -39,8 +38,7 @@ def read_pair(old: Release, new: Release, options: Options, *, for_run: bool = T
     files = None
     if options.only and not (options.static or options.probes):
         files = files_in_use((before, after), options.only)
-    deadline = options.deadline if for_run else math.inf
-    result = diff_code(before, after, options, files, for_run=for_run, deadline=deadline)
+    result = diff_code(before, after, options, files, for_run=for_run, deadline=options.deadline)
     require_match(result.matched, new, options)
     return Transition(before, after, result)
 

@@ -12,6 +12,7 @@ from .objects import SEQUENCE as SEQUENCE
 from .parameters import Nature as Nature
 from .parameters import Parameter as Parameter
 from .proposals import propose as propose
+from .proposals import suggests_operation as suggests_operation
 from .references import PLAIN as PLAIN
 from .references import bundled_reference as bundled_reference
 from .repairing import in_dtype as in_dtype

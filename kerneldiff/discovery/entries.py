@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -112,11 +112,6 @@ class EntryFinder:
                     seen |= callers
             level = following[: max(_MOST_VISITED - len(found), 0)]
         return found
-
-    def named(self, definitions: Iterable[Definition]) -> Iterator[Candidate]:
-        for definition in definitions:
-            if not self.obstacle(definition):
-                yield Candidate(definition, 0, self.is_public(definition))
 
     def ways_into(self, method: Definition) -> list[Definition]:
         """Its class, itself, and the public methods beside it that call it."""

@@ -111,6 +111,12 @@ def _distinct(samples: Iterator[Sample], most: int) -> Iterator[Sample]:
             return
 
 
+def suggests_operation(qualname: str) -> bool:
+    """By the name alone, which costs no parsing."""
+    name = naming.snake_case(qualname)
+    return any(re.search(operation.keywords, name) for operation in OPERATIONS)
+
+
 def _operations(signature: Signature) -> Iterator[tuple[Operation, bool]]:
     """Those that its name suggests, then those that its module or its parameters do."""
     name = naming.snake_case(signature.reader or signature.method or signature.target.qualname)

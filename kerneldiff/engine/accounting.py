@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from operator import or_
@@ -29,6 +30,10 @@ def account(survey: Survey) -> dict[Aim, ChangedCode]:
         reduce(or_, (getattr(result, name) for result in results), Trace())
         for name in ("trace", "same", "unjudged", "guarded")
     )
+    targets = defaultdict(list)
+    for target in selection.changed:
+        for aim in target.aims:
+            targets[aim].append(target)
 
     def fate(aim: Aim) -> tuple[CodeStatus, str]:
         if aim.is_in(ran):
@@ -51,7 +56,7 @@ def account(survey: Survey) -> dict[Aim, ChangedCode]:
             return CodeStatus.UNCHECKED, "its function ran, but no call met its conditions"
         unread = (one.why for one in aim.step.static.skipped if one.what == aim.statement.path)
         why = "" if aim.statement.line else next(unread, "")
-        return CodeStatus.UNCHECKED, why or why_unreached(selection.targets_of(aim), survey)
+        return CodeStatus.UNCHECKED, why or why_unreached(targets[aim], survey)
 
     found = {}
     for aim in selection.aims:
@@ -79,6 +84,8 @@ def why_unreached(targets: Sequence[ChangedFunction], survey: Survey) -> str:
         return "none of the entry points above it could run"
     if obstacle := next((target.obstacle for target in targets if target.obstacle), ""):
         return f"no entry point above it can be called, and {obstacle}"
+    if survey.selection.unexamined:
+        return OVER_BUDGET
     return survey.halted or "no entry point that reaches it was found"
 
 

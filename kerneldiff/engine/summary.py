@@ -48,6 +48,7 @@ def static_report(
             for release in releases
         ),
         static=options.static,
+        complete=not any(result.is_cut_short for result in results),
         numerics=options.numerics,
         regime=options.regime,
         seed=options.seed,
@@ -173,6 +174,9 @@ def _skipped(survey: Survey, any_ran: bool) -> Iterator[Skipped]:
         if result.usual and not (any(result.groups.cases.values()) or result.obstacles):
             yield Skipped(what=result.entry, why="every case was vacuous: it returns only zeros")
     yield from (Skipped(what=e.name, why=survey.halted or OVER_BUDGET) for e in survey.left_out)
+    if unexamined := survey.selection.unexamined:
+        what = f"{unexamined:,} definition{'s' * (unexamined > 1)} that may be callable"
+        yield Skipped(what=what, why=OVER_BUDGET)
     executed = survey.executed
     told = {result.entry for result in survey.results} | {entry.name for entry in survey.left_out}
     for target in survey.selection.targets:

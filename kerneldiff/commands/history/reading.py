@@ -1,5 +1,6 @@
 """The static history: each release's sensitive edits."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -8,9 +9,9 @@ from kerneldiff.commands.diff import require_match
 from kerneldiff.commands.history.origins import follow_moves
 from kerneldiff.commands.history.steps import Span, StepReader, read_steps
 from kerneldiff.engine import Transition, static_report
-from kerneldiff.errors import KerneldiffError
+from kerneldiff.errors import CouldNotCheck, KerneldiffError
 from kerneldiff.model import Report, Skipped
-from kerneldiff.options import Options, is_named
+from kerneldiff.options import UNREAD, Options, is_named
 from kerneldiff.sources import Listed, Release
 from kerneldiff.static import CodeIndex, survey_code
 from kerneldiff.support import in_parallel
@@ -19,7 +20,7 @@ from kerneldiff.support import in_parallel
 @dataclass(frozen=True)
 class Series:
     versions: tuple[str, ...]  # All that are listed, oldest first.
-    unread: frozenset[str]  # Those that could not be fetched.
+    unread: frozenset[str]  # Those that could not be fetched, or that the budget left out.
     codes: Sequence[CodeIndex]  # Those that matter.
     transitions: Sequence[Transition]
     report: Report
@@ -28,35 +29,42 @@ class Series:
 def read_series(span: Span, listed: Sequence[Listed], options: Options) -> Series:
     versions = tuple(item.version for item in listed)
     options.progress(f"Fetching {len(listed)} releases")
-    fetched = dict(zip(versions, in_parallel(_fetch, listed, options.jobs), strict=True))
+
+    def fetch(item: Listed) -> Release | KerneldiffError:
+        if time.monotonic() > options.deadline and item is not listed[0]:  # A report needs one.
+            return CouldNotCheck(UNREAD)
+        try:
+            return item.fetch()
+        except KerneldiffError as error:
+            return error
+
+    fetched = dict(zip(versions, in_parallel(fetch, listed, options.jobs), strict=True))
     failures = {version: why for version, why in fetched.items() if isinstance(why, Exception)}
     codes = [CodeIndex(one, options) for one in fetched.values() if isinstance(one, Release)]
     if not codes:
         raise failures[versions[-1]]
 
     codes = _from_first_match(codes, options)
+    steps = read_steps(span, [code.release for code in codes], options)
+    codes, late = codes[: len(steps) + 1], codes[len(steps) + 1 :]
+    failures |= {code.release.version: CouldNotCheck(UNREAD) for code in late}
     releases = [code.release for code in codes]
-    steps = read_steps(span, releases, options)
     results, moves = follow_moves(codes, steps, options)
     transitions = [
         Transition(old, new, step)
         for (old, new), step in zip(pairwise(codes), results, strict=True)
     ]
-    results = results or [survey_code(codes[0], options)]
+    is_late = time.monotonic() > options.deadline
+    if not (results or is_late):
+        results = [survey_code(codes[0], options, options.deadline)]
     # A step that was read beyond `--path` cannot say whether the path matches.
-    require_match(any(result.matched for result in steps or results), releases[-1], options)
+    matched = any(result.matched for result in steps or results)
+    require_match(matched or is_late, releases[-1], options)
 
     report = static_report("history", releases, results, options)
     unread = (Skipped(what=f"{report.package} {v}", why=str(why)) for v, why in failures.items())
     report = replace(report, skipped=(*unread, *report.skipped), notes=(*report.notes, *moves))
     return Series(versions, frozenset(failures), codes, transitions, report)
-
-
-def _fetch(item: Listed) -> Release | KerneldiffError:
-    try:
-        return item.fetch()
-    except KerneldiffError as error:
-        return error
 
 
 def _from_first_match(codes: list[CodeIndex], options: Options) -> list[CodeIndex]:

@@ -1,5 +1,6 @@
 """Lists the releases, and reads and runs them unless that very question has been answered."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -27,7 +28,9 @@ def trace_history(
 
     series = read_series(Span(package, start, end, tags), listed, options)
     report, lasting = series.report, not series.unread
-    if not options.static:
+    if time.monotonic() > options.deadline:
+        report = replace(report, complete=False)
+    elif not options.static:
         from kerneldiff.commands.history.running import run_series
 
         report, undisturbed = run_series(series, options)

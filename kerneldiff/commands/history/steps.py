@@ -54,12 +54,15 @@ class StepReader:
             self._options.progress(f"Reading {new.name} {new.version}")
             known = self._latest
             self._latest = {r: known.get(r) or CodeIndex(r, self._options) for r in (old, new)}
-            result = diff_code(self._latest[old], self._latest[new], self._options)
-            slot.write(result)
+            codes, deadline = (self._latest[old], self._latest[new]), self._options.deadline
+            result = diff_code(*codes, self._options, deadline=deadline)
+            if not result.is_cut_short:
+                slot.write(result)
         return result
 
 
 def read_steps(span: Span, releases: Sequence[Release], options: Options) -> list[StaticResult]:
+    """The first so many, if the budget ends."""
     steps, results, alone = StepReader(options), [], True
     patience = time.process_time() + _SECONDS_ALONE
     with contextlib.ExitStack() as stack:
@@ -71,7 +74,9 @@ def read_steps(span: Span, releases: Sequence[Release], options: Options) -> lis
                     stack.enter_context(
                         _assistant(span, rest[: len(rest) * share // count], options)
                     )
-            results.append(steps.read(old, new))
+            if time.monotonic() > options.deadline or (result := steps.read(old, new)).is_cut_short:
+                break
+            results.append(result)
     return results
 
 

@@ -1,6 +1,5 @@
 """Chooses the entry points that lie nearest above the changed code."""
 
-import time
 from collections.abc import Iterable
 
 from kerneldiff.discovery import Candidate, EntryFinder, closeness
@@ -13,16 +12,18 @@ _MOST_PUBLIC = 3  # For one changed function. A shared helper can have hundreds 
 _MANY = 24  # With more changed functions, each starts with one entry point.
 
 
-def by_change(known: Entries, deadline: float) -> tuple[list[Entry], list[ChangedFunction]]:
+def by_change(known: Entries) -> tuple[list[Entry], list[ChangedFunction]]:
     """The entry points to try first, and every changed function with its routes."""
     first: dict[Entry, None] = {}
     computing: set[Entry] = set()
     live = [
-        (i, one) for i, one in known.changed_functions() if known.codes[i].is_live(one.definition)
+        (i, one)
+        for i, one in known.changed_functions()
+        if known.is_late or known.codes[i].is_live(one.definition)
     ]
     live.sort(key=lambda item: (not item[1].computes, -item[1].suspicion))
     for index, target in live:
-        if time.monotonic() > deadline:
+        if known.is_late:
             break
         nearest = _route(known, index, target)
         few = len(live) <= _MANY and not is_peripheral(target.definition.path)

@@ -1,13 +1,18 @@
 """Chooses the entry points that `--only` names or, for one release without it, all there are."""
 
+import time
+from collections import defaultdict
 from collections.abc import Iterator
 
-from kerneldiff.discovery import EntryFinder
+from kerneldiff.discovery import Candidate, EntryFinder, suggests_operation
 from kerneldiff.engine.search.plan import Effort
 from kerneldiff.engine.selection.entries import ChangedFunction, Entries, Entry
+from kerneldiff.engine.selection.relevance import is_peripheral
 from kerneldiff.errors import InputError
 from kerneldiff.options import Options, is_named
 from kerneldiff.static import Definition, is_within
+
+_FOR_FINDING = 0.25  # Of what is left of a budget.
 
 
 class ByName:
@@ -15,6 +20,8 @@ class ByName:
         self._known, self._options = known, options
         self._changed_places = {place for aim in known.aims for place in aim.places}
         self.uncallable: dict[str, str] = {}
+        self.unexamined: set[str] = set()
+        self._deadline = options.after_share_of_rest(_FOR_FINDING)
 
     def choose(self) -> tuple[list[Entry], list[ChangedFunction]]:
         """The entry points to try first, and the changed functions below any that is named."""
@@ -42,12 +49,17 @@ class ByName:
             ways = [way for method in asked for way in finder.ways_into(method)]
             found = list(dict.fromkeys([*(d for d in found if d.kind != "method"), *ways]))
             fresh = [d for d in found if (index, d) not in self._known.known]
-            whole = (d for d in fresh if d.kind != "method")
-            self.uncallable |= {d.dotted: why for d in whole if (why := finder.obstacle(d))}
-            for candidate in finder.named(fresh):
-                entry = self._known.entry(index, candidate)
-                entry.named = bool(text) and entry.name.lower().endswith(text.lower())
-                yield entry
+            for definition in sorted(fresh, key=_likeliest_first):
+                if time.monotonic() > self._deadline:
+                    self.unexamined.add(definition.dotted)
+                elif not (why := finder.obstacle(definition)):
+                    candidate = Candidate(definition, 0, finder.is_public(definition))
+                    entry = self._known.entry(index, candidate)
+                    entry.named = bool(text) and entry.name.lower().endswith(text.lower())
+                    self._known.reach(entry)  # The costliest part, so it is done within the time.
+                    yield entry
+                elif definition.kind != "method":
+                    self.uncallable[definition.dotted] = why
         is_probe = any(is_named(probe.stem, [text]) for probe in self._options.probes)
         if text and not matched and not is_probe:
             raise InputError(f"--only {text!r} matches no function in any release")
@@ -59,15 +71,23 @@ class ByName:
         return bool(text) and method.dotted.lower().endswith(text.lower())
 
 
+def _likeliest_first(definition: Definition) -> tuple[bool, bool]:
+    return is_peripheral(definition.path), not suggests_operation(definition.qualname)
+
+
 def _share_effort(known: Entries, entries: list[Entry], changed: list[ChangedFunction]) -> None:
     """Most of it goes to changed code, and to a kernel rather than to its wrappers."""
-    aims = {e: {target for target in changed if e in target.routes} for e in entries}
+    aims = defaultdict(set)
+    for target in changed:
+        for entry in target.routes:
+            aims[entry].add(target)
+    places = [(entry, entry.place) for entry in entries]
     for entry in entries:
         if known.transitions and not aims[entry] and len(entries) > 1:
             entry.effort = Effort.LIGHT
         index, definition = entry.latest
         reach = {(one.path, one.qualname) for one in known.codes[index].reach(definition)}
-        inner = [e for e in entries if e.place in reach and entry.place not in known.reach(e)]
+        inner = [e for e, place in places if place in reach and entry.place not in known.reach(e)]
         inner = [e for e in inner if e.latest[1].kind != "method"]
         entry.wrapped = [
             other
@@ -84,9 +104,10 @@ def changed_below(known: Entries, entries: list[Entry]) -> list[ChangedFunction]
     if not known.transitions:
         own = (entry.latest[1] for entry in entries)
         changed = [ChangedFunction(one, 0.0, known.finders[0].computes(one)) for one in own]
+    reaches = [(entry, known.reach(entry)) for entry in entries]
     for target in changed:
         place = target.definition.path, target.definition.qualname
-        routes = [entry for entry in entries if place in known.reach(entry)]
+        routes = [entry for entry, reach in reaches if place in reach]
         target.routes = sorted(routes, key=lambda e: (not e.public, -len(known.reach(e))))
         for entry in routes:
             entry.suspicion = max(entry.suspicion, target.suspicion)

@@ -1,6 +1,7 @@
 """Entry points, each followed through the releases, and the changed functions that they reach."""
 
 import contextlib
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -70,8 +71,10 @@ class ChangedFunction:
 class Entries:
     """Gives one `Entry` for a callable, whichever release it is asked about."""
 
-    def __init__(self, codes: Sequence[CodeIndex], transitions: Sequence[Transition]) -> None:
-        self.codes, self.transitions = codes, transitions
+    def __init__(
+        self, codes: Sequence[CodeIndex], transitions: Sequence[Transition], deadline: float
+    ) -> None:
+        self.codes, self.transitions, self._deadline = codes, transitions, deadline
         self.finders = [EntryFinder(code) for code in codes]
         self.known: dict[tuple[int, Definition], Entry] = {}
         self._reaches: dict[Entry, frozenset[Place]] = {}
@@ -80,8 +83,13 @@ class Entries:
             Aim(statement, step)
             for step, finders in zip(transitions, pairwise(self.finders), strict=True)
             for statement in step.static.statements
-            if can_affect_numbers(statement, *finders, step.static.moved)
+            if self.is_late or can_affect_numbers(statement, *finders, step.static.moved)
         ]
+
+    @property
+    def is_late(self) -> bool:
+        """From then on, changed code is taken to matter without a look at it."""
+        return time.monotonic() > self._deadline
 
     def reach(self, entry: Entry) -> frozenset[Place]:
         """In any release."""
@@ -156,5 +164,6 @@ class Entries:
                 place = found.path, found.qualname
                 if place not in seen and (place in aims or place in ranks):
                     seen.add(place)
-                    rank, computes = ranks.get(place, 0.0), self.finders[index].computes(found)
+                    rank = ranks.get(place, 0.0)
+                    computes = self.is_late or self.finders[index].computes(found)
                     yield index, ChangedFunction(found, rank, computes, aims=aims[place])

@@ -28,11 +28,12 @@ class Selection(Entries):
     def __init__(
         self, codes: Sequence[CodeIndex], transitions: Sequence[Transition], options: Options
     ) -> None:
-        super().__init__(codes, transitions)
+        super().__init__(codes, transitions, options.deadline)
         self._options = options
         self.first: list[Entry] = []
         self.changed: list[ChangedFunction] = []  # In scope.
         self.uncallable: dict[str, str] = {}
+        self.unexamined = 0  # Definitions that the budget left no time to look at.
         self.job = UsersJob()
         self._named_reaches: dict[str, frozenset[Place]] = {}
         self._in_job: set[Place] | None = None
@@ -42,8 +43,9 @@ class Selection(Entries):
         if options.only or not transitions or options.compares_toolchains:
             named = ByName(self, options)
             (self.first, self.changed), self.uncallable = named.choose(), named.uncallable
+            self.unexamined = len(named.unexamined)
         else:
-            self.first, self.changed = by_change(self, options.deadline)
+            self.first, self.changed = by_change(self)
         self.first.sort(key=self._priority)
 
     @property
@@ -110,9 +112,6 @@ class Selection(Entries):
         if self._in_job is not None and aim.places.isdisjoint(self._in_job):
             return False
         return not only or any(aim.concerns(self.named_reach(text), text) for text in only)
-
-    def targets_of(self, aim: Aim) -> list[ChangedFunction]:
-        return [target for target in self.changed if aim in target.aims]
 
     def latent_among(self, aims: Iterable[Aim]) -> set[Aim]:
         return {aim for aim in aims if not aim.places.isdisjoint(self._latent)}

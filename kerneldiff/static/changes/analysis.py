@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from kerneldiff.model import Change, FileChange, Skipped
-from kerneldiff.options import Options, is_named
+from kerneldiff.options import UNREAD, Options, is_named
 from kerneldiff.static.changes.collecting import collecting_by_hand, sweep_again, swept
 from kerneldiff.static.changes.files import file_changes
 from kerneldiff.static.changes.review import Review
@@ -19,8 +19,6 @@ from kerneldiff.static.index.paths import is_test_path, is_within
 from kerneldiff.static.matching.pairing import Pairing, SymbolPair
 from kerneldiff.static.matching.rebinding import Rebinding, counterparts, rebindings
 from kerneldiff.static.native.changes import NativeComparison, defines, survey_native
-
-_OUT_OF_TIME = "the budget ended before all of it was read"
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,10 @@ class StaticResult:
     moved: Mapping[str, str]  # New dotted name to old; also where an export switched between two.
     matched: bool  # False when `--path`, or with `--static` `--only`, matches nothing.
     statements: tuple[ChangedStatement, ...] = ()  # All that a run has to account for.
+
+    @property
+    def is_cut_short(self) -> bool:
+        return any(one.why == UNREAD for one in self.skipped)
 
 
 @collecting_by_hand()
@@ -63,19 +65,24 @@ def diff_code(
     review = Review(options, new.release.version)
     first, second = sorted((old, new), key=id)
     with first.lock, second.lock:
-        native = NativeComparison(old, new, options, review.rules, for_run).of(paths)
+        native = NativeComparison(old, new, options, review.rules, for_run).of(paths, deadline)
         sweep_again()
         python = [path for path in paths if _is_worth_reading(old, new, path, review)]
-        broken = {p: e for p in python for c in (old, new) if (e := _file_error(c, p))}
+        broken = {p: e for p in python for c in (old, new) if (e := _why_unread(c, p, deadline))}
+        if time.monotonic() > deadline:
+            broken = dict.fromkeys(python, UNREAD) | broken
         python = [path for path in python if path not in broken]
         pairing = Pairing(old, new, [path for path in python if not is_test_path(path)])
         listing = StatementListing(pairing, for_run=for_run)
         matches = _compare(pairing, review, listing, options, broken, deadline)
+        review.include(native.changes)
+        review.skipped += native.skipped
+        if UNREAD in broken.values():  # Nothing will be run, so whole files stand for their code.
+            whole = tuple(unread_files(old.release, new.release, differing)) if for_run else ()
+            return StaticResult(review.changes(), (), _skipped(broken, review), (), {}, True, whole)
         _compare_tests(Pairing(old, new, list(filter(is_test_path, python))), review, options)
         rebound = list(rebindings(pairing, matches))
         review.rebindings(pairing, [one for one in rebound if _is_wanted(old, new, one, options)])
-        review.include(native.changes)
-        review.skipped += native.skipped
         others = [path for path in paths if path not in native.covered]
         statements = listing.statements(rebound, others) + native.statements
         unread = sorted({*differing} - {*paths} | {*broken})
@@ -113,7 +120,7 @@ def diff_code(
 
 
 @collecting_by_hand()
-def survey_code(code: CodeIndex, options: Options) -> StaticResult:
+def survey_code(code: CodeIndex, options: Options, deadline: float = math.inf) -> StaticResult:
     review, only = Review(options, code.release.version), _only(options)
     paths = sorted(path for path in code.release.files if is_within(path, options.path))
     paths = [path for path in paths if not is_test_path(path)] or paths
@@ -121,6 +128,9 @@ def survey_code(code: CodeIndex, options: Options) -> StaticResult:
     with code.lock:
         for path in swept(paths):
             if path.endswith(".py") and _may_define(code, path, only):
+                if time.monotonic() > deadline:
+                    broken[path] = UNREAD
+                    continue
                 errors = (facts(symbol.binding).error for symbol in code.names.walk(path))
                 if error := code.names.scope(path).error or next(filter(None, errors), None):
                     broken[path] = _unparsed(code, error)
@@ -129,7 +139,7 @@ def survey_code(code: CodeIndex, options: Options) -> StaticResult:
                 )
         if not only:
             review.build_files(None, code.release, paths)
-        native = survey_native(code, paths, options, review.rules)
+        native = survey_native(code, paths, options, review.rules, deadline)
         review.include(native.changes)
         review.skipped += native.skipped
         return StaticResult(
@@ -146,11 +156,12 @@ def _compare(
     deadline: float,
 ) -> list[SymbolPair]:
     """Returns all that differs, and adds to `broken` the files in which some was not read."""
-    matches = []
+    matches: list[SymbolPair] = []
     for match in filter(lambda one: _is_within(one, options), swept(pairing.differing())):
         if time.monotonic() > deadline:
-            broken |= {symbol.path: _OUT_OF_TIME for symbol in match if symbol}
-            continue
+            left = {match, *pairing.edited}.difference(matches)
+            broken |= {symbol.path: UNREAD for pair in left for symbol in pair if symbol}
+            break
         matches.append(match)
         for path, error in (errors := _errors(pairing, match)).items():
             broken.setdefault(path, error)
@@ -228,7 +239,9 @@ def _matches(code: CodeIndex, options: Options) -> bool:
     return any(_holds(code, symbol, only) for path in likely for symbol in code.names.walk(path))
 
 
-def _file_error(code: CodeIndex, path: str) -> str | None:
+def _why_unread(code: CodeIndex, path: str, deadline: float) -> str | None:
+    if time.monotonic() > deadline:
+        return UNREAD
     error = code.names.scope(path).error
     return error and _unparsed(code, error)
 

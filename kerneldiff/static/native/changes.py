@@ -1,13 +1,14 @@
 """What changed in the CUDA and C++ of two releases, or what one release's holds."""
 
 import re
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kerneldiff.model import Change, Family, FileChange, Skipped
-from kerneldiff.options import Options, is_named
+from kerneldiff.options import UNREAD, Options, is_named
 from kerneldiff.sources import Release
 from kerneldiff.static.changes.collecting import swept
 from kerneldiff.static.changes.files import unified_diff
@@ -40,12 +41,12 @@ class NativeResult:
 
 
 def survey_native(
-    code: CodeIndex, paths: list[str], options: Options, rules: Sequence[Rule]
+    code: CodeIndex, paths: list[str], options: Options, rules: Sequence[Rule], deadline: float
 ) -> NativeResult:
     release, result = code.release, NativeResult()
     bundled = bundled_folders([release], options.path)
     reach, reader, inspector = NativeReach(code, bundled), UnitReader(release), UnitInspector(rules)
-    for path in swept(own_sources(paths, bundled)):
+    for path in swept(_in_time(own_sources(paths, bundled), deadline, result)):
         if error := native_file(release, path).error:
             result.skipped.append(_unparsed(path, release, error))
         for unit in native_file(release, path).units:
@@ -58,6 +59,14 @@ def survey_native(
                     result.changes += [_change(hit, unit, reach, release) for hit in hits]
     result.changes = _without_copies(result.changes)
     return result
+
+
+def _in_time(paths: Iterable[str], deadline: float, result: NativeResult) -> Iterator[str]:
+    for path in paths:
+        if time.monotonic() > deadline:
+            result.skipped.append(Skipped(what=path, why=UNREAD))
+        else:
+            yield path
 
 
 class NativeComparison:
@@ -75,7 +84,7 @@ class NativeComparison:
     def _inspector(self) -> UnitInspector:
         return UnitInspector(self._rules)
 
-    def of(self, paths: list[str]) -> NativeResult:
+    def of(self, paths: list[str], deadline: float) -> NativeResult:
         """`paths` are those that differ."""
         result, own = self._result, own_sources(paths, self._bundled)
         result.covered = {*own, *(path for path in paths if path.startswith(self._bundled))}
@@ -87,7 +96,9 @@ class NativeComparison:
         result.skipped += [_unparsed(path, r, file.error) for r, file, path in files if file.error]
         seen: set[object] = set()
         for variant in range(max((file.variants for _, file, _ in files), default=0)):
-            self._compare([p for _, file, p in files if variant < file.variants], variant, seen)
+            self._compare(
+                [p for _, file, p in files if variant < file.variants], variant, seen, deadline
+            )
         for path in written:
             self._whole_file(path)
         for group in generated:
@@ -147,7 +158,7 @@ class NativeComparison:
             )
             self._result.files.append(file)
 
-    def _compare(self, paths: list[str], variant: int, seen: set[object]) -> None:
+    def _compare(self, paths: list[str], variant: int, seen: set[object], deadline: float) -> None:
         sides = [
             [unit for path in dict.fromkeys(paths) for unit in native_file(r, path, variant).units]
             for r in (self._old, self._new)
@@ -165,7 +176,10 @@ class NativeComparison:
                 continue
             if not old or new.kind == "instance" or old.result != new.result:
                 self._add_statement(new, (None, Statement("", new.path, new.line, [])))
-            if old and new.kind != "instance":
+            if old and time.monotonic() > deadline:
+                self._result.skipped.append(Skipped(what=new.path, why=UNREAD))
+                self._add_file(new.path, [new.path])
+            elif old and new.kind != "instance":
                 try:
                     self._inspect(old, new, readers, reroutes)
                 except RecursionError:
