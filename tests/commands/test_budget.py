@@ -1,4 +1,4 @@
-"""A budget that ends while releases are still being read."""
+"""A budget that ends before the kernels run."""
 
 import time
 
@@ -51,3 +51,28 @@ def test_a_history_stops_and_the_next_run_reads_the_rest(upstream, tmp_path, sta
     assert [one.version for one in report.releases] == ["1.1.1", "1.2.0"]
     report = history(static=True)
     assert (unread(report), report.complete, bool(report.changes)) == (set(), True, True)
+
+
+def test_a_second_batch_of_slow_tests_is_left_out(upstream, tmp_path):
+    kernels = "".join(f"def f{n}(x):\n    return np.tanh(x) * {n + 2}\n" for n in range(6))
+    tests = "".join(
+        f"def test_{n}():\n    time.sleep(1)\n    kern.f{n % 6}(np.ones((2, 8), 'float32'))\n"
+        for n in range(18)
+    )
+    head = "import time\nimport numpy as np\n"
+    write_files(
+        tmp_path, {"kern.py": head + kernels, "tests/test_kern.py": f"{head}import kern\n{tests}"}
+    )
+    told = []
+    report = kerneldiff.check(
+        tmp_path,
+        tests=str(tmp_path / "tests"),
+        budget=20,
+        jobs=1,
+        progress=told.append,
+        **upstream.settings,
+    )
+    assert [one for one in told if one.startswith("Recording")] == [
+        "Recording the calls of 9 tests"
+    ]
+    assert report.checked
