@@ -101,6 +101,10 @@ class Options:
     def deadline(self) -> float:
         return self.time_at(1)
 
+    @property
+    def is_over_budget(self) -> bool:
+        return time.monotonic() > self.deadline
+
     def time_at(self, share: float) -> float:
         """When that share of the budget is gone."""
         return self.started + share * (self.budget or math.inf)

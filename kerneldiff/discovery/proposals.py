@@ -113,8 +113,11 @@ def _distinct(samples: Iterator[Sample], most: int) -> Iterator[Sample]:
 
 def suggests_operation(qualname: str) -> bool:
     """By the name alone, which costs no parsing."""
-    name = naming.snake_case(qualname)
-    return any(re.search(operation.keywords, name) for operation in OPERATIONS)
+    return bool(_named_by(naming.snake_case(qualname)))
+
+
+def _named_by(name: str) -> list[Operation]:
+    return [operation for operation in OPERATIONS if re.search(operation.keywords, name)]
 
 
 def _operations(signature: Signature) -> Iterator[tuple[Operation, bool]]:
@@ -122,7 +125,7 @@ def _operations(signature: Signature) -> Iterator[tuple[Operation, bool]]:
     name = naming.snake_case(signature.reader or signature.method or signature.target.qualname)
     if re.search(r"(^|_)(bwd|backward|vjp|jvp|grad)(_|$)", name):
         return
-    named = [operation for operation in OPERATIONS if re.search(operation.keywords, name)]
+    named = _named_by(name)
     yield from ((operation, True) for operation in named)
     module = signature.target.module.partition(".")[2].replace(".", "_")
     for operation in (operation for operation in OPERATIONS if operation not in named):

@@ -75,6 +75,10 @@ class Run:
     def kernel(self) -> Kernel:
         return self.bound.kernel
 
+    def array_for(self, inputs: Inputs, dtype: str, key: Key) -> Array | None:
+        """What the same release gives for other values."""
+        return replace(self, outcome=self.kernel.call(self.bound.call(inputs, dtype))).array(key)
+
     def without_arrays(self) -> "Run":
         """What it ran and where, small enough to keep for each of hundreds of entry points."""
         return Run(self.bound, None, None, replace(self.outcome, outputs={}, gradients={}))

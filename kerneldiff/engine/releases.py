@@ -50,7 +50,7 @@ def check_releases(
     probes = [Probe(path) for path in options.probes]
     options.progress("Finding entry points")
     survey = Survey(Selection(codes, transitions, options))
-    if time.monotonic() > options.deadline:  # Some changed code may have no routes.
+    if options.is_over_budget:  # Some changed code may have no routes.
         survey.halted = OVER_BUDGET
     share = min(share, _BEFORE_SCRIPTS) if options.repro else share
     last_start = options.time_at(share)

@@ -1,6 +1,5 @@
 """The static history: each release's sensitive edits."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -31,7 +30,7 @@ def read_series(span: Span, listed: Sequence[Listed], options: Options) -> Serie
     options.progress(f"Fetching {len(listed)} releases")
 
     def fetch(item: Listed) -> Release | KerneldiffError:
-        if time.monotonic() > options.deadline and item is not listed[0]:  # A report needs one.
+        if options.is_over_budget and item is not listed[0]:  # A report needs one.
             return CouldNotCheck(UNREAD)
         try:
             return item.fetch()
@@ -54,12 +53,11 @@ def read_series(span: Span, listed: Sequence[Listed], options: Options) -> Serie
         Transition(old, new, step)
         for (old, new), step in zip(pairwise(codes), results, strict=True)
     ]
-    is_late = time.monotonic() > options.deadline
-    if not (results or is_late):
+    if not (results or options.is_over_budget):
         results = [survey_code(codes[0], options, options.deadline)]
     # A step that was read beyond `--path` cannot say whether the path matches.
     matched = any(result.matched for result in steps or results)
-    require_match(matched or is_late, releases[-1], options)
+    require_match(matched or options.is_over_budget, releases[-1], options)
 
     report = static_report("history", releases, results, options)
     unread = (Skipped(what=f"{report.package} {v}", why=str(why)) for v, why in failures.items())

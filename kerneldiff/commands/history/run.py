@@ -1,6 +1,5 @@
 """Lists the releases, and reads and runs them unless that very question has been answered."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -28,7 +27,7 @@ def trace_history(
 
     series = read_series(Span(package, start, end, tags), listed, options)
     report, lasting = series.report, not series.unread
-    if time.monotonic() > options.deadline:
+    if options.is_over_budget:
         report = replace(report, complete=False)
     elif not options.static:
         from kerneldiff.commands.history.running import run_series

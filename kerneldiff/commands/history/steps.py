@@ -74,7 +74,7 @@ def read_steps(span: Span, releases: Sequence[Release], options: Options) -> lis
                     stack.enter_context(
                         _assistant(span, rest[: len(rest) * share // count], options)
                     )
-            if time.monotonic() > options.deadline or (result := steps.read(old, new)).is_cut_short:
+            if options.is_over_budget or (result := steps.read(old, new)).is_cut_short:
                 break
             results.append(result)
     return results

@@ -157,7 +157,7 @@ class ByReevaluation:
             name: replace(tensor, data=rounded(tensor.data, tensor.dtype))
             for name, tensor in jittered(old, steps(question, dtype)[1]).items()
         }
-        moved = replace(old, outcome=old.kernel.call(old.bound.call(shaken, dtype))).array(key)
+        moved = old.array_for(shaken, dtype, key)
         leeway = self._floor(question, result)
         if moved is not None:
             leeway = leeway.allowing_for(moved, 2)

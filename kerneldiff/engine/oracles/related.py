@@ -31,8 +31,7 @@ def overflows_only_apart(run: Run, key: Key, dtype: str) -> bool:
         equal = {
             name: replace(one, data=np.full_like(one.data, value)) for name, one in unknown.items()
         }
-        outcome = run.kernel.call(run.bound.call({**inputs, **equal}, dtype))
-        result = replace(run, outcome=outcome).array(key)
+        result = run.array_for({**inputs, **equal}, dtype, key)
         return result is not None and bool(np.isfinite(result).all())
 
     peak = max(float(np.abs(one.data).max(initial=0)) for one in unknown.values())

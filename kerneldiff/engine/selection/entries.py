@@ -1,7 +1,6 @@
 """Entry points, each followed through the releases, and the changed functions that they reach."""
 
 import contextlib
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +19,7 @@ from kerneldiff.engine.selection.aims import Aim, Place
 from kerneldiff.engine.selection.relevance import can_affect_numbers
 from kerneldiff.engine.selection.scope import below
 from kerneldiff.engine.selection.transition import Transition
+from kerneldiff.options import Options
 from kerneldiff.static import CodeIndex, Definition
 
 
@@ -72,9 +72,9 @@ class Entries:
     """Gives one `Entry` for a callable, whichever release it is asked about."""
 
     def __init__(
-        self, codes: Sequence[CodeIndex], transitions: Sequence[Transition], deadline: float
+        self, codes: Sequence[CodeIndex], transitions: Sequence[Transition], options: Options
     ) -> None:
-        self.codes, self.transitions, self._deadline = codes, transitions, deadline
+        self.codes, self.transitions, self._options = codes, transitions, options
         self.finders = [EntryFinder(code) for code in codes]
         self.known: dict[tuple[int, Definition], Entry] = {}
         self._reaches: dict[Entry, frozenset[Place]] = {}
@@ -89,7 +89,7 @@ class Entries:
     @property
     def is_late(self) -> bool:
         """From then on, changed code is taken to matter without a look at it."""
-        return time.monotonic() > self._deadline
+        return self._options.is_over_budget
 
     def reach(self, entry: Entry) -> frozenset[Place]:
         """In any release."""

@@ -28,8 +28,7 @@ class Selection(Entries):
     def __init__(
         self, codes: Sequence[CodeIndex], transitions: Sequence[Transition], options: Options
     ) -> None:
-        super().__init__(codes, transitions, options.deadline)
-        self._options = options
+        super().__init__(codes, transitions, options)
         self.first: list[Entry] = []
         self.changed: list[ChangedFunction] = []  # In scope.
         self.uncallable: dict[str, str] = {}

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
 from kerneldiff.model import Change, FileChange, Skipped
 from kerneldiff.options import UNREAD, Options, is_named
@@ -68,7 +69,8 @@ def diff_code(
         native = NativeComparison(old, new, options, review.rules, for_run).of(paths, deadline)
         sweep_again()
         python = [path for path in paths if _is_worth_reading(old, new, path, review)]
-        broken = {p: e for p in python for c in (old, new) if (e := _why_unread(c, p, deadline))}
+        in_time = takewhile(lambda _: time.monotonic() <= deadline, python)
+        broken = {p: e for p in in_time for c in (old, new) if (e := _file_error(c, p))}
         if time.monotonic() > deadline:
             broken = dict.fromkeys(python, UNREAD) | broken
         python = [path for path in python if path not in broken]
@@ -239,9 +241,7 @@ def _matches(code: CodeIndex, options: Options) -> bool:
     return any(_holds(code, symbol, only) for path in likely for symbol in code.names.walk(path))
 
 
-def _why_unread(code: CodeIndex, path: str, deadline: float) -> str | None:
-    if time.monotonic() > deadline:
-        return UNREAD
+def _file_error(code: CodeIndex, path: str) -> str | None:
     error = code.names.scope(path).error
     return error and _unparsed(code, error)
 

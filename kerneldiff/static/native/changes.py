@@ -46,7 +46,10 @@ def survey_native(
     release, result = code.release, NativeResult()
     bundled = bundled_folders([release], options.path)
     reach, reader, inspector = NativeReach(code, bundled), UnitReader(release), UnitInspector(rules)
-    for path in swept(_in_time(own_sources(paths, bundled), deadline, result)):
+    for path in swept(own_sources(paths, bundled)):
+        if time.monotonic() > deadline:
+            result.skipped.append(Skipped(what=path, why=UNREAD))
+            continue
         if error := native_file(release, path).error:
             result.skipped.append(_unparsed(path, release, error))
         for unit in native_file(release, path).units:
@@ -59,14 +62,6 @@ def survey_native(
                     result.changes += [_change(hit, unit, reach, release) for hit in hits]
     result.changes = _without_copies(result.changes)
     return result
-
-
-def _in_time(paths: Iterable[str], deadline: float, result: NativeResult) -> Iterator[str]:
-    for path in paths:
-        if time.monotonic() > deadline:
-            result.skipped.append(Skipped(what=path, why=UNREAD))
-        else:
-            yield path
 
 
 class NativeComparison:
